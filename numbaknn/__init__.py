@@ -1,0 +1,1 @@
+"""Exact pairwise distances and nearest-neighbour search."""
