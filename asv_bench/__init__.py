@@ -1,0 +1,1 @@
+"""Benchmarks of numbaknn: the asv suite and the comparison with its peers."""

@@ -1,0 +1,1 @@
+"""Times numbaknn beside its peers: `python -m asv_bench.compare`."""
