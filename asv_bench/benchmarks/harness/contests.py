@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from . import jitted, oracle, peers, startup
+from . import jitted, oracle, peers, processes
 from .availability import Unavailable, require
 from .peers import Task
 
@@ -103,7 +103,7 @@ def masked(data):
 
 def grouped(data):
     rng = np.random.default_rng(0)
-    groups, train_groups = (rng.integers(5, size=len(rows)) for rows in data[:2])
+    groups, train_groups = (rng.integers(5, size=len(rows)) for rows in data.rows)
     allowed = partial(_different_groups, groups, train_groups)
     return _filtered(data, allowed, groups=groups, train_groups=train_groups)
 
@@ -153,15 +153,15 @@ def voting(data, k):
 
 
 def importing():
-    rivals = {"import numba": partial(startup.importing, "numba")}
-    return Contest(partial(startup.importing, "numbaknn"), rivals)
+    rivals = {"import numba": partial(processes.importing, "numba")}
+    return Contest(partial(processes.importing, "numbaknn"), rivals)
 
 
 def warm_start():
-    ours, rival = (partial(startup.on_warm_cache, name) for name in ("search", "trivial_njit"))
+    ours, rival = (partial(processes.on_warm_cache, name) for name in ("search", "trivial_njit"))
     ours(), rival()  # fill the cache
     return Contest(ours, {"trivial cached @njit": rival})
 
 
 def cold_start(program):
-    return Contest(partial(startup.on_cold_cache, program), {})
+    return Contest(partial(processes.on_cold_cache, program), {})

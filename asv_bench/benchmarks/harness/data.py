@@ -8,12 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 ROW_LIMIT_VARIABLE = "NUMBAKNN_BENCH_MAX_ROWS"
+DTYPES = ("float64", "float32", "float16", "uint8", "int8", "int32")
+METRICS = (
+    "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan", "chebyshev", "minkowski",
+    "own @njit",
+)  # fmt: skip
 
 
 class Data(NamedTuple):
     queries: np.ndarray
     train: np.ndarray
     labels: np.ndarray | None = None  # of the training rows
+
+    @property
+    def rows(self):
+        return self.queries, self.train
 
     def transformed(self, function):
         return Data(function(self.queries), function(self.train), self.labels)

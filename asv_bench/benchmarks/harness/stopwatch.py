@@ -17,7 +17,8 @@ class Elapsed(NamedTuple):
     seconds: float
 
 
-def best_of_turn(call):
+def _turn(call):
+    time.sleep(PAUSE)
     best = math.inf
     turn_ends = time.perf_counter() + SHORTEST_TURN
     while best == math.inf or time.perf_counter() < turn_ends:
@@ -29,9 +30,8 @@ def best_of_turn(call):
     return best
 
 
-def _turn(call):
-    time.sleep(PAUSE)
-    return best_of_turn(call)
+def best_of(call):
+    return race(call, {})[0]
 
 
 def race(ours, rivals):

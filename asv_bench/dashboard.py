@@ -1,0 +1,27 @@
+"""Build commits in asv's environments, benchmark them and publish the dashboard."""
+
+import argparse
+import sys
+
+from . import _asv
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m asv_bench.dashboard", description=__doc__)
+    parser.add_argument(
+        "commits", nargs="?", default="main~5..main", help="a git range (default: %(default)s)"
+    )
+    _asv.add_selection(parser)
+    arguments = parser.parse_args()
+
+    _asv.describe_machine()
+    options = ["--skip-existing-successful", "--show-stderr", *_asv.selection(arguments.bench)]
+    run_status = _asv.asv("run", *options, arguments.commits)
+    publish_status = _asv.asv("publish")  # one failed benchmark should not hide the others
+    if publish_status == 0:
+        print(f"View it with: python -m http.server -b 127.0.0.1 -d {_asv.SUITE / '.asv/html'}")
+    sys.exit(run_status or publish_status)
+
+
+if __name__ == "__main__":
+    main()
