@@ -13,11 +13,16 @@ PROGRAMS = Path(__file__).parents[1] / "programs"
 
 
 def run_python(*arguments, **variables):
-    """The life of a new process, less the seconds that it prints as not to be counted."""
+    """Run a new interpreter with these extra environment variables, and return its output."""
     command, environment = [sys.executable, *arguments], with_our_package() | variables
+    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+
+
+def _run_program(program, **variables):
+    """The life of the process, less the seconds that it prints as not being start-up."""
     start = time.perf_counter()
-    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)
-    return Elapsed(time.perf_counter() - start - float(done.stdout or 0))
+    output = run_python(PROGRAMS / f"{program}.py", **variables)
+    return Elapsed(time.perf_counter() - start - float(output or 0))
 
 
 def importing(module):
@@ -25,9 +30,9 @@ def importing(module):
 
 
 def on_warm_cache(program):
-    return run_python(PROGRAMS / f"{program}.py")
+    return _run_program(program)
 
 
 def on_cold_cache(program):
     with tempfile.TemporaryDirectory() as empty:
-        return run_python(PROGRAMS / f"{program}.py", NUMBA_CACHE_DIR=empty)
+        return _run_program(program, NUMBA_CACHE_DIR=empty)
