@@ -1,0 +1,140 @@
+"""The oracle: every distance computed and sorted in plain NumPy, sharing no code with numbaknn.
+
+It follows the documented order of additions, so it gives the very bits that a search must return
+(Minkowski aside). `engine/test_reference.py` checks those bits against exact arithmetic.
+"""
+
+import numpy as np
+
+METRICS = (
+    "euclidean",
+    "sqeuclidean",
+    "cosine",
+    "inner_product",
+    "manhattan",
+    "chebyshev",
+    "minkowski",
+)
+
+
+def ordered_sum(terms):
+    """Sum each row: column c goes to partial sum c % 16, and the partial sums fold in halves."""
+    sums = np.zeros((len(terms), 16))
+    for start in range(0, terms.shape[1], 16):
+        piece = terms[:, start : start + 16]
+        sums[:, : piece.shape[1]] += piece
+    for half in 8, 4, 2, 1:
+        sums = sums[:, :half] + sums[:, half:]
+    return sums[:, 0]
+
+
+def scaled_squares(rows):
+    """Each row's sum of squares, after a scaling that keeps it in range, and that scaling."""
+    squares, scale = ordered_sum(rows * rows), np.ones(len(rows))
+    scale[squares <= 2.0**-900] = 2.0**600
+    scale[squares == np.inf] = 2.0**-600
+    unsafe = scale != 1
+    squares[unsafe] = ordered_sum(np.square(rows[unsafe] * scale[unsafe, None]))
+    return squares, scale
+
+
+def unit_rows(rows):
+    squares, scale = scaled_squares(rows)
+    return rows * scale[:, None] / np.where(squares > 0, np.sqrt(squares), 1)[:, None]
+
+
+def euclidean(x, rows, p):
+    squares, scale = scaled_squares(x - rows)
+    return np.sqrt(squares) / scale
+
+
+def sqeuclidean(x, rows, p):
+    squares, scale = scaled_squares(x - rows)
+    return squares / scale / scale
+
+
+def cosine(x, rows, p):
+    """Takes rows that are already unit or zero."""
+    return np.where(rows.any(axis=1) == x.any(), sqeuclidean(x, rows, p) / 2, 1.0)
+
+
+def inner_product(x, rows, p):
+    products, scale = ordered_sum(x * rows), 2.0**540
+    unsafe = ~np.isfinite(products)
+    products[unsafe] = ordered_sum((x / scale) * (rows[unsafe] / scale)) * scale * scale
+    return 0.0 - products
+
+
+def manhattan(x, rows, p):
+    return ordered_sum(abs(x - rows))
+
+
+def chebyshev(x, rows, p):
+    return abs(x - rows).max(axis=1)
+
+
+def minkowski(x, rows, p):
+    if same := {1: manhattan, 2: euclidean, np.inf: chebyshev}.get(p):
+        return same(x, rows, p)
+    largest = chebyshev(x, rows, p)
+    shares = abs(x - rows) / largest[:, None]
+    lengths = ordered_sum(shares**p) ** (1 / p) * largest
+    return np.where((largest == 0) | (largest == np.inf), largest, lengths)
+
+
+def distances(X, X_train=None, metric="euclidean", p=2):
+    """The float64 matrix of reference distances. `metric` is a name or a function of two rows."""
+    X = np.array(X, np.float64, ndmin=2, order="C")
+    X_train = X if X_train is None else np.array(X_train, np.float64, order="C")
+    matrix = np.empty((len(X), len(X_train)))
+    with np.errstate(all="ignore"):
+        if metric == "cosine":
+            X, X_train = unit_rows(X), unit_rows(X_train)
+        for x, row in zip(X, matrix, strict=True):
+            if callable(metric):
+                row[:] = [metric(x, y) for y in X_train]
+            else:
+                row[:] = globals()[metric](x, X_train, p)
+    return matrix
+
+
+def ranked(matrix, mask=None, groups=None, train_groups=None):
+    """For each query, the training rows on offer, in order of (distance, index)."""
+    offered = np.ones(matrix.shape, bool)
+    if mask is not None:
+        offered &= np.asarray(mask)
+    if groups is not None:
+        offered &= np.asarray(groups).reshape(-1, 1) != np.asarray(train_groups)
+    orders = np.argsort(matrix, axis=1, kind="stable")
+    return [order[on_offer[order]] for order, on_offer in zip(orders, offered, strict=True)]
+
+
+def first(matrix, orders, k):
+    indices = np.array([order[:k] for order in orders], np.int64).reshape(len(matrix), k)
+    return np.take_along_axis(matrix, indices, axis=1), indices
+
+
+def knn(X, X_train, k, metric="euclidean", *, p=2, **filters):
+    """(distances, indices). The filters are `mask`, `groups` and `train_groups`."""
+    matrix = distances(X, X_train, metric, p)
+    return first(matrix, ranked(matrix, **filters), k)
+
+
+def knn_graph(X, k, metric="euclidean", include_self=False, *, p=2, mask=None, groups=None):
+    """(distances, indices), with each row left out of its own list, or put first in it."""
+    matrix = distances(X, X, metric, p)
+    orders = [order[order != row] for row, order in enumerate(ranked(matrix, mask, groups, groups))]
+    if include_self:
+        orders = [np.r_[row, order] for row, order in enumerate(orders)]
+    return first(matrix, orders, k)
+
+
+def radius_neighbors(X, X_train, radius, metric="euclidean", *, p=2, **filters):
+    """(distances, indices, indptr)."""
+    matrix = distances(X, X_train, metric, p)
+    orders = ranked(matrix, **filters)
+    found = [order[row[order] <= radius] for row, order in zip(matrix, orders, strict=True)]
+    counts = [len(rows) for rows in found]
+    indices = np.concatenate([np.empty(0, np.int64), *found])
+    queries = np.repeat(np.arange(len(matrix)), counts)
+    return matrix[queries, indices], indices, np.cumsum([0, *counts], dtype=np.int64)
