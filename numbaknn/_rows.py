@@ -1,0 +1,132 @@
+"""Rows of any type and layout, read in place.
+
+Kernels see an input only as `Rows`, and read one row at a time as float64. So nothing is copied,
+and every kernel is compiled once for all inputs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._runtime.errors import InputError, NonFiniteError
+from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
+from numbaknn._runtime.memory import CACHE_LINE, Array, allocate
+from numbaknn._runtime.pointers import address_in, peek, poke, prefetch, refer
+from numbaknn._simd.widen import FLOAT16, FLOAT32, FLOAT64, INT8, LANES, swap_bytes, widen
+
+_VALUES_PER_CHECK = 1 << 26  # Python gets to see Ctrl-C between checks.
+
+
+class Rows(NamedTuple):
+    """A description of a 2-D array, which the caller must keep alive."""
+
+    address: int
+    size: int  # The number of rows.
+    width: int
+    row_stride: int
+    column_stride: int
+    kind: int
+    itemsize: int
+    swapped: int  # Nonzero for the byte order that is not this machine's.
+
+
+@formula
+def padded(width: int) -> int:
+    """The length of the float64 buffer that a row is read into."""
+    return (width + LANES - 1) & -LANES
+
+
+@formula
+def slice_rows(rows: Rows, start: int, stop: int) -> Rows:
+    address, size = rows.address + start * rows.row_stride, min(stop, rows.size) - start
+    strides = rows.row_stride, rows.column_stride
+    return Rows(address, size, rows.width, *strides, rows.kind, rows.itemsize, rows.swapped)
+
+
+@formula
+def holds_bytes(rows: Rows) -> bool:
+    return rows.kind <= INT8
+
+
+@formula
+def fits_float32(rows: Rows) -> bool:
+    return rows.kind <= FLOAT32
+
+
+@inline
+def _gather(rows: Rows, source: int, target: int, dtype: type) -> None:
+    width, stride, size, swapped = rows.width, rows.column_stride, rows.itemsize, rows.swapped
+    for column in range(width):
+        word = peek(source + column * stride, dtype)
+        poke(target + column * size, swap_bytes(word) if swapped else word)
+
+
+@kernel
+def read_row(rows: Rows, row: int, out: Array) -> bool:
+    """Read one row into `out`, padded with zeros. False if a value is not finite or not exact."""
+    source, size = rows.address + row * rows.row_stride, rows.itemsize
+    if rows.column_stride != size or rows.swapped:
+        # Gather at the end of `out`, where widening overwrites a value only after reading it.
+        target = address_in(out) + rows.width * (8 - size)
+        if size == 1:
+            for column in range(rows.width):
+                poke(target + column, peek(source + column * rows.column_stride, np.uint8))
+        elif size == 2:
+            _gather(rows, source, target, np.uint16)
+        elif size == 4:
+            _gather(rows, source, target, np.uint32)
+        else:
+            _gather(rows, source, target, np.uint64)
+        source = target
+    return bool(widen(rows.kind, source, rows.width, address_in(out)))
+
+
+@inline
+def prefetch_row(rows: Rows, row: int) -> None:
+    """Start to fetch a row that will soon be read."""
+    start = rows.address + row * rows.row_stride
+    stop = start + min(rows.width * rows.itemsize, 1024)
+    start &= -CACHE_LINE
+    while start < stop:
+        prefetch(start)
+        start += CACHE_LINE
+
+
+@entry_kernel
+def _first_bad_cell(rows: Rows, buffer: Array) -> int:
+    """The flat position of the first value that `read_row` objects to, or -1."""
+    whole = refer(rows)
+    for row in range(rows.size):
+        if not read_row(whole, row, buffer):
+            start, stride = rows.address + row * rows.row_stride, rows.column_stride
+            cells = refer(Rows(start, rows.width, 1, stride, 0, rows.kind, rows.itemsize, rows.swapped))
+            for column in range(rows.width):
+                if not read_row(cells, column, buffer):
+                    return row * rows.width + column
+    return -1
+
+
+@driver
+def check_values(rows: Rows, name: str) -> None:
+    """Raise an error that names the first value which is not finite, or not exact in float64."""
+    is_float = FLOAT16 <= rows.kind <= FLOAT64
+    if not is_float and rows.itemsize < 8:
+        return
+    buffer = allocate((padded(rows.width),), np.float64)
+    step = max(1, _VALUES_PER_CHECK // rows.width)
+    for start in range(0, rows.size, step):
+        cell = _first_bad_cell(slice_rows(rows, start, start + step), buffer)
+        row, column = start + cell // rows.width, cell % rows.width
+        if cell >= 0 and is_float:
+            raise NonFiniteError(name, row, column)
+        if cell >= 0:
+            message = "{} holds an integer that float64 cannot hold exactly at row {}, column {}"
+            raise InputError(message, name, row, column)
+
+
+@driver
+def refuse_values(queries: Rows, train: Rows) -> None:
+    """Raise the error for a fault that a task has reported."""
+    check_values(queries, "X")
+    check_values(train, "X_train")
+    raise InputError("metric raised an error or returned NaN for a pair of rows")

@@ -1,0 +1,1 @@
+"""How code is compiled, cached, launched and given memory. Nothing here knows about distances."""

@@ -1,0 +1,183 @@
+"""The memory budget, and the ways in which memory is handed out."""
+
+import contextlib
+import functools
+import numbers
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import objmode
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.jit import driver, formula, inline, twin
+from numbaknn._runtime.pointers import INT64, address_in, build_view
+
+Array = np.ndarray[Any, Any]
+Memory = int | float | str | None
+
+DEFAULT_MEMORY = 256 * 10**6
+CACHE_LINE = 64
+_PAGE, _HUGE_PAGES_FROM, _MADV_HUGEPAGE = 4096, 1 << 22, 14
+
+
+def parse_memory(memory: Memory) -> int:
+    """A budget in bytes, from None (the default), a number, or text such as "2GB" or "1.5 GiB"."""
+    if memory is None:
+        return DEFAULT_MEMORY
+    if isinstance(memory, str):
+        match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", memory.strip().lower())
+        if match is None:
+            raise InputError("memory must be a size such as '256MB' or '2GB', not {!r}", memory)
+        number, prefix, binary = match.groups()
+        memory = float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    if isinstance(memory, bool) or not isinstance(memory, numbers.Real):
+        raise TypeError(f"memory must be a number of bytes or text such as '2GB', not {memory!r}")
+    return _positive_bytes(float(memory))
+
+
+@formula
+def _positive_bytes(memory: float) -> int:
+    if not memory >= 1:
+        raise InputError("memory must be at least 1 byte")
+    return int(min(memory, 2.0**60))
+
+
+@twin(parse_memory)
+def _parse_memory_compiled(memory: Any) -> Any:
+    def parse_text(memory: str) -> int:
+        with objmode(size="int64"):
+            size = parse_memory(memory)
+        return size
+
+    if memory is None or isinstance(memory, types.NoneType | types.Omitted):
+        return lambda memory: DEFAULT_MEMORY
+    if isinstance(memory, types.Integer | types.Float):
+        return lambda memory: _positive_bytes(float(memory))
+    if isinstance(memory, types.UnicodeType):
+        return parse_text
+    raise TypeError(f"memory must be a number of bytes or text such as '2GB', not {memory}")
+
+
+@functools.cache
+def machine_memory() -> int:
+    """The most that one result can take: the machine's memory, or a container's share of it."""
+    size = 2**62
+    with contextlib.suppress(AttributeError, ValueError):  # Windows refuses by itself.
+        size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, ValueError):
+        size = min(size, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return size
+
+
+# Passed as a symbol's address, since a constant would be cached and carried to other machines.
+binding.add_symbol("numbaknn_machine_memory", machine_memory())
+
+
+@intrinsic
+def _linked_machine_memory(_: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        symbol = ir.GlobalVariable(builder.module, INT64, "numbaknn_machine_memory")
+        return builder.ptrtoint(symbol, INT64)
+
+    return types.int64(), build
+
+
+twin(machine_memory)(lambda: lambda: _linked_machine_memory())
+
+
+@driver
+def check_result_fits(size: float, advice: str) -> None:
+    """Refuse a result of `size` bytes that the machine cannot hold."""
+    if size > machine_memory():
+        message = "the result would take {:,.1f} GB, more than this machine's {:,.1f} GB; {}"
+        raise InputError(message, size / 1e9, machine_memory() / 1e9, advice)
+
+
+def allocate(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An uninitialised array."""
+    return np.empty(shape, dtype)
+
+
+@intrinsic
+def _ask_for_huge_pages(_: Any, address: Any, size: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        if sys.platform == "linux":
+            prototype = ir.FunctionType(cgutils.int32_t, [INT64, INT64, cgutils.int32_t])
+            function = cgutils.get_or_insert_function(builder.module, prototype, "madvise")
+            builder.call(function, [*values, cgutils.int32_t(_MADV_HUGEPAGE)])
+
+    return types.none(types.int64, types.int64), build
+
+
+@twin(allocate)
+def _allocate_compiled(shape: Any, dtype: Any) -> Any:
+    def allocate_like_numpy(shape: tuple[int, ...], dtype: Any) -> Array:
+        array = np.empty(shape, dtype)
+        # NumPy does this and Numba does not. Small pages can double the time to fill a matrix.
+        if array.nbytes >= _HUGE_PAGES_FROM:
+            _ask_for_huge_pages(round_up(address_in(array), _PAGE), array.nbytes - _PAGE)
+        return array
+
+    return allocate_like_numpy
+
+
+def address_of(array: Array) -> int:
+    """Where an array's data starts. The address keeps nothing alive: see `keep_alive`."""
+    return int(array.__array_interface__["data"][0])
+
+
+def keep_alive(*objects: Any) -> None:
+    """Mark the last use of arrays known by address, which Numba would otherwise free earlier."""
+
+
+twin(address_of)(lambda array: lambda array: address_in(array))
+twin(keep_alive)(lambda *objects: lambda *objects: None)
+
+
+@formula
+def ceil_div(amount: int, size: int) -> int:
+    return (amount + size - 1) // size
+
+
+@formula
+def round_up(amount: int, size: int) -> int:
+    return (amount + size - 1) // size * size
+
+
+@driver
+def allocate_arenas(workers: int, size: int) -> Array:
+    """One row of scratch bytes for each worker, to `carve` arrays from."""
+    return allocate((workers, size + CACHE_LINE), np.uint8)
+
+
+@inline
+def aligned_start(block: Array) -> int:
+    """The first address in `block` that starts a cache line."""
+    return (address_in(block) + CACHE_LINE - 1) & -CACHE_LINE
+
+
+@intrinsic
+def carve(_: Any, cursor: Any, shape: Any, dtype: Any) -> Any:
+    """Take an array from the address held in the cell `cursor`, and move that address on.
+
+    Carving from address 0 measures a layout, so sizes need no formula of their own.
+    """
+    array_type = types.Array(dtype.instance_type, len(shape), "C")
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        cell = builder.inttoptr(values[0], INT64.as_pointer())
+        start, extents = builder.load(cell), cgutils.unpack_tuple(builder, values[1])
+        itemsize = context.get_abi_sizeof(context.get_data_type(array_type.dtype))
+        end = builder.add(start, functools.reduce(builder.mul, extents, INT64(itemsize)))
+        end = builder.and_(builder.add(end, INT64(CACHE_LINE - 1)), INT64(-CACHE_LINE))
+        builder.store(end, cell)
+        return build_view(context, builder, array_type, start, extents)
+
+    return array_type(types.int64, types.UniTuple(types.int64, len(shape)), dtype), build

@@ -1,0 +1,1 @@
+"""Vector code. Only `targets` knows an instruction set; the rest is portable LLVM IR."""

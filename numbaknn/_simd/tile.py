@@ -1,0 +1,183 @@
+"""The register tile: the one inner loop behind every fast search and matrix.
+
+For each of a few queries and each of the PANEL rows of a panel,
+
+    sums[query, lane] = operation(query[0], panel[0, lane]) + operation(query[1], panel[1, lane]) ...
+
+over `depth` words. A word is a float32, a float64 or four 8-bit codes. A query is its words in a
+row; a panel is stored word by word, so that one vector load serves many rows. Words are summed in
+chunks, which keeps a panel's slice in the nearest cache and bounds the rounding error. A sum
+depends only on its two rows and the `Tile`, never on their neighbours in the tile.
+"""
+
+import itertools
+from typing import Any, NamedTuple
+
+from llvmlite import ir as llvm
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from numbaknn._runtime.jit import formula, kernel
+from numbaknn._simd import ir
+from numbaknn._simd.targets import TARGET, Target
+
+PRODUCT, SQUARED_GAP, GAP, LARGEST_GAP = OPERATIONS = range(4)
+BYTES, SINGLES, DOUBLES = range(3)  # What a word holds. Sums are int32, float32 and float64.
+TILE_QUERIES = TARGET.tile_queries
+
+_WORD_TYPES = {BYTES: ir.INT32, SINGLES: ir.FLOAT32, DOUBLES: ir.FLOAT64}
+_VARIANTS = [(BYTES, PRODUCT), *itertools.product((SINGLES, DOUBLES), OPERATIONS)]
+
+
+class Tile(NamedTuple):
+    """What the tile computes."""
+
+    word: int
+    operation: int
+    depth: int
+    chunk: int
+
+
+@formula
+def word_size(word: int) -> int:
+    return 8 if word == DOUBLES else 4
+
+
+@formula
+def relative_error(tile: Tile) -> float:
+    """Bound the error of a sum, as a share of the sum of its terms' magnitudes."""
+    if tile.word == BYTES:
+        return 0.0
+    # A term passes through its chunk's additions, one more for each later chunk, and at most
+    # three roundings of its own.
+    roundings = min(tile.chunk, tile.depth) + (tile.depth - 1) // tile.chunk + 3
+    error = roundings * (2.0**-53 if tile.word == DOUBLES else 2.0**-24)
+    return error / (1 - error)
+
+
+class Operands(NamedTuple):
+    """LLVM int64 values that say where one tile reads and writes."""
+
+    queries: Any
+    query_stride: Any
+    panel: Any
+    start: Any
+    stop: Any
+    sums: Any
+
+
+class TileBuilder:
+    """Emits the loop for one kind of word and one operation."""
+
+    def __init__(self, builder: Any, target: Target, word: int, operation: int) -> None:
+        self.builder, self.target, self.word, self.operation = builder, target, word, operation
+        self.size = word_size(word)
+        self.vector = llvm.VectorType(_WORD_TYPES[word], target.vector_bytes // self.size)
+        self.span = target.tile_vectors * target.vector_bytes
+        self.line = self.span * self.size // 4  # Bytes in one word of every row of a panel.
+
+    def emit(self, operands: Operands, queries: int) -> None:
+        # Doubles need twice the registers, so they take the panel in two halves.
+        with cgutils.for_range(self.builder, ir.INT64(self.line // self.span)) as half:
+            offset = self.builder.mul(half.index, ir.INT64(self.span))
+            panel, sums = (self.builder.add(at, offset) for at in (operands.panel, operands.sums))
+            operands = operands._replace(panel=panel, sums=sums)
+            self._save(operands, self._accumulate(operands, queries))
+
+    def _accumulate(self, operands: Operands, queries: int) -> list[list[Any]]:
+        builder, columns = self.builder, range(self.target.tile_vectors)
+        rows = [
+            builder.add(operands.queries, builder.mul(operands.query_stride, ir.INT64(query)))
+            for query in range(queries)
+        ]
+        sums = [[cgutils.alloca_once_value(builder, self.vector(None)) for _ in columns] for _ in rows]
+        with cgutils.for_range(builder, operands.stop, start=operands.start) as loop:
+            line = builder.mul(loop.index, ir.INT64(self.line))
+            panel = [builder.load(self._vector_at(operands.panel, line, c), align=1) for c in columns]
+            for row, cells in zip(rows, sums, strict=True):
+                query = self._broadcast(row, builder.mul(loop.index, ir.INT64(self.size)))
+                for cell, lanes in zip(cells, panel, strict=True):
+                    builder.store(self._step(builder.load(cell), lanes, query), cell)
+        return [[builder.load(cell) for cell in cells] for cells in sums]
+
+    def _save(self, operands: Operands, sums: list[list[Any]]) -> None:
+        builder = self.builder
+        cells = [
+            (self._vector_at(operands.sums, ir.INT64(query * self.line), column), value)
+            for query, values in enumerate(sums)
+            for column, value in enumerate(values)
+        ]
+        with builder.if_else(cgutils.is_null(builder, operands.start)) as (first_chunk, later):
+            with first_chunk:
+                for pointer, value in cells:
+                    builder.store(value, pointer, align=1)
+            with later:
+                for pointer, value in cells:
+                    builder.store(self._join(builder.load(pointer, align=1), value), pointer, align=1)
+
+    def _vector_at(self, base: Any, offset: Any, column: int) -> Any:
+        offset = self.builder.add(offset, ir.INT64(column * self.target.vector_bytes))
+        return ir.pointer_at(self.builder, base, offset, self.vector)
+
+    def _broadcast(self, base: Any, offset: Any) -> Any:
+        word = self.builder.load(ir.pointer_at(self.builder, base, offset, self.vector.element))
+        return ir.splat(self.builder, word, self.vector.count)
+
+    def _step(self, sums: Any, panel: Any, query: Any) -> Any:
+        builder = self.builder
+        if self.word == BYTES:
+            codes = llvm.VectorType(ir.INT8, self.target.vector_bytes)
+            panel, query = builder.bitcast(panel, codes), builder.bitcast(query, codes)
+            return self.target.byte_step(builder, sums, panel, query)
+        if self.operation == PRODUCT:
+            return ir.lanewise(builder, "fmuladd", panel, query, sums)
+        gap = builder.fsub(panel, query)
+        if self.operation == SQUARED_GAP:
+            return ir.lanewise(builder, "fmuladd", gap, gap, sums)
+        return self._join(sums, ir.lanewise(builder, "fabs", gap))
+
+    def _join(self, left: Any, right: Any) -> Any:
+        if self.word == BYTES:
+            return self.builder.add(left, right)
+        if self.operation == LARGEST_GAP:
+            return ir.larger(self.builder, left, right)
+        return self.builder.fadd(left, right)
+
+
+def emit_tiles(builder: Any, target: Target, variant: Any, count: Any, operands: Operands) -> None:
+    """Emit every variant, each for `count` queries: in whole tiles first, then one by one."""
+    done = builder.append_basic_block()
+    switch = builder.switch(variant, done)
+    for word, operation in _VARIANTS:
+        block = builder.append_basic_block()
+        switch.add_case(ir.INT64(word * len(OPERATIONS) + operation), block)
+        builder.position_at_end(block)
+        tile = TileBuilder(builder, target, word, operation)
+        whole = builder.sub(count, builder.urem(count, ir.INT64(target.tile_queries)))
+        for start, stop, step in (ir.INT64(0), whole, target.tile_queries), (whole, count, 1):
+            with cgutils.for_range_slice(builder, start, stop, ir.INT64(step)) as (first, _):
+                queries = builder.add(operands.queries, builder.mul(first, operands.query_stride))
+                sums = builder.add(operands.sums, builder.mul(first, ir.INT64(tile.line)))
+                tile.emit(operands._replace(queries=queries, sums=sums), step)
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+@intrinsic
+def _tiles(_: Any, variant: Any, count: Any, operands: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        addresses = Operands(*cgutils.unpack_tuple(builder, values[2]))
+        emit_tiles(builder, TARGET, values[0], values[1], addresses)
+
+    return types.none(types.int64, types.int64, operands), build
+
+
+@kernel
+def run_tile(tile: Tile, queries: int, stride: int, count: int, panel: int, sums: int) -> None:
+    """Fill `count` rows of PANEL sums. `queries`, `panel` and `sums` are addresses."""
+    variant = tile.word * 4 + tile.operation
+    start = 0
+    while start < tile.depth:
+        stop = min(start + tile.chunk, tile.depth)
+        _tiles(variant, count, (queries, stride, panel, start, stop, sums))
+        start = stop
