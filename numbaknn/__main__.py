@@ -1,0 +1,6 @@
+"""`python -m numbaknn`."""
+
+from numbaknn.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="numbaknn")

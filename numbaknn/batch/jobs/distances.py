@@ -1,0 +1,117 @@
+"""The `distances` job. Each task writes its band of rows straight into the one output file."""
+
+import errno
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+import numbaknn
+from numbaknn.batch.durable import flush_to_disk, whole_file
+from numbaknn.batch.jobs.job import Job, Request, Summary, started
+from numbaknn.batch.problem import Problem, naming_bad_values
+from numbaknn.batch.ranges import ceil_divide, pieces
+from numbaknn.batch.readers.binary import RawMatrix
+from numbaknn.batch.readers.dataset import Block
+from numbaknn.batch.readers.locations import Files, PathLike
+from numbaknn.batch.readers.npy import open_npy
+from numbaknn.batch.running.task import Report, Task
+from numbaknn.batch.settings import Settings
+from numbaknn.batch.writers.npz import StreamedArray, write_npy
+
+_TILE = 512  # the engine centres each call's rows, so only a fixed grid of calls has fixed bits
+_TASK_BYTES = 1 << 28
+
+
+def distances(
+    queries: Files, train: Files | None = None, *, output: PathLike, **settings: Any
+) -> Summary:
+    """Write the matrix of distances from each query to each training row to an .npy file.
+
+    Without `train` the queries are compared with themselves. The other keywords are those of
+    `Settings`.
+    """
+    request = Request(queries, train, output, [".npy"], {"job": "distances"})
+    with started(request, Settings(**settings)) as job:
+        matrix, rows = _reserve(job), job.problem.queries.rows
+        plan = job.checkpoint.plan(lambda: _plan(matrix, job.runner.num_slots))
+        tasks = [
+            Task(
+                job.checkpoint.part(f"{band.start}"),
+                len(band),
+                partial(_fill, job.problem, matrix, band),
+            )
+            for band in pieces(rows, plan["query_rows"])
+        ]
+        job.runner.run("computing", tasks)
+        job.checkpoint.move_to_output(matrix.path)
+        return job.summary(len(rows))
+
+
+def _reserve(job: Job) -> RawMatrix:
+    """The output file, at its full size."""
+    queries, train = job.problem.queries, job.problem.train
+    path = job.checkpoint.folder / "matrix.npy"
+    if not path.exists():
+        for mark in path.parent.glob(job.checkpoint.part("*").name):
+            mark.unlink()  # left by a run that died just after moving its matrix to the output
+        is_single = all(side.dtype in (np.float16, np.float32) for side in (queries, train))
+        array = StreamedArray((len(queries), len(train)), np.dtype("f4" if is_single else "f8"), [])
+        size = len(queries) * len(train) * array.dtype.itemsize
+        if size > (free := shutil.disk_usage(path.parent).free):
+            raise OSError(errno.ENOSPC, f"the matrix needs {size:,} bytes, and {free:,} are free")
+        with whole_file(path) as file:
+            write_npy(file, array)
+            file.truncate(file.tell() + size)
+    return open_npy(path)
+
+
+def _plan(matrix: RawMatrix, num_slots: int) -> dict[str, int]:
+    tiles_by_size = _TASK_BYTES // (_TILE * matrix.width * matrix.dtype.itemsize)
+    tiles_by_slots = ceil_divide(matrix.num_rows, _TILE * num_slots)
+    return {"query_rows": _TILE * max(min(tiles_by_size, tiles_by_slots), 1)}
+
+
+def _fill(problem: Problem, matrix: RawMatrix, band: range, product: Path, report: Report) -> None:
+    budget = problem.budget
+    budget.rows_in(budget.queries, _TILE * problem.queries.row_bytes)
+    # A panel of training rows shares its part of the budget with the distances to it.
+    panel_bytes = _TILE * (problem.train.row_bytes + _TILE * matrix.dtype.itemsize)
+    panel_rows = _TILE * budget.rows_in(2 * budget.train_block, panel_bytes)
+    buffer = np.empty(_TILE * min(panel_rows, matrix.width), matrix.dtype)
+    with matrix.path.open("r+b") as file:
+        for columns in pieces(problem.train.rows, panel_rows):
+            panel = problem.train.read(columns)
+            for rows in pieces(band, _TILE):
+                queries = problem.queries.read(rows)
+                cells = buffer[: len(rows) * len(columns)].reshape(len(rows), len(columns))
+                for tile in pieces(range(len(columns)), _TILE):
+                    cells[:, tile.start : tile.stop] = _tile(problem, queries, panel.part(tile))
+                _write_cells(file, matrix, (rows.start, columns.start), cells)
+                done = columns.start * len(band) + len(columns) * (rows.stop - band.start)
+                report(done / (len(band) * matrix.width))
+        flush_to_disk(file)
+    product.touch()
+
+
+def _tile(problem: Problem, queries: Block, train: Block) -> np.ndarray:
+    compute = partial(
+        numbaknn.compute_distances, metric=problem.metric, p=problem.p, memory=problem.budget.engine
+    )
+    with naming_bad_values(queries, train):
+        if problem.is_one_set and queries.rows == train.rows:
+            return compute(queries.values)
+        if problem.is_one_set and queries.rows.start > train.rows.start:
+            return compute(train.values, queries.values).T  # the same call as its mirror image
+        return compute(queries.values, train.values)
+
+
+def _write_cells(
+    file: BinaryIO, matrix: RawMatrix, corner: tuple[int, int], cells: np.ndarray
+) -> None:
+    runs = cells.reshape(1, -1) if cells.shape[1] == matrix.width else cells
+    for row, run in enumerate(runs, corner[0]):
+        file.seek(matrix.offset + (row * matrix.width + corner[1]) * matrix.dtype.itemsize)
+        file.write(run.data)

@@ -1,0 +1,97 @@
+"""The `duplicates` job."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from numbaknn.batch.durable import whole_file
+from numbaknn.batch.errors import BatchError
+from numbaknn.batch.jobs.close_pairs import PAIR, close_pairs
+from numbaknn.batch.jobs.job import Job, Request, Summary, started
+from numbaknn.batch.problem import Problem
+from numbaknn.batch.ranges import ceil_divide, even_size, pieces
+from numbaknn.batch.readers.locations import Files, PathLike
+from numbaknn.batch.running.task import Report, Task
+from numbaknn.batch.settings import Settings
+from numbaknn.batch.writers.npz import StreamedArray, write_npz, write_values
+from numbaknn.batch.writers.rows import TABLE_SUFFIXES, write_rows
+
+# A task saves nothing until it ends, so it should be short, yet have enough queries to pay for
+# reading and preparing the training rows.
+_PAIRS_A_TASK = 10**11
+_MIN_QUERIES_A_TASK = 8192
+_COLUMNS = ("query", "neighbor", "distance")
+
+
+def duplicates(
+    queries: Files, train: Files | None = None, *, radius: float, output: PathLike, **settings: Any
+) -> Summary:
+    """Write every pair of a query and a training row at a distance of at most `radius`.
+
+    Without `train`, each pair of two rows of `queries` is written once, the earlier row first.
+    Pairs are in order of row numbers. The other keywords are those of `Settings`.
+    """
+    chosen = Settings(**settings)
+    if not math.isfinite(radius) or (radius < 0 and chosen.metric != "inner_product"):
+        raise BatchError(f"radius must be a finite distance, not {radius}")
+    options = {"job": "duplicates", "radius": float(radius)}
+    with started(
+        Request(queries, train, output, [*TABLE_SUFFIXES, ".npz"], options), chosen
+    ) as job:
+        problem = job.problem
+        plan = job.checkpoint.plan(lambda: _plan(problem, job.runner.num_slots))
+        tasks = [
+            Task(
+                job.checkpoint.part(f"{rows.start}.pairs"),
+                len(rows) * (len(problem.train) - rows.start * problem.is_one_set),
+                partial(_find, problem, radius, rows),
+            )
+            for rows in pieces(problem.queries.rows, plan["query_rows"])
+        ]
+        job.runner.run("searching", tasks)
+        parts = [task.product for task in tasks]
+        with job.checkpoint.writing_output() as file:
+            _write(file, job, parts)
+        return job.summary(sum(map(_count_pairs, parts)))
+
+
+def _plan(problem: Problem, num_slots: int) -> dict[str, int]:
+    budget, queries = problem.budget, problem.queries
+    by_memory = budget.rows_in(budget.queries, 2 * queries.row_bytes)
+    by_time = max(_PAIRS_A_TASK // len(problem.train), _MIN_QUERIES_A_TASK)
+    by_slots = ceil_divide(len(queries), 2 * num_slots - 1) or 1
+    return {"query_rows": even_size(len(queries), min(by_memory, by_time, by_slots))}
+
+
+def _find(problem: Problem, radius: float, rows: range, product: Path, report: Report) -> None:
+    with whole_file(product) as file:
+        write_values(file, close_pairs(problem, radius, rows, report), PAIR)
+
+
+def _write(file: BinaryIO, job: Job, parts: Sequence[Path]) -> None:
+    problem = job.problem
+    read = partial(_read_pairs, parts, problem.budget.output_pairs)
+    if job.suffix in TABLE_SUFFIXES:
+        batches = ({name: pairs[name] for name in _COLUMNS} for pairs in read())
+        write_rows(file, job.suffix, batches, {"query": problem.queries, "neighbor": problem.train})
+        return
+    shape = (sum(map(_count_pairs, parts)),)
+    columns = {name: map(itemgetter(name), read()) for name in _COLUMNS}
+    write_npz(file, {name: StreamedArray(shape, PAIR[name], columns[name]) for name in _COLUMNS})
+
+
+def _read_pairs(parts: Sequence[Path], size: int) -> Iterator[np.ndarray]:
+    if not any(map(_count_pairs, parts)):  # writers need one batch to learn the columns from
+        yield np.empty(0, PAIR)
+    for part in parts:
+        for rows in pieces(range(_count_pairs(part)), size):
+            yield np.fromfile(part, PAIR, len(rows), offset=rows.start * PAIR.itemsize)
+
+
+def _count_pairs(part: Path) -> int:
+    return part.stat().st_size // PAIR.itemsize

@@ -1,0 +1,155 @@
+"""Finding every query's k nearest rows, which `search` and `classify` share.
+
+A task streams one span of the training rows past one block of queries, saving its best so far
+as it goes. If a block has several spans, further tasks merge them. Results are ordered by
+(distance, row number), so no way of cutting the work can change them.
+"""
+
+import operator
+import time
+import zipfile
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from numbaknn.batch.durable import whole_file
+from numbaknn.batch.errors import BatchError
+from numbaknn.batch.jobs.job import Job
+from numbaknn.batch.problem import Problem, naming_bad_values
+from numbaknn.batch.ranges import ceil_divide, even_size, pieces
+from numbaknn.batch.running.checkpoint import damaged
+from numbaknn.batch.running.task import Report, Task
+from numbaknn.batch.writers.neighbors import Found
+from numbaknn.neighbors import Neighbors, no_neighbors, refine_knn
+
+_MAX_QUERY_ROWS = 1 << 17
+_MAX_SPAN_BYTES = 1 << 33  # so that a large job begun on one machine can spread over a cluster
+_FAN_IN = 8
+_MIN_SECONDS_BETWEEN_SAVES = 1.0
+_WORK_PER_SAVE = 100  # saving takes at most a hundredth of the time
+
+
+def find_nearest(job: Job, k: int) -> Found:
+    """Run the search, leaving its result in the checkpoint."""
+    problem = job.problem
+    _check_k(problem, k)
+    plan = job.checkpoint.plan(lambda: _plan(problem, k, job.runner.num_slots))
+    blocks = list(pieces(problem.queries.rows, plan["query_rows"]))
+    spans = list(pieces(problem.train.rows, plan["span_rows"]))
+    rounds = zip(*(_rounds(job, k, rows, spans) for rows in blocks), strict=True)
+    for number, tasks in enumerate(rounds):
+        job.runner.run("merging" if number else "searching", list(chain(*tasks)))
+    results = {rows: _part(job, rows, problem.train.rows) for rows in blocks}
+    return Found(problem, k, partial(_batches, results, k, problem.budget.output_pairs // k + 1))
+
+
+def _check_k(problem: Problem, k: int) -> None:
+    on_offer = len(problem.train) - problem.is_one_set
+    if not 1 <= operator.index(k) <= on_offer:
+        raise BatchError(f"{problem.train.path}: k must be from 1 to {on_offer}, not {k}")
+
+
+def _plan(problem: Problem, k: int, num_slots: int) -> dict[str, int]:
+    """As few tasks as keep the slots busy, because each must find its threshold anew."""
+    budget, queries, train = problem.budget, problem.queries, problem.train
+    most_queries = budget.rows_in(budget.queries, queries.row_bytes + 16 * k)
+    query_rows = even_size(len(queries), min(most_queries, _MAX_QUERY_ROWS))
+    num_blocks = max(ceil_divide(len(queries), query_rows), 1)
+    num_spans = max(ceil_divide(len(train) * train.row_bytes, _MAX_SPAN_BYTES) // num_blocks, 1)
+    while _idle_share(num_spans * num_blocks, num_slots) > 1 / 8:
+        num_spans += 1
+    return {"query_rows": query_rows, "span_rows": ceil_divide(len(train), num_spans)}
+
+
+def _idle_share(num_tasks: int, num_slots: int) -> float:
+    return 1 - num_tasks / (num_slots * ceil_divide(num_tasks, num_slots))
+
+
+def _rounds(job: Job, k: int, rows: range, spans: list[range]) -> Iterator[list[Task]]:
+    """The tasks for one block of queries: its searches, then rounds of merges until one is left."""
+    problem, part = job.problem, partial(_part, job, rows)
+    yield [
+        Task(part(span), len(rows) * len(span), partial(_search, problem, k, rows, span))
+        for span in spans
+    ]
+    while len(spans) > 1:
+        groups = [spans[start : start + _FAN_IN] for start in range(0, len(spans), _FAN_IN)]
+        spans = [range(group[0].start, group[-1].stop) for group in groups]
+        yield [
+            Task(part(span), 1, partial(_merge, list(map(part, group)), problem.budget.scratch))
+            for span, group in zip(spans, groups, strict=True)
+        ]
+
+
+def _part(job: Job, rows: range, span: range) -> Path:
+    return job.checkpoint.part(f"{rows.start}-{span.start}-{span.stop}.npz")
+
+
+def _search(
+    problem: Problem, k: int, rows: range, span: range, product: Path, report: Report
+) -> None:
+    queries = problem.queries.read(rows)
+    so_far = product.with_suffix(".partial.npz")
+    best, next_row = _load(so_far) if so_far.exists() else (no_neighbors(len(rows), k), span.start)
+    left = range(next_row, span.stop)
+    next_save = time.monotonic() + _MIN_SECONDS_BETWEEN_SAVES
+    for block in problem.train.blocks(left, even_size(len(left), problem.train_block_rows)):
+        with naming_bad_values(queries, block):
+            refine_knn(
+                best,
+                queries.values,
+                block.values,
+                block.rows.start,
+                problem.metric,
+                p=problem.p,
+                memory=problem.budget.engine,
+                first_query=rows.start if problem.is_one_set else None,
+            )
+        if (now := time.monotonic()) >= next_save and block.rows.stop < span.stop:
+            _save(so_far, best, block.rows.stop)
+            seconds = time.monotonic() - now
+            next_save = now + max(_MIN_SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE * seconds)
+        report((block.rows.stop - span.start) / len(span))
+    _save(product, best, span.stop)
+    so_far.unlink(missing_ok=True)
+
+
+def _merge(parts: Sequence[Path], scratch: int, product: Path, report: Report) -> None:
+    best, next_row = _load(parts[0])
+    num_queries, k = best.indices.shape
+    for part in parts[1:]:
+        other, next_row = _load(part)
+        for rows in pieces(range(num_queries), scratch // (16 * k) + 1):
+            band = np.s_[rows.start : rows.stop]
+            distances = np.hstack([best.distances[band], other.distances[band]])
+            indices = np.hstack([best.indices[band], other.indices[band]])
+            order = np.lexsort((indices, distances))[:, :k]
+            best.distances[band] = np.take_along_axis(distances, order, axis=1)
+            best.indices[band] = np.take_along_axis(indices, order, axis=1)
+    _save(product, best, next_row)
+
+
+def _batches(results: dict[range, Path], k: int, size: int) -> Iterator[tuple[range, Neighbors]]:
+    if not results:  # writers need one batch to learn the columns from
+        yield range(0), no_neighbors(0, k)
+    for block, path in results.items():
+        (distances, indices), _ = _load(path)
+        for rows in pieces(block, size):
+            band = np.s_[rows.start - block.start : rows.stop - block.start]
+            yield rows, Neighbors(distances[band], indices[band])
+
+
+def _save(path: Path, best: Neighbors, next_row: int) -> None:
+    with whole_file(path) as file:
+        np.savez(file, distances=best.distances, indices=best.indices, next_row=next_row)
+
+
+def _load(path: Path) -> tuple[Neighbors, int]:
+    try:
+        with path.open("rb") as file, np.load(file) as saved:
+            return Neighbors(saved["distances"], saved["indices"]), int(saved["next_row"])
+    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+        raise damaged(path) from error

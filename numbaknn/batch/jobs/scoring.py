@@ -1,0 +1,95 @@
+"""Counting the true neighbours in a result, fairly to ties.
+
+Where several rows are as far as the k-th neighbour, any of them may fill the last places. They
+earn nothing in place of a nearer row.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+import numbaknn
+from numbaknn.batch.errors import BatchError
+from numbaknn.batch.problem import Problem
+from numbaknn.batch.readers.results import Result
+
+
+class _Lists(NamedTuple):
+    """The neighbours that the two files list for some queries."""
+
+    rows: range
+    found: np.ndarray
+    true: np.ndarray
+
+
+class Scorer:
+    """Compares a result with the exact one. With a `problem` it measures distances itself."""
+
+    def __init__(self, found: Result, truth: Result, k: int, problem: Problem | None) -> None:
+        self._found, self._truth, self._k, self._problem = found, truth, k, problem
+        self.bytes_a_query = 64 * (found.indices.width + truth.indices.width)
+        if problem:
+            self.bytes_a_query += 2 * k * problem.train.row_bytes + problem.queries.row_bytes
+            if len(problem.queries) != truth.indices.num_rows:
+                raise BatchError(f"{problem.queries.path}: is not the results' set of queries")
+
+    def count_hits(self, rows: range) -> int:
+        """How many of these queries' true neighbours the result lists."""
+        k = self._k
+        lists = _Lists(rows, self._found.indices.read(rows), self._truth.indices.read(rows))
+        differs = (np.sort(lists.found[:, :k]) != np.sort(lists.true[:, :k])).any(axis=1)
+        places = np.flatnonzero(differs)
+        hits = k * (len(rows) - len(places))
+        find_ties = self._measured_ties if self._problem else self._stored_ties
+        for place, ties in zip(places, find_ties(lists, places), strict=True):
+            found = {row for row in lists.found[place, :k].tolist() if row >= 0}  # -1 is padding
+            tied = {int(lists.true[place, k - 1]), *ties.tolist()}
+            nearer = set(lists.true[place, :k].tolist()) - tied
+            hits += len(found & nearer) + min(len(found & tied), k - len(nearer))
+        return hits
+
+    def _stored_ties(self, lists: _Lists, places: np.ndarray) -> Iterator[np.ndarray]:
+        """For each query, the rows that the files put exactly as far as its k-th neighbour."""
+        found, true = (
+            np.full(indices.shape, np.nan)
+            if side.distances is None
+            else side.distances.read(lists.rows)
+            for side, indices in ((self._found, lists.found), (self._truth, lists.true))
+        )
+        common_type = np.float32 if 4 in (found.itemsize, true.itemsize) else np.float64
+        are_comparable = self._found.is_big_ann == self._truth.is_big_ann
+        for place in places:
+            listed, exact, limit = lists.found[place], lists.true[place], true[place, self._k - 1]
+            if self._truth.distances is None:
+                claims = np.isin(found[place], found[place, listed == exact[self._k - 1]])
+            else:
+                claims = are_comparable & (found[place].astype(common_type) == common_type(limit))
+                claims &= ~np.isin(listed, exact)  # where the exact file speaks, it is right
+            yield np.concatenate([exact[true[place] == limit], listed[claims]])
+
+    def _measured_ties(self, lists: _Lists, places: np.ndarray) -> Iterator[np.ndarray]:
+        """For each query, the listed rows that are as far as the farthest true neighbour.
+
+        A row that the exact file left out counts too if it is nearer, as it can be when that
+        file was made in float32.
+        """
+        problem, k = self._problem, self._k
+        assert problem is not None
+        listed = np.hstack([lists.true[places, :k], lists.found[places, :k]]).astype(np.int64)
+        if listed[:, :k].min(initial=0) < 0 or listed.max(initial=0) >= len(problem.train):
+            raise BatchError(f"{problem.train.path}: lacks some of the rows that the results list")
+        wanted = np.unique(listed[listed >= 0])
+        vectors, queries = (
+            problem.train.take(wanted),
+            problem.queries.take(lists.rows.start + places),
+        )
+        for query, both in zip(queries, listed, strict=True):
+            rows = np.unique(both[both >= 0])
+            candidates = vectors[np.searchsorted(wanted, rows)]
+            distances, order = numbaknn.knn(
+                query, candidates, len(rows), problem.metric, p=problem.p
+            )
+            is_true = np.isin(rows[order], both[:k])
+            limit = distances[is_true].max()
+            yield rows[order][(distances == limit) | (~is_true & (distances < limit))]

@@ -1,0 +1,27 @@
+"""The `search` job."""
+
+import operator
+from typing import Any
+
+from numbaknn.batch.jobs.job import Request, Summary, started
+from numbaknn.batch.jobs.nearest import find_nearest
+from numbaknn.batch.readers.locations import Files, PathLike
+from numbaknn.batch.settings import Settings
+from numbaknn.batch.writers.neighbors import WRITERS, check_format_fits
+
+
+def search(
+    queries: Files, train: Files | None = None, *, k: int, output: PathLike, **settings: Any
+) -> Summary:
+    """Write each query's `k` nearest training rows to `output`, in the format its suffix names.
+
+    Without `train` this is the kNN graph of `queries`, in which no row is its own neighbour.
+    The other keywords are those of `Settings`.
+    """
+    request = Request(queries, train, output, WRITERS, {"job": "search", "k": operator.index(k)})
+    with started(request, Settings(**settings)) as job:
+        check_format_fits(job.checkpoint.output.with_suffix(job.suffix), job.problem)
+        found = find_nearest(job, k)
+        with job.checkpoint.writing_output() as file:
+            WRITERS[job.suffix](file, found)
+        return job.summary(len(job.problem.queries))

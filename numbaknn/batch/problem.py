@@ -1,0 +1,40 @@
+"""What a task needs to know about its job."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numbaknn
+from numbaknn.batch.budget import Budget
+from numbaknn.batch.readers.dataset import Block, Dataset
+
+_MAX_TRAIN_ROWS = 1 << 20  # keeps the time between checkpoints short whatever the budget
+
+
+class Problem(NamedTuple):
+    """Two sets of rows and how to compare them. It pickles small, for the trip to a worker."""
+
+    queries: Dataset
+    train: Dataset
+    is_one_set: bool  # the queries are the training rows
+    metric: str
+    p: float
+    budget: Budget
+
+    @property
+    def train_block_rows(self) -> int:
+        """How many training rows to hold at a time."""
+        return min(
+            self.budget.rows_in(self.budget.train_block, self.train.row_bytes), _MAX_TRAIN_ROWS
+        )
+
+
+@contextmanager
+def naming_bad_values(*blocks: Block) -> Iterator[None]:
+    """If the engine meets NaN or infinity in one of `blocks`, say where in which file it is."""
+    try:
+        yield
+    except numbaknn.NonFiniteError:
+        for block in blocks:
+            block.check_finite()
+        raise

@@ -1,0 +1,175 @@
+"""Many files as one run of numbered rows."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from itertools import accumulate
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from numbaknn.batch.errors import BatchError
+from numbaknn.batch.ranges import pieces
+from numbaknn.batch.readers.columns import summarise
+from numbaknn.batch.readers.matrix import check_fits_float64
+from numbaknn.batch.readers.source import Shard
+
+Role: TypeAlias = Literal["id", "label"]
+_CHUNK_BYTES = 1 << 20
+
+
+class Dataset:
+    """The rows of some shards, numbered from 0 in the shards' order."""
+
+    def __init__(self, shards: Sequence[Shard]) -> None:
+        # Spark and Dask write empty shards, whose width may be unknown.
+        self.shards = [shard for shard in shards if shard.vectors.num_rows] or [shards[0]]
+        self.path = self.shards[0].path
+        self.width = self.shards[0].vectors.width
+        for shard in self.shards:
+            self._check(shard)
+        self._starts = list(accumulate((s.vectors.num_rows for s in self.shards), initial=0))
+        self._last_read = self.shards[0]
+        self.rows = range(self._starts[-1])
+        self.dtype = np.result_type(*{shard.vectors.dtype for shard in self.shards})
+        self.row_bytes = max(self.width, 1) * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __str__(self) -> str:
+        text = f"{len(self):,} x {self.width} from {summarise([s.path.name for s in self.shards])}"
+        columns = self.shards[0].columns
+        return f"{text} (columns {summarise(columns.features)})" if columns else text
+
+    def clone(self) -> "Dataset":
+        """The same rows, read without moving this dataset's place in its files."""
+        return Dataset([shard._replace(vectors=copy(shard.vectors)) for shard in self.shards])
+
+    def read(self, rows: range, buffer: np.ndarray | None = None) -> "Block":
+        """Read some rows, into the start of `buffer` if there is one."""
+        out = np.empty((len(rows), self.width), self.dtype) if buffer is None else buffer
+        row = rows.start
+        while row < rows.stop:
+            shard, start = self.find(row)
+            count = min(rows.stop - row, shard.vectors.num_rows - start)
+            self._read_shard(shard, start, out[row - rows.start :][:count])
+            row += count
+        return Block(self, rows, out[: len(rows)])
+
+    def blocks(self, rows: range, size: int) -> Iterator["Block"]:
+        """Stream `rows`, reading each block while the caller works on the one before.
+
+        Two buffers take turns, so a block is valid only until the next is asked for.
+        """
+        buffers = np.empty((2, min(size, len(rows)), self.width), self.dtype)
+        with ThreadPoolExecutor(1) as reader:
+            ahead = None
+            for number, piece in enumerate(pieces(rows, size)):
+                ready = ahead.result() if ahead else None
+                ahead = reader.submit(self.read, piece, buffers[number % 2])
+                if ready:
+                    yield ready
+            if ahead:
+                yield ahead.result()
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """The vectors with the given row numbers, which must be sorted."""
+        out = np.empty((len(rows), self.width), self.dtype)
+        done = 0
+        while done < len(rows):
+            first = int(rows[done])
+            stop = int(np.searchsorted(rows, first + _CHUNK_BYTES // self.row_bytes + 1))
+            block = self.read(range(first, int(rows[stop - 1]) + 1))
+            out[done:stop] = block.values[rows[done:stop] - first]
+            done = stop
+        return out
+
+    def find(self, row: int) -> tuple[Shard, int]:
+        """The shard that holds a row, and the row's number within it."""
+        number = bisect_right(self._starts, row) - 1
+        return self.shards[number], row - self._starts[number]
+
+    def has_column(self, role: Role) -> bool:
+        """Whether the rows have ids, or labels. Refuses shards that disagree."""
+        lacking = [shard for shard in self.shards if not getattr(shard.columns, role, None)]
+        if 0 < len(lacking) < len(self.shards):
+            raise BatchError(f"{lacking[0].path}: lacks the {role} column of the other files")
+        return not lacking
+
+    def column(self, role: Role) -> Iterator[np.ndarray]:
+        """Stream the ids or the labels."""
+        from numbaknn.batch.readers.parquet import column_blocks
+
+        return column_blocks([(s.notes, getattr(s.columns, role)) for s in self.shards if s.notes])
+
+    def _check(self, shard: Shard) -> None:
+        vectors = shard.vectors
+        if vectors.dtype.kind not in "biuf" or vectors.dtype.itemsize > 8:
+            raise BatchError(f"{shard.path}: holds {vectors.dtype}, not real numbers of 1-8 bytes")
+        if len(vectors.shape) != 2 or (vectors.num_rows and not vectors.width):
+            raise BatchError(f"{shard.path}: has shape {vectors.shape}, not (rows, features)")
+        if vectors.width != self.width:
+            raise unequal_widths(shard, self.shards[0])
+
+    def _read_shard(self, shard: Shard, start: int, out: np.ndarray) -> None:
+        if shard is not self._last_read:
+            self._last_read.vectors.rest()
+            self._last_read = shard
+        is_direct = shard.vectors.dtype == out.dtype
+        if is_direct:
+            shard.vectors.read_into(start, out)
+            if out.dtype.kind == "f":
+                return
+        for rows in pieces(range(len(out)), _CHUNK_BYTES // self.row_bytes + 1):
+            target, first = out[rows.start : rows.stop], start + rows.start
+            values = target if is_direct else shard.vectors.read(range(first, first + len(rows)))
+            check_fits_float64(values, shard.path, first)
+            if not is_direct:
+                target[:] = values
+
+
+class Block(NamedTuple):
+    """Consecutive rows of a dataset, in memory."""
+
+    dataset: Dataset
+    rows: range
+    values: np.ndarray
+
+    def part(self, places: range) -> "Block":
+        """The rows at the given places within this block."""
+        band = slice(places.start, places.stop)
+        return Block(self.dataset, self.rows[band], self.values[band])
+
+    def check_finite(self) -> None:
+        """Refuse NaN and infinity, naming the file and the cell."""
+        is_finite = np.isfinite(self.values)
+        if not is_finite.all():
+            row, column = divmod(int(is_finite.argmin()), self.dataset.width)
+            shard, row_in_file = self.dataset.find(self.rows[row])
+            names = shard.columns.features if shard.columns else ()
+            name = repr(names[column]) if len(names) == self.dataset.width else column
+            value = self.values[row, column]
+            raise BatchError(f"{shard.path}, row {row_in_file}: column {name} holds {value}")
+
+
+def unequal_widths(shard: Shard, other: Shard) -> BatchError:
+    """The error for two files whose rows cannot be compared."""
+    return BatchError(
+        f"{shard.path}: has {shard.vectors.width} features, "
+        f"but {other.path} has {other.vectors.width}"
+    )
+
+
+def take_from(blocks: Iterable[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Pick values by row number, in any order, from one pass over a streamed column."""
+    wanted, places = np.unique(rows, return_inverse=True)
+    picked, start = [], 0
+    for block in blocks:
+        low, high = np.searchsorted(wanted, [start, start + len(block)])
+        picked.append(block[wanted[low:high] - start])
+        start += len(block)
+        if high == len(wanted):
+            break
+    return np.concatenate(picked or [np.empty(0, object)])[places].reshape(rows.shape)

@@ -1,0 +1,64 @@
+"""Choosing a reader by a file's suffix."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from numbaknn.batch.errors import BatchError, require
+from numbaknn.batch.readers import binary, hdf5, npy
+from numbaknn.batch.readers.columns import TableOptions, summarise
+from numbaknn.batch.readers.locations import Location
+from numbaknn.batch.readers.matrix import Matrix
+from numbaknn.batch.readers.source import Table
+
+CSV_SUFFIXES = (".csv", ".tsv", ".txt")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+TABLE_SUFFIXES = (*CSV_SUFFIXES, *PARQUET_SUFFIXES)
+ARCHIVE_SUFFIXES = (".npz", *hdf5.SUFFIXES)
+_ARRAY_SUFFIXES = (".npy", *ARCHIVE_SUFFIXES, *binary.VECS_TYPES, *binary.BIN_TYPES)
+
+
+def open_table(location: Location, options: TableOptions, scratch: int) -> Table:
+    """Open a CSV or Parquet file."""
+    require("pyarrow", "tables")
+    from numbaknn.batch.readers.csv_table import inspect_csv
+    from numbaknn.batch.readers.parquet import inspect_parquet
+
+    inspect = inspect_csv if location.suffix in CSV_SUFFIXES else inspect_parquet
+    return inspect(location.path, options, scratch)
+
+
+def open_array(location: Location, usual_member: str) -> Matrix:
+    """Open an array. In a file of several, it is `usual_member` unless the location names one."""
+    path, suffix = location.path, location.suffix
+    if suffix == ".npy":
+        return npy.open_npy(path)
+    if suffix in binary.VECS_TYPES:
+        return binary.open_vecs(path, binary.VECS_TYPES[suffix])
+    if suffix in binary.BIN_TYPES:
+        matrix = binary.open_bin(path, binary.BIN_TYPES[suffix])
+        matrix.check_size()
+        return matrix
+    if suffix in ARCHIVE_SUFFIXES:
+        open_member: Callable[[Path, str], Matrix]
+        open_member = npy.open_npz if suffix == ".npz" else hdf5.open_hdf5
+        return open_member(path, _choose_member(location, usual_member))
+    if suffix in TABLE_SUFFIXES:
+        raise BatchError(f"{path}: is a table, where one of {' '.join(_ARRAY_SUFFIXES)} is needed")
+    known = " ".join((*_ARRAY_SUFFIXES, *TABLE_SUFFIXES))
+    raise BatchError(f"{path}: the suffix must tell the format, and be one of {known}")
+
+
+def list_members(location: Location) -> list[str]:
+    """The names of the arrays in an .npz or HDF5 file."""
+    return (npy.npz_members if location.suffix == ".npz" else hdf5.hdf5_members)(location.path)
+
+
+def _choose_member(location: Location, usual: str) -> str:
+    members = list_members(location)
+    member = (location.member or (members[0] if len(members) == 1 else usual)).lstrip("/")
+    if member not in members:
+        raise BatchError(
+            f"{location.path}: has no array '{member}'; name one of [{summarise(members)}] "
+            f"as in {location.path.name}:NAME"
+        )
+    return member

@@ -1,0 +1,64 @@
+"""HDF5 datasets, as in the files of ann-benchmarks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from numbaknn.batch.errors import BatchError, blaming, require
+from numbaknn.batch.readers.matrix import Matrix
+
+SUFFIXES = (".hdf5", ".h5")
+METRIC_NAMES = {"euclidean": "euclidean", "cosine": "angular"}  # ours: theirs
+
+
+@dataclass
+class Hdf5Matrix(Matrix):
+    """One dataset. `metric` is the distance that the file says it is meant for."""
+
+    member: str
+    metric: str | None
+
+    def read_into(self, start: int, out: np.ndarray) -> None:
+        with _opened(self.path) as file:
+            dataset, rows = file[self.member], np.s_[start : start + len(out)]
+            target = out.reshape(len(out), *self.shape[1:])
+            if self.dtype.kind in "OS":
+                target[:] = dataset.asstr("utf-8")[rows]
+            else:
+                dataset.read_direct(target, rows)
+
+
+def hdf5_members(path: Path) -> list[str]:
+    """The names of the datasets in a file, at any depth."""
+    names: list[str] = []
+    with _opened(path) as file:
+        file.visit(names.append)
+        return [name for name in names if getattr(file[name], "shape", None)]
+
+
+def open_hdf5(path: Path, member: str) -> Hdf5Matrix:
+    """Open one dataset."""
+    with _opened(path) as file:
+        if _text_attribute(file, "type") == "sparse":
+            raise BatchError(f"{path}: holds sparse sets, and numbaknn searches dense vectors")
+        dataset, metric = file[member], _text_attribute(file, "distance")
+        dtype = np.dtype(object) if dataset.dtype.kind in "OS" else dataset.dtype
+        ours = {theirs: ours for ours, theirs in METRIC_NAMES.items()}
+        return Hdf5Matrix(path, dataset.shape, dtype, member, metric and ours.get(metric, metric))
+
+
+def _text_attribute(file: Any, name: str) -> str | None:
+    value = file.attrs.get(name)
+    value = value.decode() if isinstance(value, bytes) else value
+    return value if isinstance(value, str) else None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    h5py = require("h5py", "hdf5")
+    with blaming(path, OSError, RuntimeError, TypeError, KeyError), h5py.File(path, "r") as file:
+        yield file

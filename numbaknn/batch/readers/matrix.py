@@ -1,0 +1,118 @@
+"""An array in a file, and the two ways to reach its rows."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from numbaknn.batch.errors import BatchError
+
+LARGEST_EXACT_INTEGER = 2**53
+
+
+@dataclass
+class Matrix(ABC):
+    """An array in the file `path`. It pickles small, so a worker can read it for itself."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def num_rows(self) -> int:
+        """The length of the first axis."""
+        return self.shape[0]
+
+    @property
+    def width(self) -> int:
+        """The number of values in a row."""
+        return math.prod(self.shape[1:])
+
+    @abstractmethod
+    def read_into(self, start: int, out: np.ndarray) -> None:
+        """Fill `out`, a C-ordered 2-D array of this dtype, with the rows from `start` on."""
+
+    def read(self, rows: range) -> np.ndarray:
+        """The given rows, as a new 2-D array."""
+        out = np.empty((len(rows), self.width), self.dtype)
+        self.read_into(rows.start, out)
+        return out
+
+    def rest(self) -> None:  # noqa: B027 (most matrices hold nothing between reads)
+        """Let go of whatever was kept to make the next read fast."""
+
+
+@dataclass
+class _Cursor:
+    chunks: Generator[np.ndarray, None, None]
+    row: int  # the number of the first unread row
+    unread: np.ndarray
+
+
+@dataclass
+class StreamedMatrix(Matrix):
+    """A matrix that can only be decoded forwards. Each read goes on from the one before."""
+
+    _cursor: _Cursor | None = field(default=None, init=False, repr=False, compare=False)
+
+    @abstractmethod
+    def chunks_from(self, entry: int) -> Generator[np.ndarray, None, None]:
+        """Decode the rows from an entry point to the end, a few at a time."""
+
+    def entry_before(self, row: int) -> int:
+        """The last row, up to `row`, at which decoding can begin."""
+        return 0
+
+    def read_into(self, start: int, out: np.ndarray) -> None:
+        cursor, stop = self._cursor_for(start), start + len(out)
+        while cursor.row < stop:
+            if not len(cursor.unread):
+                cursor.unread = self._next_chunk(cursor)
+            chunk, cursor.unread = np.split(cursor.unread, [stop - cursor.row])
+            wanted = chunk[max(start - cursor.row, 0) :]
+            cursor.row += len(chunk)
+            if len(wanted):
+                out[cursor.row - start - len(wanted) : cursor.row - start] = wanted
+        if stop == self.num_rows:
+            self.rest()
+
+    def rest(self) -> None:
+        if self._cursor:
+            self._cursor.chunks.close()
+        self._cursor = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_cursor": None}
+
+    def _cursor_for(self, start: int) -> _Cursor:
+        entry = self.entry_before(start)
+        if self._cursor is None or not entry <= self._cursor.row <= start:
+            self.rest()
+            self._cursor = _Cursor(self.chunks_from(entry), entry, np.empty(0))
+        return self._cursor
+
+    def _next_chunk(self, cursor: _Cursor) -> np.ndarray:
+        chunk = next(cursor.chunks, None)
+        if chunk is None:
+            raise truncated(self.path, cursor.row, self.num_rows)
+        return chunk
+
+
+def truncated(path: Path, row: int, promised: int) -> BatchError:
+    """The error for a file that holds less than its header says."""
+    return BatchError(f"{path}: ends at row {row}, but its header promises {promised} rows")
+
+
+def check_fits_float64(values: np.ndarray, path: Path, first_row: int) -> None:
+    """Refuse 64-bit integers that would change when converted to float64."""
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
+        return
+    is_large = (values > LARGEST_EXACT_INTEGER) | (values < -LARGEST_EXACT_INTEGER)
+    for cell in np.argwhere(is_large):
+        value = values[tuple(cell)].item()
+        if float(value) != value:
+            raise BatchError(f"{path}, row {first_row + cell[0]}: float64 cannot hold {value}")

@@ -1,0 +1,83 @@
+"""NumPy's own formats: .npy files, and the arrays in an .npz archive."""
+
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from numbaknn.batch.errors import BatchError, blaming
+from numbaknn.batch.ranges import pieces
+from numbaknn.batch.readers.binary import RawMatrix
+from numbaknn.batch.readers.matrix import StreamedMatrix
+
+_DAMAGE = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+_CHUNK_BYTES = 1 << 20
+
+
+def open_npy(path: Path) -> RawMatrix:
+    """Open an .npy file."""
+    with blaming(path, *_DAMAGE), path.open("rb") as file:
+        shape, by_columns, dtype = _read_header(file)
+        matrix = RawMatrix(path, shape, dtype, file.tell(), by_columns)
+    matrix.check_size()
+    return matrix
+
+
+@dataclass
+class NpzMatrix(StreamedMatrix):
+    """One array in an .npz archive, compressed or not."""
+
+    member: str
+
+    def chunks_from(self, entry: int) -> Generator[np.ndarray, None, None]:
+        row_bytes = self.width * self.dtype.itemsize
+        with (
+            blaming(self.path, *_DAMAGE),
+            zipfile.ZipFile(self.path) as archive,
+            archive.open(f"{self.member}.npy") as file,
+        ):
+            _read_header(file)
+            for rows in pieces(range(self.num_rows), _CHUNK_BYTES // row_bytes + 1):
+                values = np.frombuffer(file.read(len(rows) * row_bytes), self.dtype)
+                yield values.reshape(len(rows), self.width)
+
+
+def npz_members(path: Path) -> list[str]:
+    """The names of the arrays in an .npz archive."""
+    with blaming(path, *_DAMAGE), zipfile.ZipFile(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def open_npz(path: Path, member: str) -> NpzMatrix:
+    """Open one array of an .npz archive."""
+    with (
+        blaming(path, *_DAMAGE),
+        zipfile.ZipFile(path) as archive,
+        archive.open(f"{member}.npy") as file,
+    ):
+        shape, by_columns, dtype = _read_header(file)
+    if by_columns:
+        raise BatchError(
+            f"{path}: '{member}' is stored by columns, which an archive cannot stream; "
+            "save it as .npy, or through np.ascontiguousarray"
+        )
+    return NpzMatrix(path, shape, dtype, member)
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    is_first_version = npy_format.read_magic(file) == (1, 0)
+    read = (
+        npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
+    )
+    shape, by_columns, dtype = read(file)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled Python objects; save it as an array of numbers or text")
+    if not shape or min(shape) < 0:
+        raise ValueError(f"an array of shape {shape} has no rows")
+    return shape, by_columns, dtype

@@ -1,0 +1,137 @@
+"""The formats in which a search's neighbours can be saved."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from numbaknn.batch.errors import BatchError, require
+from numbaknn.batch.problem import Problem
+from numbaknn.batch.ranges import pieces
+from numbaknn.batch.readers import hdf5
+from numbaknn.batch.readers.dataset import Dataset
+from numbaknn.batch.writers.npz import StreamedArray, write_npz, write_values
+from numbaknn.batch.writers.rows import TABLE_SUFFIXES, write_rows
+from numbaknn.neighbors import Neighbors
+
+_BIG_ANN_DISTANCES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "euclidean": np.square,
+    "sqeuclidean": np.positive,
+    "cosine": lambda distances: 1 - distances,
+    "inner_product": np.negative,
+}
+_BIG_ANN_SUFFIXES = (".bin", ".gt")
+_INT32_SUFFIXES = (".ivecs", ".ibin", *_BIG_ANN_SUFFIXES)
+
+
+class Found(NamedTuple):
+    """A finished search. `batches` streams its (queries, neighbours) afresh at each call."""
+
+    problem: Problem
+    k: int
+    batches: Callable[[], Iterator[tuple[range, Neighbors]]]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the whole result."""
+        return len(self.problem.queries), self.k
+
+    def indices(self) -> Iterator[np.ndarray]:
+        """Stream the neighbours' row numbers."""
+        return (neighbors.indices for _, neighbors in self.batches())
+
+    def distances(self) -> Iterator[np.ndarray]:
+        """Stream the neighbours' distances."""
+        return (neighbors.distances for _, neighbors in self.batches())
+
+
+def check_format_fits(output: Path, problem: Problem) -> None:
+    """Refuse, before the search, a format that could not hold its result."""
+    suffix = output.suffix.lower()
+    if suffix in _INT32_SUFFIXES and max(len(problem.train), len(problem.queries)) > 2**31:
+        raise BatchError(f"{output}: this format numbers at most 2^31 rows; use .npz or .parquet")
+    conventions = dict.fromkeys(_BIG_ANN_SUFFIXES, tuple(_BIG_ANN_DISTANCES))
+    conventions |= dict.fromkeys(hdf5.SUFFIXES, tuple(hdf5.METRIC_NAMES))
+    if problem.metric not in conventions.get(suffix, [problem.metric]):
+        metrics = ", ".join(conventions[suffix])
+        raise BatchError(f"{output}: this format defines only {metrics}; use .npz or .parquet")
+
+
+def _write_npz(file: BinaryIO, found: Found) -> None:
+    distances = StreamedArray(found.shape, np.dtype("<f8"), found.distances())
+    indices = StreamedArray(found.shape, np.dtype("<i8"), found.indices())
+    write_npz(file, {"distances": distances, "indices": indices})
+
+
+def _write_table(suffix: str, file: BinaryIO, found: Found) -> None:
+    batches = (
+        {
+            "query": np.arange(rows.start, rows.stop).repeat(found.k),
+            "rank": np.tile(np.arange(1, found.k + 1), len(rows)),
+            "neighbor": neighbors.indices.ravel(),
+            "distance": neighbors.distances.ravel(),
+        }
+        for rows, neighbors in found.batches()
+    )
+    write_rows(
+        file, suffix, batches, {"query": found.problem.queries, "neighbor": found.problem.train}
+    )
+
+
+def _write_ivecs(file: BinaryIO, found: Found) -> None:
+    write_values(file, (np.insert(rows, 0, found.k, axis=1) for rows in found.indices()), "<i4")
+
+
+def _write_ibin(file: BinaryIO, found: Found) -> None:
+    write_values(file, [np.array(found.shape)], "<u4")
+    write_values(file, found.indices(), "<i4")
+
+
+def _write_big_ann(file: BinaryIO, found: Found) -> None:
+    _write_ibin(file, found)
+    try:
+        with np.errstate(over="raise"):
+            write_values(
+                file, map(_BIG_ANN_DISTANCES[found.problem.metric], found.distances()), "<f4"
+            )
+    except FloatingPointError as error:
+        raise BatchError("a distance is too large for this format's float32; use .npz") from error
+
+
+def _write_ann_benchmarks(file: BinaryIO, found: Found) -> None:
+    problem = found.problem
+    with require("h5py", "hdf5").File(file, "w") as root:
+        root.attrs.update(
+            type="dense",
+            distance=hdf5.METRIC_NAMES[problem.metric],
+            dimension=problem.train.width,
+            point_type="float",
+        )
+        for name, array in {
+            "train": _vectors(problem.train, problem.budget.scratch),
+            "test": _vectors(problem.queries, problem.budget.scratch),
+            "neighbors": StreamedArray(found.shape, np.dtype("<i8"), found.indices()),
+            "distances": StreamedArray(found.shape, np.dtype("<f8"), found.distances()),
+        }.items():
+            dataset, row = root.create_dataset(name, array.shape, array.dtype), 0
+            for chunk in array.chunks:
+                dataset[row : row + len(chunk)] = chunk
+                row += len(chunk)
+
+
+def _vectors(dataset: Dataset, chunk_bytes: int) -> StreamedArray:
+    ranges = pieces(dataset.rows, chunk_bytes // dataset.row_bytes + 1)
+    chunks = (dataset.read(rows).values for rows in ranges)
+    return StreamedArray((len(dataset), dataset.width), dataset.dtype, chunks)
+
+
+WRITERS: dict[str, Callable[[BinaryIO, Found], None]] = {
+    ".npz": _write_npz,
+    **{suffix: partial(_write_table, suffix) for suffix in TABLE_SUFFIXES},
+    ".ivecs": _write_ivecs,
+    ".ibin": _write_ibin,
+    **dict.fromkeys(_BIG_ANN_SUFFIXES, _write_big_ann),
+    **dict.fromkeys(hdf5.SUFFIXES, _write_ann_benchmarks),
+}

@@ -1,0 +1,64 @@
+"""Running a job for a person at a terminal: logging, the cluster, and one line for each failure."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+
+
+class _Interrupted(click.ClickException):
+    exit_code = 130  # as shells report Ctrl-C
+
+
+class _Echo(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(self.format(record), err=True)
+
+
+def run(job: str, options: dict[str, Any]) -> Any:
+    """Call the function `job` of `numbaknn.batch` with a command's options."""
+    quiet, scheduler = options.pop("quiet"), options.pop("scheduler", None)
+    with _one_line_errors(), _logging(quiet), ExitStack() as stack:
+        from numbaknn import batch  # not at the top, because --help must not wait for Numba
+
+        table = {name: options.pop(name) for name in batch.TableOptions._fields}
+        options["table"] = batch.TableOptions(**{k: v for k, v in table.items() if v is not None})
+        if scheduler:
+            options["client"] = stack.enter_context(_connect(scheduler))
+        outcome = getattr(batch, job)(progress=not quiet, **options)
+    if isinstance(outcome, batch.Summary) and not quiet:
+        click.echo(f"queries: {outcome.queries}\ntrain: {outcome.train}", err=True)
+        click.echo(f"metric: {outcome.metric}\nwrote: {options['output']}", err=True)
+    return outcome
+
+
+def _connect(address: str) -> Any:
+    from numbaknn.batch.errors import require
+
+    return require("distributed", "dask").Client(address, set_as_default=False)
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise _Interrupted("interrupted; the same command will resume") from None
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        raise click.ClickException(" ".join(message.split())) from error
+    except (ValueError, MemoryError) as error:
+        raise click.ClickException(" ".join(str(error).splitlines()) or "out of memory") from error
+
+
+@contextmanager
+def _logging(quiet: bool) -> Iterator[None]:
+    logger, handler = logging.getLogger("numbaknn"), _Echo()
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,41 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from batch.samples import naive_distances
+from numpy.testing import assert_allclose, assert_array_equal
+
+from numbaknn import batch
+
+
+def save_normal(name, num_rows, dtype):
+    rows = np.random.default_rng(num_rows).normal(100, 1, (num_rows, 8)).astype(dtype)
+    np.save(name, rows)
+    return rows
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
+def test_every_cell_is_accurate_and_memory_changes_no_bit(dtype, tolerance):
+    queries, train = save_normal("q.npy", 700, np.float32), save_normal("t.npy", 1700, dtype)
+    batch.distances("q.npy", "t.npy", output="wide.npy")
+    batch.distances("q.npy", "t.npy", output="narrow.npy", memory="6MB", threads=1)
+    assert np.load("wide.npy").dtype == dtype
+    assert_allclose(np.load("wide.npy"), naive_distances(queries, train), rtol=tolerance)
+    assert Path("narrow.npy").read_bytes() == Path("wide.npy").read_bytes()
+
+
+def test_a_set_against_itself_is_exactly_symmetric():
+    X = save_normal("x.npy", 1300, np.float32)
+    batch.distances("x.npy", output="out.npy", memory="6MB")
+    matrix = np.load("out.npy")
+    assert_array_equal(matrix, matrix.T)
+    assert_allclose(matrix, naive_distances(X, X), rtol=1e-5)
+
+
+def test_a_matrix_larger_than_the_disk_is_refused_at_once(monkeypatch):
+    save_normal("x.npy", 100, np.float32)
+    usage = shutil.disk_usage(".")._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    with pytest.raises(OSError, match="needs 40,000 bytes, and 1,000 are free"):
+        batch.distances("x.npy", output="out.npy")

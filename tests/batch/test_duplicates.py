@@ -1,0 +1,77 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from batch.samples import naive_distances, whole_numbers
+from numpy.testing import assert_array_equal
+
+from numbaknn import batch
+
+
+def assert_lists_pairs(path, matrix, is_pair):
+    queries, neighbors = np.nonzero(is_pair)
+    with np.load(path) as saved:
+        assert_array_equal(saved["query"], queries)
+        assert_array_equal(saved["neighbor"], neighbors)
+        assert_array_equal(saved["distance"], matrix[is_pair])
+
+
+@pytest.mark.parametrize("memory", ["1MB", None])
+@pytest.mark.parametrize("radius", [0, 1, 2])  # many pairs lie exactly at each of these
+def test_each_pair_within_one_set_is_listed_once(memory, radius):
+    X = whole_numbers(1800, 4)
+    np.save("x.npy", X)
+    summary = batch.duplicates("x.npy", radius=radius, output="out.npz", memory=memory)
+    matrix = naive_distances(X, X)
+    is_pair = np.triu(matrix <= radius, 1)
+    assert_lists_pairs("out.npz", matrix, is_pair)
+    assert summary.num_results == is_pair.sum()
+
+
+def test_one_query_may_have_more_pairs_than_fit_in_memory():
+    queries, train = whole_numbers(12, 4, seed=1), whole_numbers(9000, 4)
+    train[::2] = queries[5]
+    np.save("q.npy", queries)
+    np.save("t.npy", train)
+    batch.duplicates("q.npy", "t.npy", radius=1, output="out.npz", memory="1MB")
+    matrix = naive_distances(queries, train)
+    assert_lists_pairs("out.npz", matrix, matrix <= 1)
+
+
+def test_pairs_carry_the_users_ids():
+    pd.DataFrame({"sku": [70, 2**62], "v": [[0.0, 0.0], [9.0, 9.0]]}).to_parquet("a.parquet")
+    Path("b.csv").write_text("sku,x,y\nfar,50,50\n007,3,4\nsame,9,9\n")
+    table = batch.TableOptions(id_column="sku")
+    batch.duplicates("a.parquet", "b.csv", radius=5, output="out.parquet", table=table)
+    assert pd.read_parquet("out.parquet").to_dict("list") == {
+        "query": [0, 1],
+        "neighbor": [1, 2],
+        "distance": [5, 0],
+        "query_id": [70, 2**62],
+        "neighbor_id": ["007", "same"],
+    }
+
+
+def test_shards_may_hold_ids_of_different_types():
+    for name, ids in {"a": [7], "b": pa.array([bytes(16)], pa.uuid()), "c": ["x"]}.items():
+        pq.write_table(pa.table({"id": ids, "petal.length": [0.5]}), f"{name}.parquet")
+    table = batch.TableOptions(id_column="id")
+    batch.duplicates("?.parquet", radius=0, output="out.csv", table=table)
+    zeros = "00000000-0000-0000-0000-000000000000"
+    ids = pd.read_csv("out.csv")[["query_id", "neighbor_id"]]
+    assert ids.to_numpy().tolist() == [["7", zeros], ["7", "x"], [zeros, "x"]]
+
+
+def test_no_pairs_give_a_header_alone():
+    Path("a.csv").write_text("id,x\na,0.5\nb,9\n")
+    batch.duplicates("a.csv", radius=1, output="out.csv", table=batch.TableOptions(id_column="id"))
+    assert Path("out.csv").read_text() == "query,neighbor,distance,query_id,neighbor_id\n"
+
+
+@pytest.mark.parametrize("radius", [-1, np.nan, np.inf])
+def test_a_radius_that_is_no_distance_is_refused(radius):
+    with pytest.raises(batch.BatchError, match="radius"):
+        batch.duplicates("x.npy", radius=radius, output="out.csv")

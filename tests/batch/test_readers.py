@@ -1,0 +1,192 @@
+import pickle
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from batch.samples import FORMATS, save_bin, save_columns, save_lists, save_vecs, whole_numbers
+from numpy.testing import assert_array_equal
+
+from numbaknn.batch import BatchError
+
+X = whole_numbers(700, 5)
+
+
+@pytest.mark.parametrize("memory", [1 << 16, 1 << 28])
+@pytest.mark.parametrize("name", FORMATS)
+def test_any_rows_can_be_read_in_any_order(open_dataset, name, memory):
+    FORMATS[name](Path(name), X)
+    dataset = open_dataset(name, memory)
+    assert (len(dataset), dataset.width) == X.shape
+    for start, stop in [(0, 700), (10, 11), (11, 300), (450, 690), (5, 5), (233, 470), (699, 700)]:
+        assert_array_equal(dataset.read(range(start, stop)).values, X[start:stop])
+    dataset.read(range(20))
+    on_worker = pickle.loads(pickle.dumps(dataset))
+    blocks = [block.values.copy() for block in on_worker.blocks(range(3, 700), 100)]
+    assert_array_equal(np.concatenate(blocks), X[3:])
+    assert_array_equal(dataset.take(np.array([0, 7, 7, 650])), X[[0, 7, 7, 650]])
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if name[-4:] not in (".csv", ".txt")])
+@pytest.mark.parametrize("kept", [0, 3, 40, -3, -500])
+def test_a_truncated_file_is_refused_by_name(read, name, kept):
+    FORMATS[name](Path(name), X)
+    Path(name).write_bytes(Path(name).read_bytes()[:kept])
+    with pytest.raises(BatchError, match=name) as refusal:
+        read(name)
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_header_that_promises_too_much_names_the_row(read):
+    Path("a.fbin").write_bytes(np.array([2**32 - 1, 5], "<u4").tobytes() + X.tobytes())
+    with pytest.raises(BatchError, match="ends at row 700, but its header promises 4294967295"):
+        read("a.fbin")
+
+
+def test_values_of_the_wrong_type_for_the_suffix_are_refused(read):
+    save_bin(Path("a.u8bin"), X)
+    with pytest.raises(BatchError, match="10500 bytes beyond the 700 rows"):
+        read("a.u8bin")
+
+
+@pytest.mark.parametrize("width", [4, 11])  # 11 leaves the file's size a whole number of rows
+def test_a_ragged_vecs_row_is_named(read, width):
+    for name, rows in {"a": X[:9], "b": whole_numbers(1, width), "c": X[9:]}.items():
+        save_vecs(Path(name), rows)
+    Path("a.fvecs").write_bytes(b"".join(Path(name).read_bytes() for name in "abc"))
+    with pytest.raises(BatchError, match=f"a.fvecs, row 9: has width {width}, not 5"):
+        read("a.fvecs")
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.ones(3), r"shape \(3,\)"),
+        (np.ones((2, 2, 2)), r"shape \(2, 2, 2\)"),
+        (np.ones((2, 0)), r"shape \(2, 0\)"),
+        (np.ones((2, 2), complex), "complex128"),
+        (np.array([["a"]]), "U1"),
+        (np.array([[None]]), "pickled"),
+        (np.array([[0], [2**53 + 1]]), "row 1: float64 cannot hold 9007199254740993"),
+    ],
+)
+def test_arrays_that_are_not_vectors_are_refused(read, array, cause):
+    np.save("a.npy", array)
+    with pytest.raises(BatchError, match=cause):
+        read("a.npy")
+
+
+@pytest.mark.parametrize(
+    ("bad_row", "cause"),
+    [(None, "holds a null"), ([1.0, None], "holds a null"), ([1.0], "has 1 values, not 2")],
+)
+def test_a_bad_parquet_list_is_named_and_not_dropped(read, bad_row, cause):
+    rows = [[1.0, 2.0]] * 900
+    rows[801] = bad_row
+    pq.write_table(pa.table({"v": rows}), "a.parquet", row_group_size=400)
+    with pytest.raises(BatchError, match=f"a.parquet, row 801: .*{cause}"):
+        read("a.parquet")
+
+
+@pytest.mark.parametrize("memory", [1 << 16, 1 << 28])
+@pytest.mark.parametrize("bad", [None, 2**53 + 1])
+def test_a_bad_parquet_cell_is_named(read, memory, bad):
+    pq.write_table(pa.table({"a": [0.5] * 900, "b": [1] * 899 + [bad]}), "a.parquet")
+    with pytest.raises(BatchError, match=r"a\.parquet, row 899"):
+        read("a.parquet", memory=memory)
+
+
+def test_parquet_columns_are_chosen_with_care(read):
+    frame = pd.DataFrame({"a": [0.5, 1.5], "b": [True, False], "city": ["x", "y"]}, index=[7, 3])
+    frame.to_parquet("a.parquet")
+    with pytest.raises(BatchError, match=r"column 'city' holds .*string"):
+        read("a.parquet")
+    assert_array_equal(read("a.parquet", ignore=["City"]), [[0.5, 1], [1.5, 0]])
+    assert_array_equal(read("a.parquet", columns=["b", "a"]), [[1, 0.5], [0, 1.5]])
+    with pytest.raises(BatchError, match="no column 'aa'"):
+        read("a.parquet", ignore=["city", "aa"])
+
+
+def test_one_of_several_lists_must_be_chosen(read):
+    pq.write_table(pa.table({"text": [[1.0]], "image": [[2.0, 3.0]]}), "a.parquet")
+    with pytest.raises(BatchError, match="choose one of text, image"):
+        read("a.parquet")
+    assert_array_equal(read("a.parquet", columns=["image"]), [[2, 3]])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("ID", X[:, 0]),
+        ("user_id", X[:, 0]),
+        ("userId", X[:, 0]),
+        ("label", X[:, 0]),
+        ("serial", np.arange(700) * 3),
+        ("sku", np.random.default_rng(0).permutation(700) + 10_000),
+    ],
+)
+def test_an_id_is_never_silently_a_feature(read, suffix, name, values):
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(**{name: values})
+    getattr(frame, f"to_{suffix}")(f"a.{suffix}", index=False)
+    with pytest.raises(BatchError, match=f"column '{name}' looks like an id"):
+        read(f"a.{suffix}")
+    assert_array_equal(read(f"a.{suffix}", id_column=name), X)
+    assert_array_equal(read(f"a.{suffix}", columns=["*"]), frame.to_numpy())
+
+
+def test_shards_are_numbered_in_their_stated_order(read):
+    Path("parts").mkdir()
+    Path("parts/_SUCCESS").touch()
+    np.save("parts/part-2.npy", X[:100].astype(np.uint8))
+    save_lists(Path("parts/part-9.parquet"), X[:0])
+    save_vecs(Path("parts/part-10.fvecs"), X[100:400])
+    save_columns(Path("parts/part-11.parquet"), X[400:])
+    assert_array_equal(read("parts"), X)
+    assert_array_equal(read("parts/part-*"), X)
+    Path("parts/.order").write_text("part-11.parquet\n\npart-2.npy\n")
+    for files in ("@parts/.order", ["parts/part-11.parquet", Path("parts/part-2.npy")]):
+        assert_array_equal(read(files), np.vstack([X[400:], X[:100]]))
+
+
+def test_shards_that_do_not_belong_together_are_refused(read):
+    np.save("a.npy", X)
+    np.save("b.npy", X[:, :4])
+    with pytest.raises(BatchError, match=r"b\.npy: has 4 features, but .*a\.npy has 5"):
+        read("*.npy")
+    Path("c.csv.gz").touch()
+    with pytest.raises(BatchError, match=r"c\.csv\.gz: the suffix"):
+        read(".")
+    with pytest.raises(BatchError, match="no such file"):
+        read("d*.npy")
+
+
+def test_columns_are_matched_by_name_across_files(read):
+    Path("a.csv").write_text("x,y\n1.5,2\n")
+    Path("b.csv").write_text("Y,X\n4,3.5\n")
+    Path("c.csv").write_text("x,z\n5.5,6\n")
+    assert_array_equal(read(["a.csv", "b.csv"]), [[1.5, 2], [3.5, 4]])
+    with pytest.raises(BatchError, match=r"c\.csv: differs from .*a\.csv in columns y, z"):
+        read(["a.csv", "c.csv"])
+
+
+def test_an_array_is_named_after_a_colon(read):
+    with h5py.File("a.h5", "w") as file:
+        file["one"], file["group/two"] = X, X[:2]
+    assert_array_equal(read("a.h5:group/two"), X[:2])
+    with pytest.raises(BatchError, match=r"name one of \[group/two, one\]"):
+        read("a.h5")
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "extra"), [("rows.hdf5", "h5py", "hdf5"), ("rows.csv", "pyarrow", "tables")]
+)
+def test_a_missing_extra_gives_the_install_command(read, monkeypatch, name, module, extra):
+    FORMATS[name](Path(name), X)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(BatchError, match=rf'pip install "numbaknn\[{extra}\]"'):
+        read(name)
