@@ -1,0 +1,104 @@
+"""Choose k: every candidate and every fold from one search."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from numbaknn._arguments import ArrayLike, MetricLike, as_array, as_integer, table_rows
+from numbaknn._learning.blocks import advance, plan_blocks
+from numbaknn._learning.folds import assign_folds
+from numbaknn._learning.labels import as_labels, check_length, rank
+from numbaknn._learning.tally import cast_ballots, prefers_nearest, running_leaders
+from numbaknn._learning.weights import Weights, check_weights
+from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.memory import Array, Memory
+from numbaknn._runtime.progress import close_bar, expect, open_bar
+from numbaknn.neighbors import Neighbors, knn
+
+
+def cross_validate_k(
+    X: ArrayLike,
+    y: ArrayLike,
+    ks: Iterable[int],
+    folds: int | str | ArrayLike = 5,
+    metric: MetricLike = "euclidean",
+    weights: Weights = "uniform",
+    *,
+    ties: str = "smallest",
+    p: float = 2,
+    memory: Memory = None,
+    progress: bool = False,
+) -> Array:
+    """The accuracy of `classify` for each k in `ks` on each fold, with shape (len(ks), folds).
+
+    Each fold is predicted from all the other rows, and the result is exactly that of doing so
+    fold by fold. `folds` is one of:
+
+    - a count. Each class is spread evenly over the folds, without shuffling, as by scikit-learn's
+      `StratifiedKFold`;
+    - a fold label for each row. The columns follow the sorted labels;
+    - "leave-one-out", which gives a column for each row.
+
+    The other arguments are those of `classify`.
+    """
+    data, labels = as_array(X, "X"), as_labels(y, "y")
+    rows = table_rows(data, "X")
+    check_length(len(labels), "y", rows.size, "X")
+    check_weights(weights, metric, p)
+    ranks, by_nearest = rank(labels, "y"), prefers_nearest(ties)
+    fold_of = assign_folds(folds, ranks)
+    fold_sizes = np.bincount(fold_of)
+    ks = _as_ks(ks, rows.size - fold_sizes.max(initial=0))
+    blocks = plan_blocks(rows, max(ks), memory)
+    num_right = np.zeros((len(ks), len(fold_sizes)))
+    bar = open_bar(progress and not blocks.is_single)
+    expect(bar, rows.size**2)
+    for start in range(0, rows.size, blocks.size):
+        block = slice(start, start + blocks.size)
+        found = knn(
+            data[block],
+            data,
+            max(ks),
+            metric,
+            p=p,
+            groups=fold_of[block],
+            train_groups=fold_of,
+            memory=blocks.memory,
+            progress=progress and blocks.is_single,
+        )
+        for counts, winners in zip(
+            num_right, _winners_for_each(ks, found, ranks, weights, by_nearest), strict=True
+        ):
+            np.add.at(counts, fold_of[block][ranks[winners] == ranks[block]], 1.0)
+        advance(bar, len(found.indices) * rows.size)
+    close_bar(bar)
+    num_right /= fold_sizes
+    return num_right
+
+
+def _as_ks(ks: Iterable[int], limit: int) -> list[int]:
+    if not isinstance(ks, Iterable):
+        raise TypeError(f"ks must be a sequence of integers, such as [1, 3, 5], not {ks!r}")
+    values = [as_integer(k, "each of ks") for k in ks]
+    if not values:
+        raise InputError("ks is empty")
+    for k in values:
+        if not 1 <= k <= limit:
+            message = "each of ks must be from 1 to the {} rows outside the largest fold, not {}"
+            raise InputError(message, limit, k)
+    return values
+
+
+def _winners_for_each(
+    ks: list[int], found: Neighbors, ranks: Array, weights: Weights, by_nearest: bool
+) -> Iterator[Array]:
+    """For each k, a training row of the class that each query's first k neighbours vote for."""
+
+    def leaders_up_to(k: int) -> Array:
+        ballots = cast_ballots(found.distances[:, :k], found.indices[:, :k], weights)
+        return running_leaders(ballots, ranks, by_nearest).reshape(-1, k)
+
+    if callable(weights):  # A function may weigh the same neighbour differently for each k.
+        return (leaders_up_to(k)[:, -1] for k in ks)
+    leaders = leaders_up_to(max(ks))
+    return (leaders[:, k - 1] for k in ks)

@@ -1,0 +1,159 @@
+"""Predict classes by the neighbours' vote."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from numbaknn._arguments import ArrayLike, MetricLike
+from numbaknn._learning.tally import Ballots, running_leaders
+from numbaknn._learning.weights import Weights
+from numbaknn._runtime.memory import Array
+from numbaknn.sklearn._base import SupervisedBase
+from numbaknn.sklearn._searches import KSearch, RadiusSearch
+
+
+class _Classifier(ClassifierMixin, SupervisedBase):
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Index a copy of `X`. `y` holds a label for each row, or a column for each output."""
+        y = self._checked_targets(y)
+        if y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        outputs = [np.unique(labels, return_inverse=True) for labels in np.atleast_2d(y.T)]
+        self._fit_rows_for(X, y)
+        self._classes, self._codes = map(list, zip(*outputs, strict=True))
+        self.outputs_2d_ = y.ndim == 2
+        self.classes_ = self._classes if self.outputs_2d_ else self._classes[0]
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Each row's label. Without `X`, each training row is predicted from the others."""
+        ballots = self._ballots(X, self._weights())
+        labels = [self._labels(ballots, output) for output in range(len(self._codes))]
+        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+
+    def predict_proba(self, X: ArrayLike) -> Array | list[Array]:
+        """Each class's share of the vote, in the order of `classes_`; a list for many outputs."""
+        ballots = self._ballots(X, self._weights())
+        shares = [self._shares(ballots, output) for output in range(len(self._codes))]
+        return shares if self.outputs_2d_ else shares[0]
+
+    def _labels(self, ballots: Ballots, output: int) -> Array:
+        """The winning label of each query that has neighbours."""
+        codes, last_ballots = self._codes[output], ballots.indptr[1:][~_are_outliers(ballots)] - 1
+        winners = running_leaders(ballots, codes, by_nearest=False)[last_ballots]
+        return self._classes[output][codes[winners]]
+
+    def _shares(self, ballots: Ballots, output: int) -> Array:
+        counts, num_classes = np.diff(ballots.indptr), len(self._classes[output])
+        totals = np.zeros((len(counts), num_classes))
+        cells = np.arange(len(counts)).repeat(counts) * num_classes
+        np.add.at(totals.ravel(), cells + self._codes[output][ballots.voters], ballots.weights)
+        sums = totals.sum(axis=1, keepdims=True)
+        return np.divide(totals, sums, out=totals, where=sums > 0)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _are_outliers(ballots: Ballots) -> Array:
+    return np.diff(ballots.indptr) == 0
+
+
+class KNeighborsClassifier(_Classifier, KSearch):
+    """`sklearn.neighbors.KNeighborsClassifier`: the vote of the `n_neighbors` nearest rows."""
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights | None = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: MetricLike = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+
+class RadiusNeighborsClassifier(_Classifier, RadiusSearch):
+    """`sklearn.neighbors.RadiusNeighborsClassifier`: the vote of the rows within `radius`.
+
+    A query with no neighbours gets `outlier_label`: a label, one for each output, or
+    "most_frequent". Without one it is an error.
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights | None = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: MetricLike = "minkowski",
+        outlier_label: Any = None,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Index a copy of `X`. `y` holds a label for each row, or a column for each output."""
+        super().fit(X, y)
+        self.outlier_label_ = None if self.outlier_label is None else self._outlier_labels()
+        return self
+
+    def _outlier_labels(self) -> list[Any]:
+        given = self.outlier_label
+        if isinstance(given, str) and given == "most_frequent":
+            outputs = zip(self._classes, self._codes, strict=True)
+            return [classes[np.bincount(codes).argmax()] for classes, codes in outputs]
+        labels = [given] * len(self._classes) if np.isscalar(given) else list(given)
+        if len(labels) != len(self._classes):
+            raise ValueError(
+                f"outlier_label has {len(labels)} labels for {len(self._classes)} outputs"
+            )
+        for label, classes in zip(labels, self._classes, strict=True):
+            if np.ndim(label) or isinstance(label, str) != isinstance(classes[0], str):
+                raise TypeError(
+                    f"outlier_label {label!r} is not of the same kind as the labels in y"
+                )
+        return labels
+
+    def _outlier_label(self, outliers: Array, output: int) -> Any:
+        if self.outlier_label_ is None:
+            raise ValueError(
+                f"No neighbors found for test samples {np.flatnonzero(outliers)}; "
+                "use a larger radius or set outlier_label"
+            )
+        return self.outlier_label_[output]
+
+    def _labels(self, ballots: Ballots, output: int) -> Array:
+        winners, outliers = super()._labels(ballots, output), _are_outliers(ballots)
+        if not outliers.any():
+            return winners
+        label = self._outlier_label(outliers, output)
+        labels = np.full(len(outliers), label, np.append(winners, label).dtype)
+        labels[~outliers] = winners
+        return labels
+
+    def _shares(self, ballots: Ballots, output: int) -> Array:
+        shares, outliers = super()._shares(ballots, output), _are_outliers(ballots)
+        if outliers.any():
+            label = self._outlier_label(outliers, output)
+            shares[outliers] = is_label = self._classes[output] == label
+            if not is_label.any():
+                message = (
+                    f"Outlier label {label} is not in training classes; its rows get all zeros"
+                )
+                warnings.warn(message, stacklevel=3)
+        return shares
