@@ -1,1 +1,52 @@
 """Exact pairwise distances and nearest-neighbour search."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numbaknn._runtime.errors import NonFiniteError as NonFiniteError
+    from numbaknn.distances import compute_distances as compute_distances
+    from numbaknn.distances import compute_distances_no_loop as compute_distances_no_loop
+    from numbaknn.distances import compute_distances_one_loop as compute_distances_one_loop
+    from numbaknn.distances import compute_distances_two_loop as compute_distances_two_loop
+    from numbaknn.distances import distance as distance
+    from numbaknn.distances import distance_blocks as distance_blocks
+    from numbaknn.index import Index as Index
+    from numbaknn.neighbors import knn as knn
+    from numbaknn.neighbors import knn_graph as knn_graph
+    from numbaknn.neighbors import radius_neighbors as radius_neighbors
+    from numbaknn.results import Neighbors as Neighbors
+    from numbaknn.results import RadiusNeighbors as RadiusNeighbors
+    from numbaknn.runtime import precompile as precompile
+    from numbaknn.runtime import runtime_info as runtime_info
+
+# Names load on first use, so that `numbaknn --help` does not wait for Numba.
+_MODULES = {
+    "Index": "index",
+    "Neighbors": "results",
+    "NonFiniteError": "_runtime.errors",
+    "RadiusNeighbors": "results",
+    "compute_distances": "distances",
+    "compute_distances_no_loop": "distances",
+    "compute_distances_one_loop": "distances",
+    "compute_distances_two_loop": "distances",
+    "distance": "distances",
+    "distance_blocks": "distances",
+    "knn": "neighbors",
+    "knn_graph": "neighbors",
+    "precompile": "runtime",
+    "radius_neighbors": "neighbors",
+    "runtime_info": "runtime",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})

@@ -29,7 +29,9 @@ _LAYOUTS = {
     for dtype, kind in _KINDS.items()
     for order in "<>"
 }
-_UNKNOWN_METRIC = f"metric must be one of {', '.join(_metrics.NAMES)}, or an @njit function; got {{!r}}"
+_UNKNOWN_METRIC = (
+    f"metric must be one of {', '.join(_metrics.NAMES)}, or an @njit function; got {{!r}}"
+)
 
 
 def is_none(argument: Any) -> bool:
@@ -72,7 +74,9 @@ def _from_objects(data: ArrayLike, name: str) -> Array:
         where = f"at row {row}, column {column}"
         if isinstance(value, numbers.Integral):
             if int(value).bit_length() > 1023 or int(float(value)) != int(value):
-                raise InputError("{} holds an integer that float64 cannot hold exactly {}", name, where)
+                raise InputError(
+                    "{} holds an integer that float64 cannot hold exactly {}", name, where
+                )
         elif not isinstance(value, numbers.Real | np.bool_):
             what = "text " if isinstance(value, str) else ""
             raise TypeError(f"{name} holds {what}{value!r} {where}, which is not a real number")
@@ -83,25 +87,37 @@ def _from_objects(data: ArrayLike, name: str) -> Array:
 def _as_array_compiled(data: Any, name: Any) -> Any:
     is_real = isinstance(getattr(data, "dtype", None), types.Boolean | types.Integer | types.Float)
     if not (isinstance(data, types.Array) and is_real and data.ndim in (1, 2)):
-        raise TypeError(f"inside @njit, pass rows as a 1-D or 2-D array of real numbers, not {data}")
+        raise TypeError(
+            f"inside @njit, pass rows as a 1-D or 2-D array of real numbers, not {data}"
+        )
     return lambda data, name: data
 
 
-def _describe(array: Array) -> Rows:
+def either(value: Any, default: Any) -> Any:
+    """`value`, or `default` if that is None. Numba cannot give one variable both types."""
+    return default if value is None else value
+
+
+@twin(either)
+def _either_compiled(value: Any, default: Any) -> Any:
+    return (lambda value, default: default) if is_none(value) else lambda value, default: value
+
+
+def describe(array: Array) -> Rows:
     if array.ndim == 1:
         return Rows(address_of(array), 1, array.size, 0, *array.strides, *_LAYOUTS[array.dtype])
     return Rows(address_of(array), *array.shape, *array.strides, *_LAYOUTS[array.dtype])
 
 
-@twin(_describe)
+@twin(describe)
 def _describe_compiled(array: Any) -> Any:
     kind, is_table = _KINDS[as_dtype(array.dtype)], array.ndim == 2
 
-    def describe(array: Array) -> Rows:
+    def describe_array(array: Array) -> Rows:
         size, strides = len(array) if is_table else 1, (array.strides[0], array.strides[-1])
         return Rows(address_in(array), size, array.shape[-1], *strides, kind, array.itemsize, 0)
 
-    return describe
+    return describe_array
 
 
 @driver
@@ -111,7 +127,7 @@ def query_rows(array: Array, name: str) -> Rows:
         raise InputError("{} must be 2-D, with one sample a row, not {}-D", name, array.ndim)
     if array.shape[-1] == 0:
         raise InputError("{} has no columns", name)
-    return _describe(array)
+    return describe(array)
 
 
 @driver
@@ -131,12 +147,12 @@ def check_widths(queries: Rows, train: Rows) -> None:
 
 def shaped_like(queries: Array, result: Array) -> Array:
     """A result with one row a query, or that row alone for a 1-D query."""
-    return result[0] if queries.ndim == 1 else result
+    return result[0] if queries.ndim < result.ndim else result
 
 
 @twin(shaped_like)
 def _shaped_like_compiled(queries: Any, result: Any) -> Any:
-    if queries.ndim == 1:
+    if queries.ndim < result.ndim:
         return lambda queries, result: result[0]
     return lambda queries, result: result
 

@@ -49,11 +49,26 @@ def operation_for(metric: Metric) -> int:
     """The tile operation that computes this metric or, for Minkowski, a lower bound on it."""
     if metric.kind == INNER_PRODUCT:
         return tile.PRODUCT
-    if metric.kind == MANHATTAN or (metric.kind == MINKOWSKI and metric.p < 1):
+    if metric.kind == MANHATTAN or (metric.kind == MINKOWSKI and metric.p < 2):
         return tile.GAP
-    if metric.kind == CHEBYSHEV or (metric.kind == MINKOWSKI and metric.p > 2):
+    if metric.kind == CHEBYSHEV or (metric.kind == MINKOWSKI and metric.p > 8):
         return tile.LARGEST_GAP
     return tile.SQUARED_GAP
+
+
+@formula
+def stretch_for(metric: Metric, width: int) -> float:
+    """How many times longer than the metric its operation's norm can be (Hölder's inequality)."""
+    operation = operation_for(metric)
+    if metric.kind != MINKOWSKI or metric.p < 1 or operation == tile.LARGEST_GAP:
+        return 1.0
+    return float(width) ** ((1.0 if operation == tile.GAP else 0.5) - 1 / metric.p)
+
+
+@formula
+def has_bounds(metric: Metric) -> bool:
+    """Whether tiles can rule rows out. A tiny p magnifies the rounding of Minkowski's root."""
+    return metric.kind < MINKOWSKI or (metric.kind == MINKOWSKI and metric.p > 0.01)
 
 
 @inline
@@ -132,7 +147,7 @@ def _manhattan(x: Array, y: Array) -> float:
 
 
 @inline
-def _chebyshev(x: Array, y: Array) -> float:
+def chebyshev(x: Array, y: Array) -> float:
     gaps = splat(0.0, LANES)
     for column in range(0, x.size, LANES):
         gaps = larger(gaps, absolute(load(x, column, LANES) - load(y, column, LANES)))
@@ -160,7 +175,7 @@ def _sum_of_powers(x: Array, y: Array, p: float, divisor: float) -> float:
 def _minkowski(x: Array, y: Array, p: float) -> float:
     powers, scale = _sum_of_powers(x, y, p, 1.0), 1.0
     if not SAFE_SUM < powers < math.inf:
-        scale = _chebyshev(x, y)
+        scale = chebyshev(x, y)
         powers = _sum_of_powers(x, y, p, scale) if 0 < scale < math.inf else 1.0
     return powers ** (1 / p) * scale
 
@@ -189,7 +204,7 @@ def reference_distance(metric: Metric, x: Array, y: Array, width: int) -> float:
     if kind == MANHATTAN:
         return _manhattan(x, y)
     if kind == CHEBYSHEV:
-        return _chebyshev(x, y)
+        return chebyshev(x, y)
     if kind == MINKOWSKI:
         return _minkowski(x, y, metric.p)
     return _call_custom(metric.function, address_in(x), address_in(y), width)

@@ -99,7 +99,9 @@ def _first_bad_cell(rows: Rows, buffer: Array) -> int:
     for row in range(rows.size):
         if not read_row(whole, row, buffer):
             start, stride = rows.address + row * rows.row_stride, rows.column_stride
-            cells = refer(Rows(start, rows.width, 1, stride, 0, rows.kind, rows.itemsize, rows.swapped))
+            cells = refer(
+                Rows(start, rows.width, 1, stride, 0, rows.kind, rows.itemsize, rows.swapped)
+            )
             for column in range(rows.width):
                 if not read_row(cells, column, buffer):
                     return row * rows.width + column

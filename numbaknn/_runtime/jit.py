@@ -1,4 +1,4 @@
-"""The four ways in which this package's functions are compiled, all of them lazily.
+"""The ways in which this package's functions are compiled, all of them lazily.
 
 `inline`  a small helper, folded into its compiled callers.
 `kernel`  compiled once, cached, and called through a symbol. Numba would otherwise copy it into
@@ -36,6 +36,7 @@ _OPTIONS = {
     "no_cpython_wrapper": True,
     "_nrt": False,
 }
+TWIN_OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": True}
 
 KERNELS: dict[str, "Kernel"] = {}
 
@@ -57,6 +58,7 @@ class Kernel(_Dispatcher):
     def __init__(self, function: Any, **options: Any) -> None:
         super().__init__(function, **options)
         self.name = f"{function.__module__}.{function.__qualname__}"
+        self.name += ".parallel" if options.get("parallel") else ""
         self._cache = cache.KernelCache(self.name)
         self._links: dict[tuple[Any, ...], Link] = {}
         KERNELS[self.name] = self
@@ -129,9 +131,14 @@ def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function))
 
 
-def entry_kernel(function: Function, **options: Any) -> Function:
+def entry_kernel(function: Function) -> Function:
     """Compile a function that Python calls too. It releases the GIL."""
-    return cast(Function, Kernel(function, no_cpython_wrapper=False, nogil=True, **options))
+    return cast(Function, Kernel(function, no_cpython_wrapper=False, nogil=True))
+
+
+def parallel_kernel(function: Function) -> Function:
+    """Compile a function's `prange` for the thread pool. Call it only inside the launch gate."""
+    return cast(Function, Kernel(function, parallel=True, _nrt=True))
 
 
 def formula(function: Function) -> Function:
@@ -146,8 +153,7 @@ def driver(function: Function) -> Function:
 
 def twin(function: Callable[..., Any]) -> Callable[[Function], Function]:
     """Register a function of argument types that returns the compiled form of `function`."""
-    options = {"fastmath": False, "error_model": "numpy", "_nrt": True}
-    return cast(Any, overload(function, jit_options=options, strict=False))
+    return cast(Any, overload(function, jit_options=TWIN_OPTIONS, strict=False))
 
 
 def _compiled_as(function: Function, dispatcher: _Dispatcher) -> Function:

@@ -14,7 +14,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from numbaknn._runtime.gate import available_threads, enter_pool, leave_pool
-from numbaknn._runtime.jit import Kernel, driver, entry_kernel, inline, twin
+from numbaknn._runtime.jit import driver, entry_kernel, inline, parallel_kernel, twin
 from numbaknn._runtime.pointers import INT64, Reference, address_in, atomic_add, refer, stack_cell
 from numbaknn._runtime.progress import Bar
 
@@ -61,19 +61,17 @@ def _take_items(task: int, job: int, cursor: int, stop: int, faults: int, worker
             atomic_add(faults, 1)
 
 
+@parallel_kernel
 def _take_in_pool(task: int, job: int, cursor: int, stop: int, faults: int, workers: int) -> None:
     for worker in prange(workers):
         _take_items(task, job, cursor, stop, faults, worker)
-
-
-_in_pool = Kernel(_take_in_pool, parallel=True, _nrt=True)
 
 
 @entry_kernel
 def _launch(task: int, job: Any, start: int, stop: int, workers: int) -> int:
     address, cursor, faults = address_in(refer(job)), stack_cell(start), stack_cell(0)
     if workers > 1 and enter_pool():
-        _in_pool(task, address, cursor, stop, faults, workers)
+        _take_in_pool(task, address, cursor, stop, faults, workers)
         leave_pool()
     else:
         _take_items(task, address, cursor, stop, faults, 0)
@@ -127,3 +125,9 @@ def _run_compiled(task: Any, job: Any, work: Any, bar: Any = None) -> Any:
         return _launch(_task_address(task, job), job, 0, work.items, workers) == 0
 
     return run_whole
+
+
+@driver
+def run_once(task: Task, job: Any) -> bool:
+    """Run a task as a single item, on this thread."""
+    return run(task, job, Work(1, 1, 0.0, 0), None)

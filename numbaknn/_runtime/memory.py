@@ -16,8 +16,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, formula, inline, twin
-from numbaknn._runtime.pointers import INT64, address_in, build_view
+from numbaknn._runtime.jit import driver, formula, twin
+from numbaknn._runtime.pointers import INT64, address_in
 
 Array = np.ndarray[Any, Any]
 Memory = int | float | str | None
@@ -152,32 +152,9 @@ def round_up(amount: int, size: int) -> int:
 
 
 @driver
-def allocate_arenas(workers: int, size: int) -> Array:
-    """One row of scratch bytes for each worker, to `carve` arrays from."""
-    return allocate((workers, size + CACHE_LINE), np.uint8)
-
-
-@inline
-def aligned_start(block: Array) -> int:
-    """The first address in `block` that starts a cache line."""
-    return (address_in(block) + CACHE_LINE - 1) & -CACHE_LINE
-
-
-@intrinsic
-def carve(_: Any, cursor: Any, shape: Any, dtype: Any) -> Any:
-    """Take an array from the address held in the cell `cursor`, and move that address on.
-
-    Carving from address 0 measures a layout, so sizes need no formula of their own.
-    """
-    array_type = types.Array(dtype.instance_type, len(shape), "C")
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        cell = builder.inttoptr(values[0], INT64.as_pointer())
-        start, extents = builder.load(cell), cgutils.unpack_tuple(builder, values[1])
-        itemsize = context.get_abi_sizeof(context.get_data_type(array_type.dtype))
-        end = builder.add(start, functools.reduce(builder.mul, extents, INT64(itemsize)))
-        end = builder.and_(builder.add(end, INT64(CACHE_LINE - 1)), INT64(-CACHE_LINE))
-        builder.store(end, cell)
-        return build_view(context, builder, array_type, start, extents)
-
-    return array_type(types.int64, types.UniTuple(types.int64, len(shape)), dtype), build
+def check_budget(budget: int, least: int) -> None:
+    """Refuse a budget that cannot hold the smallest working set."""
+    if budget < least:
+        raise InputError(
+            "memory must be at least {:,} bytes for these rows, not {:,}", least, budget
+        )

@@ -136,6 +136,19 @@ def stack_cell(_: Any, value: Any) -> Any:
     return types.int64(types.int64), build
 
 
+@intrinsic(prefer_literal=True)
+def stack_buffer(_: Any, cells: Any) -> Any:
+    """The address of a constant number of 8-byte cells, which last as `stack_cell` does."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            buffer = builder.alloca(INT64, cells.literal_value)
+        buffer.align = 64
+        return builder.ptrtoint(buffer, INT64)
+
+    return types.int64(cells), build
+
+
 def _atomic(operation: str) -> Any:
     @intrinsic
     def update(_: Any, address: Any, value: Any) -> Any:

@@ -90,10 +90,14 @@ class TileBuilder:
             builder.add(operands.queries, builder.mul(operands.query_stride, ir.INT64(query)))
             for query in range(queries)
         ]
-        sums = [[cgutils.alloca_once_value(builder, self.vector(None)) for _ in columns] for _ in rows]
+        sums = [
+            [cgutils.alloca_once_value(builder, self.vector(None)) for _ in columns] for _ in rows
+        ]
         with cgutils.for_range(builder, operands.stop, start=operands.start) as loop:
             line = builder.mul(loop.index, ir.INT64(self.line))
-            panel = [builder.load(self._vector_at(operands.panel, line, c), align=1) for c in columns]
+            panel = [
+                builder.load(self._vector_at(operands.panel, line, c), align=1) for c in columns
+            ]
             for row, cells in zip(rows, sums, strict=True):
                 query = self._broadcast(row, builder.mul(loop.index, ir.INT64(self.size)))
                 for cell, lanes in zip(cells, panel, strict=True):
@@ -113,7 +117,9 @@ class TileBuilder:
                     builder.store(value, pointer, align=1)
             with later:
                 for pointer, value in cells:
-                    builder.store(self._join(builder.load(pointer, align=1), value), pointer, align=1)
+                    builder.store(
+                        self._join(builder.load(pointer, align=1), value), pointer, align=1
+                    )
 
     def _vector_at(self, base: Any, offset: Any, column: int) -> Any:
         offset = self.builder.add(offset, ir.INT64(column * self.target.vector_bytes))

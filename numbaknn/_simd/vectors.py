@@ -67,9 +67,17 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return emit
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        is_integer = isinstance(left.type.element, llvm.IntType)
+        return getattr(builder, instruction if is_integer else f"f{instruction}")(left, right)
+
+    return emit
+
+
+for _name, _instruction in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}.items():
     for _prefix in "", "i":
-        _define(getattr(operator, _prefix + _name), getattr(llvm.IRBuilder, _instruction))
+        _define(getattr(operator, _prefix + _name), _arithmetic(_instruction))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "eq": "=="}.items():
     _define(getattr(operator, _name), _comparison(_symbol), types.int64)
 
@@ -110,6 +118,19 @@ def below_or(_: Any, vector: Any, limit: Any, otherwise: Any) -> Any:
     return _lanewise(emit, (vector, limit, otherwise))
 
 
+@intrinsic
+def compress(_: Any, vector: Any, bits: Any) -> Any:
+    """The lanes whose bit is set, moved to the front. The rest hold anything."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes, flags = values[0].type, llvm.VectorType(llvm.IntType(1), vector.lanes)
+        chosen = builder.bitcast(builder.trunc(values[1], llvm.IntType(vector.lanes)), flags)
+        name = f"llvm.experimental.vector.compress.{ir.suffix(lanes)}"
+        return ir.call(builder, name, lanes, values[0], chosen, lanes(llvm.Undefined))
+
+    return vector(vector, types.int64), build
+
+
 def _reduction(combine: Callable[..., Any]) -> Any:
     @intrinsic
     def reduce(_: Any, vector: Any) -> Any:
@@ -117,7 +138,9 @@ def _reduction(combine: Callable[..., Any]) -> Any:
             value = values[0]
             while (half := value.type.count // 2) > 0:  # The same order on every CPU.
                 low, high = range(half), range(half, 2 * half)
-                value = combine(builder, ir.pick(builder, value, low), ir.pick(builder, value, high))
+                value = combine(
+                    builder, ir.pick(builder, value, low), ir.pick(builder, value, high)
+                )
             return builder.extract_element(value, ir.INT32(0))
 
         return vector.dtype(vector), build

@@ -11,7 +11,9 @@ from numbaknn._simd import ir
 
 LANES = 16  # Rows of float64 are padded with zeros to a multiple of this.
 # An element's kind is its place here. Those up to float32 are exact in float32.
-DTYPES = tuple(map(np.dtype, ["?", "u1", "i1", "u2", "i2", "f2", "f4", "f8", "u4", "i4", "u8", "i8"]))
+DTYPES = tuple(
+    map(np.dtype, ["?", "u1", "i1", "u2", "i2", "f2", "f4", "f8", "u4", "i4", "u8", "i8"])
+)
 BOOL, UINT8, INT8, _, _, FLOAT16, FLOAT32, FLOAT64, _, _, _, _ = range(len(DTYPES))
 
 _DOUBLES, _WORDS = llvm.VectorType(ir.FLOAT64, LANES), llvm.VectorType(ir.INT64, LANES)

@@ -1,0 +1,96 @@
+"""From the tile's sums for one panel to cells of the matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding import Codes
+from numbaknn._matrix.cells import Matrix, cell_address, write_cell
+from numbaknn._matrix.plan import Plan, bar_for
+from numbaknn._metrics import COSINE, EUCLIDEAN, INNER_PRODUCT, read_point, reference_distance
+from numbaknn._runtime.jit import inline, kernel
+from numbaknn._runtime.memory import Array
+from numbaknn._runtime.pointers import address_in, view
+from numbaknn._simd.targets import PANEL
+from numbaknn._simd.tile import BYTES, SINGLES
+from numbaknn._simd.vectors import (
+    convert,
+    load,
+    lowest_bit,
+    multiply_add,
+    square_root,
+    store,
+    without_lowest_bit,
+)
+
+
+class Patch(NamedTuple):
+    """Some queries against one panel."""
+
+    first_slot: int  # Among the encoded queries.
+    count: int
+    first_row: int
+    squares: Array  # Of the panel's rows.
+    bars: Array
+    sums: Array
+    points: Array  # Room for two rows, or for one panel of values.
+
+
+@kernel
+def _recompute(matrix: Matrix, query: int, first_row: int, lanes: int, points: Array) -> None:
+    read_point(matrix.metric, matrix.queries, query, points[0])
+    while lanes:
+        row, lanes = first_row + lowest_bit(lanes), without_lowest_bit(lanes)
+        read_point(matrix.metric, matrix.train, row, points[1])
+        distance = reference_distance(matrix.metric, points[0], points[1], matrix.train.width)
+        write_cell(matrix.out, query, row, distance)
+
+
+@inline
+def _finish_as(
+    matrix: Matrix, plan: Plan, codes: Codes, patch: Patch, word: type, real: type
+) -> None:
+    kind, out, first_row = matrix.metric.kind, matrix.out, patch.first_row
+    sums = view(address_in(patch.sums), (patch.count, PANEL), word)
+    squares, bars = (
+        convert(load(patch.squares, 0, PANEL), real),
+        convert(load(patch.bars, 0, PANEL), real),
+    )
+    lanes = min(PANEL, matrix.train.size - first_row)
+    is_whole = lanes == PANEL and out.column_stride == out.itemsize
+    for place in range(patch.count):
+        slot = patch.first_slot + place
+        query, values = (
+            codes.rows[slot],
+            convert(load(sums, (place, 0), PANEL) - codes.bias[slot], real),
+        )
+        if plan.expands:
+            values = multiply_add(values, -2, squares + codes.square[slot])
+        doubtful = ~(values > bars + bar_for(plan, codes.square[slot], codes.error[slot]))
+        if kind == EUCLIDEAN:
+            values = square_root(values)
+        elif kind == COSINE or kind == INNER_PRODUCT:
+            values = multiply_add(values, 0.5 if kind == COSINE else -1.0, 0)
+        if is_whole and out.itemsize == 4:
+            store(view(cell_address(out, query, first_row), (PANEL,), np.float32), 0, values)
+        elif is_whole:
+            store(view(cell_address(out, query, first_row), (PANEL,), np.float64), 0, values)
+        else:
+            staged = view(address_in(patch.points), (PANEL,), real)
+            store(staged, 0, values)
+            for lane in range(lanes):
+                write_cell(out, query, first_row + lane, staged[lane])
+        doubtful &= ~(-2 << lanes - 1)
+        if doubtful:
+            _recompute(matrix, query, first_row, doubtful, patch.points)
+
+
+@kernel
+def finish(matrix: Matrix, plan: Plan, codes: Codes, patch: Patch) -> None:
+    """Write a patch's cells. Those that cannot be trusted get the reference distance."""
+    if plan.encoding.tile.word == BYTES:
+        _finish_as(matrix, plan, codes, patch, np.int32, np.float64)
+    elif plan.encoding.tile.word == SINGLES:
+        _finish_as(matrix, plan, codes, patch, np.float32, np.float32)
+    else:
+        _finish_as(matrix, plan, codes, patch, np.float64, np.float64)

@@ -1,0 +1,84 @@
+"""The array that receives a matrix: a new one, or the caller's `out`."""
+
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from numbaknn._arguments import is_none
+from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.jit import driver, twin
+from numbaknn._runtime.memory import Array, address_of, allocate, check_result_fits
+
+
+def result_type(X: Array, X_train: Array) -> Any:
+    """float32 when both inputs are float32 or float16, and otherwise float64."""
+    return np.float32 if X.dtype.char in "fe" and X_train.dtype.char in "fe" else np.float64
+
+
+@twin(result_type)
+def _result_type_compiled(X: Any, X_train: Any) -> Any:
+    if X.dtype == X_train.dtype == types.float32:
+        return lambda X, X_train: np.float32
+    return lambda X, X_train: np.float64
+
+
+@driver
+def _new_matrix(X: Array, X_train: Array, queries: int, itemsize: int) -> Array:
+    advice = "use distance_blocks, or pass a memory map as out"
+    check_result_fits(float(itemsize) * queries * len(X_train), advice)
+    return allocate((queries, len(X_train)), result_type(X, X_train))
+
+
+@driver
+def _checked(out: Array, X: Array, X_train: Array, queries: int) -> Array:
+    if out.ndim != X.ndim or out.size != queries * len(X_train) or out.shape[-1] != len(X_train):
+        raise InputError("out must have the result's shape, {} x {}", queries, len(X_train))
+    if _overlaps(out, X) or _overlaps(out, X_train):
+        raise InputError("out shares memory with an input")
+    return out
+
+
+def _overlaps(left: Array, right: Array) -> bool:
+    return bool(np.may_share_memory(left, right))
+
+
+@driver
+def _extent(array: Array) -> tuple[int, int]:
+    low = high = address_of(array)
+    for axis in range(array.ndim):
+        reach = (array.shape[axis] - 1) * array.strides[axis]
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    return low, high + array.itemsize if array.size else low
+
+
+@twin(_overlaps)
+def _overlaps_compiled(left: Any, right: Any) -> Any:
+    return lambda left, right: (
+        max(_extent(left)[0], _extent(right)[0]) < min(_extent(left)[1], _extent(right)[1])
+    )
+
+
+def output_for(out: Array | None, X: Array, X_train: Array, queries: int) -> Array:
+    """The array to fill. It is 1-D only if the caller's is."""
+    dtype = np.dtype(result_type(X, X_train))
+    if out is None:
+        return _new_matrix(X, X_train, queries, dtype.itemsize)
+    if not isinstance(out, np.ndarray) or out.dtype != dtype:
+        raise TypeError(
+            f"out must be a {dtype} array, not {getattr(out, 'dtype', type(out).__name__)}"
+        )
+    if not out.flags.writeable:
+        raise InputError("out is read-only")
+    return _checked(out, X, X_train, queries)
+
+
+@twin(output_for)
+def _output_for_compiled(out: Any, X: Any, X_train: Any, queries: Any) -> Any:
+    dtype = types.float32 if X.dtype == X_train.dtype == types.float32 else types.float64
+    itemsize = dtype.bitwidth // 8
+    if is_none(out):
+        return lambda out, X, X_train, queries: _new_matrix(X, X_train, queries, itemsize)
+    if not (isinstance(out, types.Array) and out.dtype == dtype and out.mutable):
+        raise TypeError(f"out must be a writable {dtype} array, not {out}")
+    return lambda out, X, X_train, queries: _checked(out, X, X_train, queries)

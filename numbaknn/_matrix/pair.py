@@ -1,0 +1,61 @@
+"""The reference distance of one pair, cheap enough for the inside of a user's loop."""
+
+import math
+
+import numpy as np
+
+from numbaknn._metrics import Metric, read_point, reference_distance
+from numbaknn._rows import Rows, check_values, padded, refuse_values
+from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.jit import driver, entry_kernel
+from numbaknn._runtime.memory import Array, address_of, allocate, keep_alive
+from numbaknn._runtime.pointers import refer, stack_buffer, view
+
+_STACK_CELLS = 2048
+
+
+@entry_kernel
+def _measure(metric: Metric, x: Rows, y: Rows, buffer: int) -> float:
+    """NaN for a bad value. `buffer` is the address of room for both rows, or 0 for the stack."""
+    points = view(buffer or stack_buffer(_STACK_CELLS), (2, padded(x.width)), np.float64)
+    measure = refer(metric)
+    if read_point(measure, refer(x), 0, points[0]) and read_point(measure, refer(y), 0, points[1]):
+        return reference_distance(measure, points[0], points[1], x.width)
+    return math.nan
+
+
+@driver
+def pair_distance(metric: Metric, x: Rows, y: Rows) -> float:
+    if 2 * x.width <= _STACK_CELLS:
+        distance = _measure(metric, x, y, 0)
+    else:
+        buffer = allocate((2, padded(x.width)), np.float64)
+        distance = _measure(metric, x, y, address_of(buffer))
+        keep_alive(buffer)
+    if math.isnan(distance):
+        check_values(x, "x")
+        check_values(y, "y")
+        raise InputError("metric raised an error or returned NaN for this pair of rows")
+    return distance
+
+
+@entry_kernel
+def _write_own(metric: Metric, rows: Rows, point: Array, distances: Array, indices: Array) -> bool:
+    measure, table, good = refer(metric), refer(rows), True
+    for row in range(rows.size):
+        read_point(measure, table, row, point)
+        distances[row, 0], indices[row, 0] = (
+            reference_distance(measure, point, point, rows.width),
+            row,
+        )
+        good &= not math.isnan(distances[row, 0])
+    return good
+
+
+@driver
+def fill_own_distances(metric: Metric, rows: Rows, distances: Array, indices: Array) -> None:
+    """Put each row, and its distance from itself, in the first column."""
+    if not _write_own(
+        metric, rows, allocate((padded(rows.width),), np.float64), distances, indices
+    ):
+        refuse_values(rows, rows)

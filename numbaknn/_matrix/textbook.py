@@ -1,0 +1,111 @@
+"""The two-loop and one-loop kernels, and the blocks of float64 rows that they are fed.
+
+Each kernel is compiled twice: with `parallel=True`, and serially for when the pool is in use.
+"""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from numbaknn._matrix.cells import Matrix, write_cell
+from numbaknn._metrics import SAFE_SUM, euclidean
+from numbaknn._rows import Rows, padded, read_row, slice_rows
+from numbaknn._runtime.gate import enter_pool, leave_pool
+from numbaknn._runtime.jit import driver, entry_kernel, kernel, parallel_kernel
+from numbaknn._runtime.memory import Array, allocate
+from numbaknn._runtime.pointers import refer
+
+_BLOCK_VALUES = 1 << 17  # A block of training rows stays in cache, and Ctrl-C never waits long.
+_QUERY_BLOCKS = 8
+_LONGEST_PLAIN_SUM = 8000  # Terms that can be added one by one within the float64 tolerance.
+
+
+def two_loop(X: Array, X_train: Array, distances: Array) -> None:
+    """One pair at a time."""
+    for i in prange(len(X)):
+        for j in range(len(X_train)):
+            distances[i, j] = euclidean(X[i], X_train[j])
+
+
+def one_loop(X: Array, X_train: Array, columns: Array, distances: Array) -> None:
+    """One test sample against all the training samples at a time."""
+    for i in prange(len(X)):
+        _distance_row(X[i], X_train, columns, distances[i])
+
+
+@kernel
+def _distance_row(x: Array, X_train: Array, columns: Array, row: Array) -> None:
+    """sqrt(((X_train - x) ** 2).sum(axis=1)), vectorised over the training samples."""
+    for j in range(row.size):
+        row[j] = 0.0
+    for column in range(len(columns)):
+        value, values = x[column], columns[column]
+        for j in range(row.size):
+            row[j] += (values[j] - value) ** 2
+    for j in range(row.size):
+        is_safe = SAFE_SUM < row[j] < math.inf and len(columns) <= _LONGEST_PLAIN_SUM
+        row[j] = math.sqrt(row[j]) if is_safe else euclidean(x, X_train[j])
+
+
+_two_loop_parallel, _two_loop_serial = parallel_kernel(two_loop), kernel(two_loop)
+_one_loop_parallel, _one_loop_serial = parallel_kernel(one_loop), kernel(one_loop)
+
+
+@entry_kernel
+def run_two_loop(X: Array, X_train: Array, distances: Array) -> None:
+    if enter_pool():
+        _two_loop_parallel(X, X_train, distances)
+        leave_pool()
+    else:
+        _two_loop_serial(X, X_train, distances)
+
+
+@entry_kernel
+def run_one_loop(X: Array, X_train: Array, columns: Array, distances: Array) -> None:
+    for column in range(len(columns)):
+        for j in range(len(X_train)):
+            columns[column, j] = X_train[j, column]
+    if enter_pool():
+        _one_loop_parallel(X, X_train, columns, distances)
+        leave_pool()
+    else:
+        _one_loop_serial(X, X_train, columns, distances)
+
+
+@entry_kernel
+def _read_rows(rows: Rows, block: Array) -> None:
+    for row in range(rows.size):
+        read_row(refer(rows), row, block[row])
+
+
+@driver
+def _block_of(rows: Rows, first: int, most: int) -> Array:
+    rows = slice_rows(rows, first, first + most)
+    block = allocate((rows.size, padded(rows.width)), np.float64)
+    _read_rows(rows, block)
+    return block
+
+
+@entry_kernel
+def _write_block(distances: Array, out: Rows, first_query: int, first_row: int) -> None:
+    for i in range(distances.shape[0]):
+        for j in range(distances.shape[1]):
+            write_cell(out, first_query + i, first_row + j, distances[i, j])
+
+
+@driver
+def fill_by_loops(matrix: Matrix, by_rows: bool) -> None:
+    """Run the one-loop kernel if `by_rows`, and otherwise the two-loop kernel."""
+    width = matrix.train.width
+    step = max(1, min(_BLOCK_VALUES // padded(width), 512))
+    for first_query in range(0, matrix.queries.size, _QUERY_BLOCKS * step):
+        X = _block_of(matrix.queries, first_query, _QUERY_BLOCKS * step)
+        for first_row in range(0, matrix.train.size, step):
+            X_train = _block_of(matrix.train, first_row, step)
+            distances = allocate((len(X), len(X_train)), np.float64)
+            if by_rows:
+                run_one_loop(X, X_train, allocate((width, len(X_train)), np.float64), distances)
+            else:
+                run_two_loop(X, X_train, distances)
+            _write_block(distances, matrix.out, first_query, first_row)

@@ -1,0 +1,217 @@
+"""Fill a matrix with the register tile.
+
+A batch of queries is encoded once, for all workers. Each worker encodes a few panels of training
+rows, which then stay in its cache while the whole batch goes by.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding import (
+    FULL_RANGE,
+    Codes,
+    Workspace,
+    carve_codes,
+    carve_workspace,
+    encode,
+    panel_size,
+    row_size,
+)
+from numbaknn._matrix.cells import Matrix, cell_address
+from numbaknn._matrix.finish import Patch, finish
+from numbaknn._matrix.plan import Plan, bar_for
+from numbaknn._rows import refuse_values
+from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
+from numbaknn._runtime.jit import driver, formula, inline, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, ceil_div, check_budget, round_up
+from numbaknn._runtime.pointers import address_in, peek, poke, refer
+from numbaknn._runtime.progress import Bar
+from numbaknn._simd.targets import PANEL
+from numbaknn._simd.tile import TILE_QUERIES, run_tile
+from numbaknn._simd.transpose import GROUP, to_lanes
+
+_STRIP = 48 // TILE_QUERIES * TILE_QUERIES
+_PANELS_BYTES = 1 << 18
+_BATCH_BYTES = 1 << 24
+_ITEMS_PER_WORKER = 4
+_QUERIES_PER_ENCODING = 64
+_NARROWEST_MIRROR = 256  # Below this, computing a cell again is faster than copying it.
+
+
+class Shape(NamedTuple):
+    """How the work is cut up."""
+
+    batch: int  # Queries that are encoded at once.
+    panels: int  # Panels in one item.
+    queries: int  # Queries in one item.
+    mirrors: int  # Whether cells below the diagonal are copied from above it.
+
+
+class _Job(NamedTuple):
+    matrix: Matrix
+    plan: Plan
+    shape: Shape
+    first: int
+    count: int
+    batch: Array
+    arenas: Array
+
+
+class _Bench(NamedTuple):
+    """One worker's memory."""
+
+    group: Codes
+    space: Workspace
+    panels: Array
+    squares: Array
+    bars: Array
+    sums: Array
+    points: Array
+
+
+@formula
+def _carve_bench(cursor: Cursor, plan: Plan, panels: int) -> _Bench:
+    encoding = plan.encoding
+    bench = _Bench(
+        carve_codes(cursor, encoding.tile, GROUP),
+        carve_workspace(cursor, encoding),
+        carve(cursor, (panels, panel_size(encoding.tile)), np.uint8),
+        carve(cursor, (panels, PANEL), np.float64),
+        carve(cursor, (panels, PANEL), np.float64),
+        carve(cursor, (_STRIP, PANEL), np.float64),
+        carve(cursor, (2, encoding.centre.size), np.float64),
+    )
+    carve(cursor, (PANEL,), np.float64)  # `points` also stages a panel of values.
+    return bench
+
+
+@kernel
+def _encode_queries(job: _Job, item: int, worker: int) -> int:
+    encoding = job.plan.encoding
+    codes = refer(carve_codes(cursor_at(address_in(job.batch)), encoding.tile, job.shape.batch))
+    space = refer(carve_workspace(cursor_at(address_in(job.arenas[worker])), encoding))
+    slots = range(item * _QUERIES_PER_ENCODING, min((item + 1) * _QUERIES_PER_ENCODING, job.count))
+    for slot in slots:
+        codes.rows[slot] = job.first + slot
+    return int(not encode(encoding, job.matrix.queries, codes, slots, FULL_RANGE, space))
+
+
+@inline
+def _encode_panel(job: _Job, bench: _Bench, place: int, first_row: int) -> bool:
+    encoding, train, group, good = job.plan.encoding, job.matrix.train, bench.group, True
+    for lane in range(0, PANEL, GROUP):
+        count = max(0, min(GROUP, train.size - first_row - lane))  # Later lanes are never read.
+        for slot in range(count):
+            group.rows[slot] = first_row + lane + slot
+        good &= encode(encoding, train, group, range(count), FULL_RANGE, bench.space)
+        for slot in range(count):
+            bench.squares[place, lane + slot] = group.square[slot]
+            bench.bars[place, lane + slot] = bar_for(
+                job.plan, group.square[slot], group.error[slot]
+            )
+        words = group.words
+        to_lanes(
+            encoding.tile,
+            address_in(words),
+            words.strides[0],
+            address_in(bench.panels[place]),
+            lane,
+        )
+    return good
+
+
+@kernel
+def _fill_item(job: _Job, item: int, worker: int) -> int:
+    shape, tile, blocks = job.shape, job.plan.encoding.tile, ceil_div(job.count, job.shape.queries)
+    codes = refer(carve_codes(cursor_at(address_in(job.batch)), tile, shape.batch))
+    bench = refer(_carve_bench(cursor_at(address_in(job.arenas[worker])), job.plan, shape.panels))
+    first_slot, first_row = item % blocks * shape.queries, item // blocks * shape.panels * PANEL
+    stop = min(first_slot + shape.queries, job.count)
+    panels = min(shape.panels, ceil_div(job.matrix.train.size - first_row, PANEL))
+    if shape.mirrors and job.first + first_slot >= first_row + panels * PANEL:
+        return 0
+    for place in range(panels):
+        if not _encode_panel(job, bench, place, first_row + place * PANEL):
+            return 1
+    for slot in range(first_slot, stop, _STRIP):
+        count, words = min(_STRIP, stop - slot), address_in(codes.words[slot])
+        for place in range(panels):
+            row = first_row + place * PANEL
+            if not shape.mirrors or job.first + slot < row + PANEL:
+                panel, sums = address_in(bench.panels[place]), bench.sums
+                run_tile(tile, words, codes.words.strides[0], count, panel, address_in(sums))
+                patch = Patch(
+                    slot, count, row, bench.squares[place], bench.bars[place], sums, bench.points
+                )
+                finish(job.matrix, job.plan, codes, refer(patch))
+    return 0
+
+
+@kernel
+def _mirror_rows(job: _Job, item: int, worker: int) -> int:
+    out = job.matrix.out
+    stop = min((item + 1) * GROUP, out.size)
+    for row in range(stop):
+        for query in range(max(item * GROUP, row + 1), stop):
+            source, target = cell_address(out, row, query), cell_address(out, query, row)
+            if out.itemsize == 4:
+                poke(target, peek(source, np.int32))
+            else:
+                poke(target, peek(source, np.int64))
+    return 0
+
+
+@driver
+def _bench_size(plan: Plan, panels: int) -> int:
+    cursor = cursor_at(0)
+    _carve_bench(cursor, plan, panels)
+    return position(cursor)
+
+
+@driver
+def _shape_for(matrix: Matrix, plan: Plan, workers: int, budget: int) -> Shape:
+    tile, queries, train = plan.encoding.tile, matrix.queries, matrix.train
+    most = max(1, min(budget // 2, _BATCH_BYTES) // (row_size(tile) + 48) - 8)
+    batch, all_panels = (
+        ceil_div(queries.size, ceil_div(queries.size, most)),
+        ceil_div(train.size, PANEL),
+    )
+    items = 1 if workers == 1 else workers * _ITEMS_PER_WORKER
+    room = min(_PANELS_BYTES, budget // 2 // workers - _bench_size(plan, 0))
+    panels = max(1, min(room // (panel_size(tile) + 16 * PANEL), all_panels // items))
+    block = round_up(ceil_div(batch, ceil_div(items, ceil_div(all_panels, panels))), TILE_QUERIES)
+    return Shape(batch, panels, block, int(queries == train and tile.depth >= _NARROWEST_MIRROR))
+
+
+@driver
+def fill_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None:
+    queries, train, tile = matrix.queries.size, matrix.train.size, plan.encoding.tile
+    per_cell, least = 1 + panel_size(tile) / PANEL / 128, _bench_size(plan, 1)
+    check_budget(budget, 2 * least)
+    cycles = per_cell * (queries + 40.0) * (train + 40.0)
+    workers = min(threads_for(cycles), budget // 2 // least)
+    shape = _shape_for(matrix, plan, workers, budget)
+    cursor = cursor_at(0)
+    carve_codes(cursor, tile, shape.batch)
+    batch, arenas = (
+        allocate_arenas(1, position(cursor)),
+        allocate_arenas(workers, _bench_size(plan, shape.panels)),
+    )
+    job = _Job(matrix, plan, shape, 0, 0, batch, arenas)
+    for first in range(0, queries, shape.batch):
+        count = min(shape.batch, queries - first)
+        job = _Job(matrix, plan, shape, first, count, batch, arenas)
+        encoding = Work(ceil_div(count, _QUERIES_PER_ENCODING), workers, 40 * per_cell * count, 0)
+        items = ceil_div(count, shape.queries) * ceil_div(train, shape.panels * PANEL)
+        filling = Work(items, workers, cycles * count / queries, count * train)
+        if not (run(_encode_queries, job, encoding, None) and run(_fill_item, job, filling, bar)):
+            refuse_values(matrix.queries, matrix.train)
+    if shape.mirrors:
+        run(
+            _mirror_rows,
+            job,
+            Work(ceil_div(queries, GROUP), workers, 2.0 * queries * train, 0),
+            None,
+        )

@@ -1,0 +1,78 @@
+"""Check the arguments that all searches share, for the functions and for `Index` alike."""
+
+from typing import Any, NamedTuple
+
+from numbaknn._arguments import (
+    ArrayLike,
+    as_array,
+    as_integer,
+    as_real,
+    check_widths,
+    query_rows,
+    shaped_like,
+    table_rows,
+)
+from numbaknn._filter_arguments import address_for, as_groups, as_mask
+from numbaknn._metrics import Metric
+from numbaknn._runtime.jit import driver
+from numbaknn._runtime.memory import Array, Memory, keep_alive, parse_memory
+from numbaknn._search.answers import Request, nearest, within_radius
+from numbaknn._search.filters import NOT_AMONG_ROWS, Filters
+from numbaknn._search.prepared import Prepared
+from numbaknn.results import Neighbors, RadiusNeighbors
+
+
+class Target(NamedTuple):
+    """What is searched."""
+
+    rows: Array
+    metric: Metric
+    prepared: Prepared | None
+
+
+class Options(NamedTuple):
+    """The keywords of a search, as the user gave them."""
+
+    mask: ArrayLike | None
+    groups: ArrayLike | None
+    train_groups: ArrayLike | None
+    memory: Memory
+    progress: bool
+
+
+@driver
+def open_request(X: Array, target: Target, options: Options, own_row: int) -> tuple[Request, Any]:
+    """A request, and the arrays that must outlive it."""
+    queries, train = query_rows(X, "X"), table_rows(target.rows, "X_train")
+    check_widths(queries, train)
+    mask, groups = as_mask(options.mask), as_groups(options.groups, options.train_groups)
+    filters = Filters(
+        address_for(mask, "mask", train.size),
+        address_for(groups[0], "groups", queries.size),
+        address_for(groups[1], "train_groups", train.size),
+        own_row,
+    )
+    budget, progress = parse_memory(options.memory), bool(options.progress)
+    return Request(target.metric, queries, train, filters, budget, progress), (
+        X,
+        target.rows,
+        mask,
+        groups,
+    )
+
+
+@driver
+def find_nearest(X: ArrayLike, target: Target, k: int, options: Options) -> Neighbors:
+    test = as_array(X, "X")
+    request, arrays = open_request(test, target, options, NOT_AMONG_ROWS)
+    distances, indices = nearest(request, target.prepared, as_integer(k, "k"), 0)
+    keep_alive(arrays)
+    return Neighbors(shaped_like(test, distances), shaped_like(test, indices))
+
+
+@driver
+def find_within(X: ArrayLike, target: Target, radius: float, options: Options) -> RadiusNeighbors:
+    request, arrays = open_request(as_array(X, "X"), target, options, NOT_AMONG_ROWS)
+    distances, indices, indptr = within_radius(request, target.prepared, as_real(radius, "radius"))
+    keep_alive(arrays)
+    return RadiusNeighbors(distances, indices, indptr)

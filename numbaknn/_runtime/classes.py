@@ -1,0 +1,84 @@
+"""Let `@njit` code build, receive and use a class whose whole state is the tuple `_state`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numba import typeof
+from numba.core import cgutils, imputils, types
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    make_attribute_wrapper,
+    models,
+    overload,
+    overload_method,
+    register_model,
+    typeof_impl,
+    unbox,
+)
+
+from numbaknn._runtime.jit import TWIN_OPTIONS, without_keyword_only
+
+
+class InstanceType(types.Type):
+    def __init__(self, name: str, state: Any) -> None:
+        self.state = state
+        super().__init__(f"{name}({state})")
+
+
+@register_model(InstanceType)
+class _InstanceModel(models.StructModel):
+    def __init__(self, manager: Any, instance: InstanceType) -> None:
+        super().__init__(manager, instance, [("state", instance.state)])
+
+
+make_attribute_wrapper(InstanceType, "state", "_state")
+
+
+def _wrapped(context: Any, builder: Any, instance: InstanceType, state: Any) -> Any:
+    record = cgutils.create_struct_proxy(instance)(context, builder)
+    record.state = state
+    return record._getvalue()
+
+
+@unbox(InstanceType)
+def _unbox(instance: InstanceType, python_object: Any, unboxer: Any) -> Any:
+    state = unboxer.pyapi.object_getattr_string(python_object, "_state")
+    native = unboxer.unbox(instance.state, state)
+    unboxer.pyapi.decref(state)
+    value = _wrapped(unboxer.context, unboxer.builder, instance, native.value)
+    return NativeValue(value, native.is_error, native.cleanup)
+
+
+def compile_class(cls: Any, build: Callable[..., Any], methods: tuple[str, ...]) -> None:
+    """`build` takes the constructor's arguments and returns the state. `len` works too."""
+
+    @typeof_impl.register(cls)
+    def type_of(instance: Any, context: Any) -> InstanceType:
+        # Numba looks for this attribute first, and inspecting the state on each call is slow.
+        instance._numba_type_ = InstanceType(cls.__name__, typeof(instance._state))
+        return instance._numba_type_
+
+    @intrinsic
+    def wrap(_: Any, state: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = _wrapped(context, builder, signature.return_type, values[0])
+            return imputils.impl_ret_borrowed(context, builder, signature.return_type, value)
+
+        return InstanceType(cls.__name__, state)(state), lower
+
+    def construct(X_train: Any, metric: Any = "euclidean", p: Any = 2) -> Any:
+        return wrap(build(X_train, metric, p))
+
+    options = {"jit_options": TWIN_OPTIONS, "strict": False}
+    overload(cls, **options)(_always(construct))
+    overload(len, **options)(lambda self: cls.__len__ if isinstance(self, InstanceType) else None)
+    for name in methods:
+        method = without_keyword_only(getattr(cls, name))
+        overload_method(InstanceType, name, **options)(_always(method))
+
+
+def _always(function: Any) -> Any:
+    """An overload that has the signature of `function`, and chooses it for all types."""
+    return functools.wraps(function)(lambda *arguments, **keywords: function)

@@ -1,0 +1,175 @@
+"""A block of queries on its way through a screen: its state, and how its candidates are settled.
+
+Candidates wait for as long as there is room, since a later row often rules them out for free.
+Then they get the reference distance, the likeliest first.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding import Codes, Encoding, Workspace, carve_codes, carve_workspace, encode
+from numbaknn._metrics import read_point, reference_distance, to_length
+from numbaknn._rows import prefetch_row
+from numbaknn._runtime.arenas import Cursor, carve
+from numbaknn._runtime.grid import Grid, lock_for
+from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.memory import Array
+from numbaknn._search.bounds import QueryTerms, carve_query_terms, lower_threshold, set_query_terms
+from numbaknn._search.candidates import (
+    Candidates,
+    carve_candidates,
+    list_length,
+    pick,
+    prune,
+    upper_bound_on,
+)
+from numbaknn._search.chunk import Chunk
+from numbaknn._search.collector import cutoff, offer
+from numbaknn._search.problem import Problem
+from numbaknn._simd.targets import PANEL, QUERY_RANGE
+from numbaknn._simd.tile import TILE_QUERIES
+
+STRIP = 48 // TILE_QUERIES * TILE_QUERIES  # Queries whose sums for a panel fit the nearest cache.
+_LOOKAHEAD = 6  # Rows that are being fetched while one is checked.
+
+
+class Screen(NamedTuple):
+    """The job of screening one chunk."""
+
+    problem: Problem
+    chunk: Chunk
+    offered: Array  # For each panel, one bit for each lane that may be returned.
+    pending: Array  # The queries to serve.
+    has_left: Array  # Which of them have given up on this screen.
+    patience: int  # Checks that a query may waste on one item before it gives up.
+    most_visits: int  # Panels of a tree that it may sift before it gives up.
+    capacity: int
+    grid: Grid
+    lock: Array
+    arenas: Array
+
+
+class Block(NamedTuple):
+    """One worker's queries."""
+
+    codes: Codes
+    terms: QueryTerms
+    lists: Candidates
+    live: Array  # All bits set while a query stays, and none once it has left.
+    due: Array  # The count of candidates at which to tighten next.
+    patience: Array
+    sums: Array
+    hits: Array
+    picked: Array
+    point: Array
+    space: Workspace
+
+
+@formula
+def capacity_for(k: int, has_upper: int) -> int:
+    return 4 * k + (128 if has_upper else 512)
+
+
+@formula
+def carve_block(cursor: Cursor, encoding: Encoding, queries: int, capacity: int) -> Block:
+    strip = min(queries, STRIP)
+    return Block(
+        carve_codes(cursor, encoding.tile, queries),
+        carve_query_terms(cursor, queries),
+        carve_candidates(cursor, queries, capacity),
+        carve(cursor, (queries,), np.int64),
+        carve(cursor, (queries,), np.int64),
+        carve(cursor, (queries,), np.int64),
+        carve(cursor, (strip, PANEL), np.float64),
+        carve(cursor, (4 * strip + 1, 2), np.int64),
+        carve(cursor, (list_length(capacity),), np.int32),
+        carve(cursor, (encoding.centre.size,), np.float64),
+        carve_workspace(cursor, encoding),
+    )
+
+
+@inline
+def _follow_collector(job: Screen, block: Block, slot: int) -> None:
+    chunk, distance = job.chunk, cutoff(job.problem.collector, block.codes.rows[slot])
+    length = to_length(job.problem.metric, distance, chunk.encoding.unit) * chunk.form.stretch
+    lower_threshold(chunk.form, block.terms, slot, length)
+
+
+@kernel
+def open_block(job: Screen, block: Block, places: range) -> None:
+    """Encode the queries at some places of the pending list."""
+    codes = block.codes
+    for place in places:
+        codes.rows[place - places.start] = job.pending[place]
+    encode(
+        job.chunk.encoding, job.problem.queries, codes, range(len(places)), QUERY_RANGE, block.space
+    )
+    for slot in range(len(places)):
+        set_query_terms(job.chunk.form, codes, slot, block.terms)
+        _follow_collector(job, block, slot)
+        stays = codes.error[slot] < math.inf and not job.has_left[places.start + slot]
+        block.live[slot], block.lists.count[slot] = -1 if stays else 0, 0
+        block.due[slot], block.patience[slot] = _next_due(job, 0), job.patience
+
+
+@inline
+def _next_due(job: Screen, count: int) -> int:
+    k = job.problem.collector.k
+    return min(count + max(k, count // 2, 16), job.capacity) if k else job.capacity
+
+
+@kernel
+def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
+    """Give about `wanted` candidates the reference distance."""
+    problem, picked, first = job.problem, block.picked, job.chunk.first
+    metric, train, query = problem.metric, problem.train, block.codes.rows[slot]
+    point, other, lock = block.point, block.space.point, lock_for(job.grid, job.lock)
+    cut = upper_bound_on(block.lists, slot, wanted)
+    count = pick(block.lists, slot, cut, picked)
+    for place in range(min(_LOOKAHEAD, count)):
+        prefetch_row(train, first + picked[place])
+    read_point(metric, problem.queries, query, point)
+    for place in range(count):
+        if place + _LOOKAHEAD < count:
+            prefetch_row(train, first + picked[place + _LOOKAHEAD])
+        row = first + picked[place]
+        read_point(metric, train, row, other)
+        distance = reference_distance(metric, point, other, train.width)
+        is_near = distance <= cutoff(problem.collector, query)
+        if not (is_near and offer(problem.collector, query, row, distance, lock)):
+            block.patience[slot] -= 1
+    _follow_collector(job, block, slot)
+    prune(block.lists, slot, cut, block.terms.threshold[slot])
+
+
+@kernel
+def settle(job: Screen, block: Block, slot: int) -> None:
+    """Check or rule out every candidate."""
+    wanted = job.problem.collector.k or job.capacity + PANEL
+    while block.lists.count[slot]:
+        _check_likeliest(job, block, slot, wanted)
+        wanted = 2 * wanted + 2
+
+
+@kernel
+def tighten(job: Screen, block: Block, slot: int) -> None:
+    """Lower the threshold by the candidates so far, and make room for more."""
+    k, lists = job.problem.collector.k, block.lists
+    if k and job.chunk.form.has_upper:
+        lower_threshold(job.chunk.form, block.terms, slot, upper_bound_on(lists, slot, k))
+        prune(lists, slot, -math.inf, block.terms.threshold[slot])
+    elif k:
+        _check_likeliest(job, block, slot, k)
+    if 4 * lists.count[slot] > 3 * job.capacity:
+        settle(job, block, slot)
+    block.due[slot] = _next_due(job, lists.count[slot])
+    if block.patience[slot] < 0:
+        leave(block, slot)
+
+
+@inline
+def leave(block: Block, slot: int) -> None:
+    """Give up on this screen for one query."""
+    block.live[slot] = block.lists.count[slot] = 0

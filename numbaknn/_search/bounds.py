@@ -1,0 +1,146 @@
+"""From the tile's sums to bounds on distances. docs/guarantees.md derives all that is here.
+
+A screen works with lengths: norms of differences between scaled rows, or negated products. The
+tile gives the length between two encoded rows, up to rounding, and the true length is within the
+rows' errors of that. Arithmetic is float32, and `slack` covers its rounding. Every test is written
+so that an infinity or a NaN keeps the row.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding import Codes, Encoding
+from numbaknn._metrics import INNER_PRODUCT, MINKOWSKI, stretch_for
+from numbaknn._runtime.arenas import Cursor, carve
+from numbaknn._runtime.jit import formula, inline
+from numbaknn._runtime.memory import Array
+from numbaknn._simd.tile import BYTES, PRODUCT, SQUARED_GAP, relative_error
+from numbaknn._simd.vectors import Vector, larger, multiply_add, square_root
+
+CEILING = 2.0**80  # On a scaled row's squared norm, so that no float32 sum overflows.
+_FLOOR = 2.0**-50  # Added to errors, so that underflow cannot matter.
+_ROUNDING = 2.0**-19
+
+# What a sum is: a squared length, a length, or a product.
+SQUARED, LINEAR, SIGNED = range(3)
+
+
+class Form(NamedTuple):
+    """The constants of one screen's bounds."""
+
+    kind: int
+    expands: int  # Whether a squared length is |x|^2 - 2 x.y + |y|^2, rather than the sum itself.
+    has_upper: int  # Whether lengths bound distances from above as well as from below.
+    slack: float
+    typical_error: float  # Of a row, as a share of its norm. Any value gives a valid bound.
+    stretch: float
+
+
+class RowTerms(NamedTuple):
+    """What the bounds need of each training row."""
+
+    scale: Array
+    square: Array
+    margin: Array
+
+
+class QueryTerms(NamedTuple):
+    """What the bounds need of each query. The last three follow its threshold."""
+
+    gain: Array
+    square: Array
+    margin: Array
+    threshold: Array  # No row whose length is above this is wanted.
+    reach: Array
+    limit: Array
+
+
+@formula
+def form_of(encoding: Encoding, width: int) -> Form:
+    metric, tile = encoding.metric, encoding.tile
+    signed = metric.kind == INNER_PRODUCT
+    expands = tile.operation == PRODUCT and not signed
+    kind = SIGNED if signed else SQUARED if expands or tile.operation == SQUARED_GAP else LINEAR
+    has_upper = metric.kind != MINKOWSKI and len(encoding.basis) == 0
+    slack = _ROUNDING + 2 * relative_error(tile)
+    typical_error = 2.0**-7 if tile.word == BYTES else 2.0**-24
+    return Form(
+        kind, int(expands), int(has_upper), slack, typical_error, stretch_for(metric, width)
+    )
+
+
+@formula
+def carve_query_terms(cursor: Cursor, count: int) -> QueryTerms:
+    return QueryTerms(
+        carve(cursor, (count,), np.float32),
+        carve(cursor, (count,), np.float32),
+        carve(cursor, (count,), np.float32),
+        carve(cursor, (count,), np.float32),
+        carve(cursor, (count,), np.float32),
+        carve(cursor, (count,), np.float32),
+    )
+
+
+@inline
+def set_row_terms(form: Form, codes: Codes, slot: int, terms: RowTerms, lane: int) -> None:
+    margin = codes.error[slot]
+    if form.kind == SIGNED:
+        margin = max(margin, form.typical_error * math.sqrt(codes.square[slot]), _FLOOR)
+    terms.scale[lane], terms.margin[lane] = codes.scale[slot], margin * (1 + form.slack)
+    terms.square[lane] = codes.square[slot] if form.expands else 0.0
+
+
+@inline
+def set_query_terms(form: Form, codes: Codes, slot: int, terms: QueryTerms) -> None:
+    margin, gain = codes.error[slot] + _FLOOR, -2.0 if form.expands else 1.0
+    if form.kind == SIGNED:
+        norm, gain = math.sqrt(codes.square[slot]), -1.0
+        margin += norm + (margin + form.slack * norm) / form.typical_error
+    terms.gain[slot], terms.margin[slot] = gain * codes.scale[slot], margin * (1 + form.slack)
+    terms.square[slot] = codes.square[slot] if form.expands else 0.0
+    terms.threshold[slot] = math.inf
+
+
+@inline
+def lower_threshold(form: Form, terms: QueryTerms, slot: int, length: float) -> None:
+    threshold = terms.threshold[slot] = min(np.float32(length), terms.threshold[slot])
+    radius = (threshold + np.float64(terms.margin[slot])) * (1 + form.slack)
+    if form.kind == SQUARED:
+        terms.reach[slot] = 2 * radius
+        terms.limit[slot] = radius * radius - terms.square[slot] * (1 - form.slack)
+    elif form.kind == LINEAR:
+        terms.reach[slot], terms.limit[slot] = 1, radius
+    else:
+        terms.reach[slot], terms.limit[slot] = terms.margin[slot], threshold
+
+
+@inline
+def row_offsets(form: Form, square: Vector, margin: Vector) -> Vector:
+    """The part of `ruled_out` that does not depend on the query."""
+    return square * (1 - form.slack) - margin * (margin * (form.kind == SQUARED))
+
+
+@inline
+def ruled_out(terms: QueryTerms, slot: int, sums: Vector, offsets: Vector, margin: Vector) -> int:
+    """One bit for each row that is proven to be beyond the threshold. `sums` are scaled by row."""
+    least = multiply_add(sums, terms.gain[slot], multiply_add(margin, -terms.reach[slot], offsets))
+    return least > terms.limit[slot]
+
+
+@inline
+def bracket(
+    form: Form, terms: QueryTerms, slot: int, sums: Vector, square: Vector, margin: Vector
+) -> tuple[Vector, Vector]:
+    """A lower and an upper bound on each row's length."""
+    squares = square + terms.square[slot]
+    low = high = multiply_add(sums, terms.gain[slot], squares)
+    if form.kind == SIGNED:
+        spread = margin * terms.margin[slot]
+        return low - spread, high + spread
+    if form.kind == SQUARED:
+        low = square_root(larger(low - squares * form.slack, 0))
+        high = square_root(larger(high + squares * form.slack, 0))
+    spread = margin + terms.margin[slot]
+    return low * (1 - form.slack) - spread, high * (1 + form.slack) + spread

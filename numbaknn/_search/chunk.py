@@ -1,0 +1,128 @@
+"""A stretch of the training rows, encoded as panels for a screen."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding import (
+    FULL_RANGE,
+    Encoding,
+    carve_codes,
+    carve_workspace,
+    encode,
+    panel_size,
+)
+from numbaknn._rows import Rows, check_values
+from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
+from numbaknn._runtime.jit import driver, entry_kernel, formula, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
+from numbaknn._runtime.pointers import address_in, refer
+from numbaknn._search.bounds import Form, RowTerms, form_of, set_row_terms
+from numbaknn._simd.targets import PANEL
+from numbaknn._simd.transpose import GROUP, to_lanes
+
+MOST_ROWS = 1 << 30  # Rows within a chunk are numbered in int32.
+PADDING = -1  # The row in a lane past the last one.
+_PANELS_PER_ITEM = 512 // PANEL
+
+
+class Chunk(NamedTuple):
+    """Encoded training rows. Lane i holds row first + order[i]."""
+
+    encoding: Encoding
+    form: Form
+    first: int
+    order: Array
+    panels: Array
+    terms: RowTerms
+    boxes: Array  # Empty unless the panels are the leaves of a tree.
+
+
+class _Job(NamedTuple):
+    chunk: Chunk
+    train: Rows
+    arenas: Array
+
+
+@formula
+def bytes_per_row(encoding: Encoding) -> int:
+    return panel_size(encoding.tile) // PANEL + 18
+
+
+@formula
+def encoding_cycles(width: int) -> float:
+    return 80.0 + 1.2 * width
+
+
+@formula
+def encoding_arena(encoding: Encoding) -> int:
+    cursor = cursor_at(0)
+    carve_codes(cursor, encoding.tile, GROUP)
+    carve_workspace(cursor, encoding)
+    return position(cursor)
+
+
+@entry_kernel
+def _scramble(order: Array, size: int, stride: int) -> None:
+    panels, source = order.size // PANEL, 0
+    for panel in range(panels):
+        for lane in range(PANEL):
+            row = source * PANEL + lane
+            order[panel * PANEL + lane] = row if row < size else PADDING
+        source = (source + stride) % panels
+
+
+@driver
+def scrambled_order(size: int) -> Array:
+    """Panels in golden-ratio order, so that thresholds fall as fast on sorted rows as on any."""
+    panels = ceil_div(size, PANEL)
+    stride = int(panels * 0.618) + 1
+    while math.gcd(stride, panels) != 1:
+        stride += 1
+    order = allocate((round_up(size, PANEL),), np.int32)
+    _scramble(order, size, stride)
+    return order
+
+
+@kernel
+def _encode_panels(job: _Job, item: int, worker: int) -> int:
+    chunk, encoding, cursor = (
+        job.chunk,
+        job.chunk.encoding,
+        cursor_at(address_in(job.arenas[worker])),
+    )
+    codes = refer(carve_codes(cursor, encoding.tile, GROUP))
+    space = refer(carve_workspace(cursor, encoding))
+    first = item * _PANELS_PER_ITEM * PANEL
+    for lane in range(first, min(first + _PANELS_PER_ITEM * PANEL, chunk.order.size), GROUP):
+        for slot in range(GROUP):
+            codes.rows[slot] = chunk.first + max(chunk.order[lane + slot], 0)
+        if not encode(encoding, job.train, codes, range(GROUP), FULL_RANGE, space):
+            return 1
+        for slot in range(GROUP):
+            set_row_terms(chunk.form, codes, slot, chunk.terms, lane + slot)
+        words, panel = codes.words, address_in(chunk.panels[lane // PANEL])
+        to_lanes(encoding.tile, address_in(words), words.strides[0], panel, lane % PANEL)
+    return 0
+
+
+@driver
+def encode_chunk(
+    encoding: Encoding, train: Rows, first: int, order: Array, boxes: Array, most_workers: int
+) -> Chunk:
+    """Encode the rows first + order."""
+    lanes, shape = order.size, (order.size,)
+    panels = allocate_arenas(lanes // PANEL, panel_size(encoding.tile))
+    terms = RowTerms(
+        allocate(shape, np.float32), allocate(shape, np.float32), allocate(shape, np.float32)
+    )
+    chunk = Chunk(encoding, form_of(encoding, train.width), first, order, panels, terms, boxes)
+    cycles = lanes * encoding_cycles(train.width)
+    workers = min(threads_for(cycles), most_workers)
+    job = _Job(chunk, train, allocate_arenas(workers, encoding_arena(encoding)))
+    work = Work(ceil_div(len(panels), _PANELS_PER_ITEM), workers, cycles, 0)
+    if not run(_encode_panels, job, work, None):
+        check_values(train, "X_train")
+    return chunk

@@ -1,0 +1,87 @@
+"""Which training rows a query may match."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.jit import driver, entry_kernel, inline
+from numbaknn._runtime.memory import Array, allocate
+from numbaknn._runtime.pointers import peek
+
+NOT_AMONG_ROWS = -(2**62)
+
+
+class Filters(NamedTuple):
+    """Addresses of arrays that the caller keeps alive, or 0 for those not given."""
+
+    mask: int
+    groups: int
+    train_groups: int
+    own_row: int  # Query i is training row own_row + i, which it never matches.
+
+
+UNFILTERED = Filters(0, 0, 0, NOT_AMONG_ROWS)
+
+
+@inline
+def is_offered(filters: Filters, row: int) -> bool:
+    return filters.mask == 0 or peek(filters.mask + row, np.uint8) != 0
+
+
+@inline
+def _group(groups: int, row: int) -> int:
+    return peek(groups + 8 * row, np.int64)
+
+
+@inline
+def may_match(filters: Filters, query: int, row: int) -> bool:
+    """Whether a row that is offered is neither the query itself nor of its group."""
+    if filters.groups and _group(filters.groups, query) == _group(filters.train_groups, row):
+        return False
+    return row != filters.own_row + query
+
+
+@inline
+def _count(groups: Array, size: int, group: int) -> int:
+    count = 0
+    for place in range(size):
+        count += groups[place] == group
+    return count
+
+
+@entry_kernel
+def _fewest_on_offer(filters: Filters, num_queries: int, num_train: int, witnesses: Array) -> int:
+    """The fewest rows that any query may match, or at least k, for 2k witnesses.
+
+    Witnesses are offered rows, at most k of a group. Once there are 2k, every query has k.
+    """
+    k, size, full_group, has_full = witnesses.size // 2, 0, 0, False
+    for row in range(num_train):
+        if size == witnesses.size:
+            return k
+        group = _group(filters.train_groups, row) if filters.groups else row
+        if is_offered(filters, row) and not (has_full and group == full_group):
+            witnesses[size] = group
+            size += 1
+            if filters.groups and _count(witnesses, size, group) == k:
+                full_group, has_full = group, True
+    if filters.groups == 0:
+        return size - (size > 0 and filters.own_row != NOT_AMONG_ROWS)
+    fewest = size
+    for query in range(num_queries):
+        fewest = min(fewest, size - _count(witnesses, size, _group(filters.groups, query)))
+    return fewest
+
+
+@driver
+def check_on_offer(filters: Filters, num_queries: int, num_train: int, k: int, own: int) -> None:
+    """Refuse a k that some query cannot reach. `own` of the k are the query itself."""
+    if k < 1:
+        raise InputError("k must be at least 1, not {}", k)
+    on_offer = max(0, num_train - int(filters.own_row != NOT_AMONG_ROWS))
+    if (filters.mask or filters.groups) and 0 < k - own <= on_offer:
+        witnesses = allocate((2 * (k - own),), np.int64)
+        on_offer = _fewest_on_offer(filters, num_queries, num_train, witnesses)
+    if k - own > on_offer:
+        raise InputError("k is {}, but only {} training rows are on offer", k, on_offer + own)

@@ -1,0 +1,195 @@
+"""Take queries down the ladder of strategies, within a memory budget.
+
+A quarter of the budget is for lists of queries, a quarter for the workers, and half for one chunk
+of training rows. A strategy that does not fit is skipped.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding import Encoding
+from numbaknn._rows import check_values, padded, slice_rows
+from numbaknn._runtime.jit import driver, entry_kernel
+from numbaknn._runtime.memory import Array, ceil_div
+from numbaknn._runtime.pointers import refer
+from numbaknn._runtime.progress import Bar, expect
+from numbaknn._search import plan
+from numbaknn._search.basis import basis_bytes, with_basis
+from numbaknn._search.chunk import MOST_ROWS, bytes_per_row, encoding_arena
+from numbaknn._search.collector import Collector, retract
+from numbaknn._search.kd_order import kd_order, ordering_bytes
+from numbaknn._search.offered import lanes_for
+from numbaknn._search.plan import FLOAT_SCREEN, PROJECTION, SCAN, TREE, Demand
+from numbaknn._search.prepared import Prepared, prepare_chunk
+from numbaknn._search.problem import Problem
+from numbaknn._search.scan import scan
+from numbaknn._search.screen import Batch, plan_crew, screen
+from numbaknn._simd.targets import PANEL
+from numbaknn._survey import SURVEY_ROWS, Survey
+
+_CHUNK_BYTES_PER_QUERY = (
+    1 << 16
+)  # With few queries, a small chunk is still in cache when it is read.
+_LEAST_CHUNK_BYTES = 1 << 23
+_QUERIES_WORTH_A_CHECK = 4096
+
+
+class Call(NamedTuple):
+    """What stays the same throughout a search."""
+
+    problem: Problem
+    budget: int
+    bar: Bar
+
+
+@entry_kernel
+def _keep_leavers(collector: Collector, num_train: int, pending: Array, has_left: Array) -> int:
+    """Move the queries that left a screen to the front, and count them."""
+    count = 0
+    for place in range(pending.size):
+        if has_left[place]:
+            retract(refer(collector), pending[place], num_train)
+            pending[count] = pending[place]
+            count += 1
+    return count
+
+
+@driver
+def _leavers(problem: Problem, batch: Batch) -> Array:
+    if not batch.has_left.any():
+        return batch.pending[:0]
+    return batch.pending[
+        : _keep_leavers(problem.collector, problem.train.size, batch.pending, batch.has_left)
+    ]
+
+
+@driver
+def _open_batch(call: Call, strategy: int, encoding: Encoding, pending: Array) -> Batch:
+    crew = plan_crew(call.problem, encoding, pending.size, call.budget // 4)
+    if strategy == TREE and crew.workers and pending.size > 4 * PANEL:
+        # Neighbouring queries then find their panels in cache. The top rung gets a run of queries.
+        queries = slice_rows(call.problem.queries, pending[0], pending[0] + pending.size)
+        pending = (
+            kd_order(encoding, queries, crew.workers)[: pending.size].astype(np.int64) + pending[0]
+        )
+    return Batch(pending, np.full(pending.size, crew.workers == 0), crew)
+
+
+@driver
+def _chunk_rows(call: Call, strategy: int, encoding: Encoding, queries: int) -> int:
+    """Rows in each of a few equal chunks, or 0 if not one panel fits."""
+    train, room, size = call.problem.train, call.budget // 2, bytes_per_row(encoding) + 4
+    if strategy == TREE:
+        size += ordering_bytes(train.width) + 1 + train.width * 18 // PANEL
+        room -= 512 * train.width
+    else:
+        room = min(
+            room - encoding.basis.size, max(_LEAST_CHUNK_BYTES, queries * _CHUNK_BYTES_PER_QUERY)
+        )
+    most = min(room // size, MOST_ROWS) // PANEL
+    panels = ceil_div(train.size, PANEL)
+    return PANEL * ceil_div(panels, ceil_div(panels, most)) if most > 0 else 0
+
+
+@driver
+def _screen_stretch(
+    call: Call,
+    strategy: int,
+    encoding: Encoding,
+    batch: Batch,
+    first: int,
+    size: int,
+    drop_copies: bool,
+) -> None:
+    workers = max(1, call.budget // 4 // encoding_arena(encoding))
+    chunk = prepare_chunk(strategy, encoding, call.problem.train, first, size, workers)
+    offered = lanes_for(call.problem, first, size, chunk.order, drop_copies)
+    screen(call.problem, chunk, offered, batch, call.bar)
+
+
+@driver
+def _screen_afresh(call: Call, strategy: int, seen: Survey, pending: Array) -> Array:
+    """Run one strategy, and return the queries that it did not serve."""
+    problem, train = call.problem, call.problem.train
+    encoding = plan.encoding_for(strategy, problem.metric, train, seen)
+    if strategy == PROJECTION:
+        if basis_bytes(train.width) > call.budget // 2:
+            return pending
+        encoding, share_left = with_basis(encoding, train, call.budget // 4)
+        if share_left > plan.MOST_VARIANCE_LEFT and plan.restriction() == plan.PLANNED:
+            return pending
+    step = _chunk_rows(call, strategy, encoding, pending.size)
+    if step == 0 or encoding_arena(encoding) > call.budget // 4:
+        return pending
+    if step < train.size and pending.size >= _QUERIES_WORTH_A_CHECK:
+        check_values(train, "X_train")  # Or a bad value in the last chunk would be found late.
+    batch, drop_copies = (
+        _open_batch(call, strategy, encoding, pending),
+        seen.has_repeats or strategy == FLOAT_SCREEN,
+    )
+    expect(call.bar, pending.size * train.size)
+    for first in range(0, train.size, step):
+        size = min(step, train.size - first)
+        if batch.has_left.all():
+            expect(call.bar, -pending.size * size)
+        else:
+            _screen_stretch(call, strategy, encoding, batch, first, size, drop_copies)
+    return _leavers(problem, batch)
+
+
+@driver
+def _screen_prepared(call: Call, prepared: Prepared, pending: Array) -> Array:
+    problem, chunk, offered = call.problem, prepared.chunk, prepared.offered
+    batch = _open_batch(call, prepared.strategy, chunk.encoding, pending)
+    if batch.crew.workers == 0:
+        return pending
+    if problem.filters.mask:
+        offered = lanes_for(problem, 0, problem.train.size, chunk.order, False)
+    expect(call.bar, pending.size * problem.train.size)
+    screen(problem, chunk, offered, batch, call.bar)
+    return _leavers(problem, batch)
+
+
+@driver
+def _demand(call: Call, pending: Array) -> Demand:
+    return Demand(call.problem.metric, call.problem.train, pending.size, call.problem.collector.k)
+
+
+@driver
+def _try_rungs(call: Call, pending: Array, start: int, stop: int) -> Array:
+    train = call.problem.train
+    has_room = 4 * 8 * SURVEY_ROWS * padded(train.width) <= call.budget
+    if start < stop and pending.size and has_room and plan.screens_pay(_demand(call, pending)):
+        seen = plan.first_look(call.problem.metric, train)
+        for strategy in range(start, stop):
+            if pending.size and plan.is_promising(strategy, _demand(call, pending), seen):
+                pending = _screen_afresh(call, strategy, seen, pending)
+    return pending
+
+
+@driver
+def _serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
+    rung = TREE
+    if prepared is not None and prepared.strategy != SCAN:
+        pending = _try_rungs(call, pending, TREE, prepared.strategy)
+        if pending.size and plan.restriction() >> prepared.strategy & 1:
+            pending = _screen_prepared(call, prepared, pending)
+        rung = prepared.strategy + 1
+    pending = _try_rungs(call, pending, rung, SCAN)
+    if pending.size:
+        scan(call.problem, pending, call.budget - call.budget // 4, call.bar)
+
+
+@driver
+def search(call: Call, prepared: Prepared | None) -> None:
+    """Fill the problem's collector. The queries' values have been checked."""
+    problem, queries = call.problem, call.problem.queries.size
+    if queries == 0:
+        check_values(problem.train, "X_train")
+        return
+    step = max(
+        1, call.budget // 4 // (32 + ordering_bytes(min(problem.train.width, plan.WIDEST_TREE)))
+    )
+    for first in range(0, queries, step):
+        _serve(call, prepared, np.arange(first, min(first + step, queries)))

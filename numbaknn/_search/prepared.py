@@ -1,0 +1,64 @@
+"""Training rows made ready for one strategy: a chunk at a time, or once and for all in an Index."""
+
+from typing import NamedTuple
+
+from numbaknn._encoding import Encoding
+from numbaknn._metrics import Metric, has_bounds
+from numbaknn._rows import Rows, check_values, slice_rows
+from numbaknn._runtime.gate import available_threads
+from numbaknn._runtime.jit import driver
+from numbaknn._runtime.memory import Array
+from numbaknn._search.chunk import MOST_ROWS, Chunk, encode_chunk, scrambled_order
+from numbaknn._search.kd_order import kd_order
+from numbaknn._search.offered import offered_lanes
+from numbaknn._search.plan import (
+    BYTE_SCREEN,
+    FLOAT_SCREEN,
+    SCAN,
+    TREE,
+    Demand,
+    encoding_for,
+    first_look,
+    is_promising,
+)
+from numbaknn._search.tree import build_boxes, no_boxes
+
+_MANY_QUERIES, _TYPICAL_K = 10**9, 10
+
+
+class Prepared(NamedTuple):
+    """All the training rows as one chunk. It is empty if the strategy is SCAN."""
+
+    strategy: int
+    chunk: Chunk
+    offered: Array
+
+
+@driver
+def prepare_chunk(
+    strategy: int, encoding: Encoding, train: Rows, first: int, size: int, most_workers: int
+) -> Chunk:
+    if strategy != TREE:
+        return encode_chunk(encoding, train, first, scrambled_order(size), no_boxes(), most_workers)
+    rows = slice_rows(train, first, first + size)
+    order = kd_order(encoding, rows, most_workers)
+    boxes = build_boxes(encoding, rows, order, most_workers)
+    return encode_chunk(encoding, train, first, order, boxes, most_workers)
+
+
+@driver
+def prepare(metric: Metric, train: Rows) -> Prepared:
+    """Prepare for the strategy that serves single queries best."""
+    demand, seen = Demand(metric, train, _MANY_QUERIES, _TYPICAL_K), first_look(metric, train)
+    strategy = SCAN
+    if has_bounds(metric) and train.size <= MOST_ROWS:
+        for rung in (FLOAT_SCREEN, BYTE_SCREEN, TREE):
+            strategy = rung if is_promising(rung, demand, seen) else strategy
+    if strategy == SCAN:
+        check_values(train, "X_train")
+    encoding, size = (
+        encoding_for(strategy, metric, train, seen),
+        0 if strategy == SCAN else train.size,
+    )
+    chunk = prepare_chunk(strategy, encoding, train, 0, size, available_threads())
+    return Prepared(strategy, chunk, offered_lanes(chunk.order, 0))

@@ -1,0 +1,169 @@
+"""Screen one chunk for many queries, on all threads."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding import Encoding, row_size
+from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
+from numbaknn._runtime.grid import Grid, locate, plan_grid
+from numbaknn._runtime.jit import driver, formula, inline, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, ceil_div
+from numbaknn._runtime.pointers import address_in, refer
+from numbaknn._runtime.progress import Bar
+from numbaknn._search.block import (
+    STRIP,
+    Block,
+    Screen,
+    capacity_for,
+    carve_block,
+    open_block,
+    settle,
+)
+from numbaknn._search.bounds import form_of
+from numbaknn._search.chunk import Chunk
+from numbaknn._search.problem import Problem
+from numbaknn._search.sift import sift
+from numbaknn._search.tree import carve_path, leaf_cycles, walk
+from numbaknn._simd.targets import PANEL
+from numbaknn._simd.tile import BYTES, TILE_QUERIES, Tile, word_size
+
+_MOST_STRIPS = 4
+_BLOCK_BYTES = 1 << 19  # A block's words should stay in the second-level cache.
+_PANELS_BETWEEN_LOOKS = 64
+
+
+class Crew(NamedTuple):
+    """The workers that a budget has room for. None, if it cannot hold one query."""
+
+    workers: int
+    block: int
+    capacity: int
+    arena: int
+
+
+class Batch(NamedTuple):
+    """The queries on one rung."""
+
+    pending: Array
+    has_left: Array
+    crew: Crew
+
+
+@formula
+def pair_cycles(tile: Tile) -> float:
+    """Roughly what a screen spends on one pair."""
+    return (12 + tile.depth * word_size(tile.word) / 2) / PANEL
+
+
+@formula
+def arena_size(encoding: Encoding, queries: int, capacity: int) -> int:
+    cursor = cursor_at(0)
+    carve_block(cursor, encoding, queries, capacity)
+    carve_path(cursor, encoding)
+    return position(cursor)
+
+
+@driver
+def plan_crew(problem: Problem, encoding: Encoding, queries: int, room: int) -> Crew:
+    has_upper = form_of(encoding, problem.train.width).has_upper
+    capacity = capacity_for(problem.collector.k, has_upper)
+    workers = threads_for(
+        (queries + 8.0) * problem.train.size * pair_cycles(encoding.tile) + 2e3 * queries
+    )
+    strips = max(1, min(_MOST_STRIPS, _BLOCK_BYTES // (STRIP * row_size(encoding.tile))))
+    block = min(queries, strips * STRIP)
+    arena = arena_size(encoding, block, capacity)
+    while block > 1 and arena * workers > room:
+        block //= 2
+        arena = arena_size(encoding, block, capacity)
+    return Crew(min(workers, room // arena), block, capacity, arena)
+
+
+@inline
+def _close(job: Screen, block: Block, slot: int, place: int) -> None:
+    if block.live[slot]:
+        settle(job, block, slot)
+    else:
+        job.has_left[place] = True
+
+
+@inline
+def _anyone_stays(block: Block, count: int) -> bool:
+    live = 0
+    for slot in range(count):
+        live |= block.live[slot]
+    return live != 0
+
+
+@kernel
+def screen_panels(job: Screen, item: int, worker: int) -> int:
+    cursor = cursor_at(address_in(job.arenas[worker]))
+    block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.capacity))
+    places, panels = locate(job.grid, item, job.pending.size, len(job.chunk.panels))
+    count = len(places)
+    open_block(job, block, places)
+    for panel in panels:
+        if (panel - panels.start) % _PANELS_BETWEEN_LOOKS == 0 and not _anyone_stays(block, count):
+            break
+        for first in range(0, count if job.offered[panel] else 0, STRIP):
+            sift(job, block, panel, range(first, min(first + STRIP, count)))
+    for slot in range(count):
+        _close(job, block, slot, places.start + slot)
+    return 0
+
+
+@kernel
+def screen_tree(job: Screen, item: int, worker: int) -> int:
+    cursor = cursor_at(address_in(job.arenas[worker]))
+    block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.capacity))
+    path = refer(carve_path(cursor, job.chunk.encoding))
+    places, _ = locate(job.grid, item, job.pending.size, 0)
+    open_block(job, block, places)
+    for slot in range(len(places)):
+        walk(job, block, slot, path)
+        _close(job, block, slot, places.start + slot)
+    return 0
+
+
+@formula
+def screen_job(
+    problem: Problem,
+    chunk: Chunk,
+    offered: Array,
+    batch: Batch,
+    grid: Grid,
+    lock: Array,
+    arenas: Array,
+) -> Screen:
+    """A query gives up once it has wasted about what the next rung would cost."""
+    rows, k = chunk.order.size // grid.spans, problem.collector.k
+    rows_per_check = 32 if chunk.encoding.tile.word == BYTES or chunk.boxes.size else 4
+    patience = 4 * k + 64 + rows // rows_per_check
+    most_visits = (
+        16
+        + k // 8
+        + int(rows * (0.4 + problem.train.width / 64) / leaf_cycles(problem.train.width))
+    )
+    state = batch.pending, batch.has_left, patience, most_visits, batch.crew.capacity
+    return Screen(problem, chunk, offered, *state, grid, lock, arenas)
+
+
+@driver
+def screen(problem: Problem, chunk: Chunk, offered: Array, batch: Batch, bar: Bar) -> None:
+    """Offer each query the rows of `chunk` that it cannot rule out, or mark it as having left."""
+    crew, queries, is_tree = batch.crew, batch.pending.size, chunk.boxes.size > 0
+    pairs = queries * min(chunk.order.size, problem.train.size - chunk.first)
+    cycles = pairs * pair_cycles(chunk.encoding.tile) + 300.0 * queries * problem.collector.k
+    if is_tree:
+        block = min(crew.block, STRIP, ceil_div(queries, crew.workers))
+        grid = Grid(block, 1, ceil_div(queries, block))
+    else:
+        grid = plan_grid(queries, crew.block, TILE_QUERIES, cycles, crew.workers)
+    arenas = allocate_arenas(crew.workers, crew.arena)
+    job = screen_job(problem, chunk, offered, batch, grid, np.zeros(1, np.int64), arenas)
+    if is_tree:
+        run(screen_tree, job, Work(grid.items, crew.workers, cycles, pairs), bar)
+    else:
+        run(screen_panels, job, Work(grid.items, crew.workers, cycles, pairs), bar)

@@ -1,0 +1,70 @@
+"""One query on prepared rows, on this thread, with no allocation."""
+
+import math
+
+import numpy as np
+
+from numbaknn._metrics import Metric
+from numbaknn._rows import Rows, padded, read_row
+from numbaknn._runtime.arenas import allocate_arenas
+from numbaknn._runtime.grid import Grid
+from numbaknn._runtime.jit import driver, entry_kernel, formula
+from numbaknn._runtime.memory import Array
+from numbaknn._runtime.pointers import address_in, refer, view
+from numbaknn._search.block import capacity_for
+from numbaknn._search.collector import NO_ROW, NOT_WITHIN, Collector, put_in_order, retract
+from numbaknn._search.filters import UNFILTERED
+from numbaknn._search.plan import SCAN, TREE
+from numbaknn._search.prepared import Prepared
+from numbaknn._search.problem import Problem
+from numbaknn._search.scan import Scan, scan_item
+from numbaknn._search.screen import Batch, Crew, arena_size, screen_job, screen_panels, screen_tree
+
+_HEADER = 64  # Bytes before the arena, for the list of one query and its flag.
+
+
+@formula
+def scratch_size(prepared: Prepared, k: int) -> int:
+    chunk = prepared.chunk
+    return _HEADER + arena_size(chunk.encoding, 1, capacity_for(k, chunk.form.has_upper))
+
+
+@driver
+def new_scratch(prepared: Prepared, k: int) -> Array:
+    return allocate_arenas(1, scratch_size(prepared, k))[0]
+
+
+@entry_kernel
+def search_one(
+    metric: Metric,
+    train: Rows,
+    prepared: Prepared,
+    query: Rows,
+    out: tuple[Array, Array],
+    scratch: Array,
+) -> bool:
+    """Fill `out` with the nearest rows. False if the query holds a bad value or the metric fails."""
+    start, k, grid = address_in(scratch), out[0].size, Grid(1, 1, 1)
+    pending, has_left = view(start, (1,), np.int64), view(start + 8, (1,), np.bool_)
+    arenas = view(start + _HEADER, (1, scratch.size - _HEADER), np.uint8)
+    if not read_row(refer(query), 0, view(start + _HEADER, (padded(query.width),), np.float64)):
+        return False
+    for cell in range(k):
+        out[0][cell], out[1][cell] = math.inf, NO_ROW
+    collector = Collector(k, k, 0, out[0], out[1], NOT_WITHIN)
+    problem = Problem(metric, query, train, UNFILTERED, collector)
+    pending[0], has_left[0] = 0, prepared.strategy == SCAN
+    if not has_left[0]:
+        batch = Batch(
+            pending, has_left, Crew(1, 1, capacity_for(k, prepared.chunk.form.has_upper), 0)
+        )
+        job = refer(
+            screen_job(problem, prepared.chunk, prepared.offered, batch, grid, pending, arenas)
+        )
+        screen_tree(job, 0, 0) if prepared.strategy == TREE else screen_panels(job, 0, 0)
+    if has_left[0]:
+        retract(refer(collector), 0, train.size)
+        if scan_item(refer(Scan(problem, pending, grid, pending, arenas)), 0, 0):
+            return False
+    put_in_order(refer(collector), 0)
+    return True

@@ -1,0 +1,177 @@
+"""Distance matrices. Every function but `distance_blocks` also works inside `@njit`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from numbaknn._arguments import (
+    ArrayLike,
+    MetricLike,
+    as_array,
+    as_metric,
+    check_widths,
+    describe,
+    either,
+    query_rows,
+    shaped_like,
+    table_rows,
+)
+from numbaknn._matrix.cells import Matrix
+from numbaknn._matrix.direct import fill_directly
+from numbaknn._matrix.output import output_for, result_type
+from numbaknn._matrix.pair import pair_distance
+from numbaknn._matrix.plan import can_tile, plan_matrix, tiles_pay
+from numbaknn._matrix.textbook import fill_by_loops
+from numbaknn._matrix.tiled import fill_by_tiles
+from numbaknn._metrics import Metric
+from numbaknn._rows import check_values, slice_rows
+from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.jit import driver
+from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, Memory, keep_alive, parse_memory
+from numbaknn._runtime.progress import close_bar, expect, open_bar
+
+
+@driver
+def _open_matrix(
+    X: Array, X_train: Array, metric: Metric, out: Array | None
+) -> tuple[Matrix, Array]:
+    """Check the arguments, and find the array to fill."""
+    queries, train = query_rows(X, "X"), table_rows(X_train, "X_train")
+    check_widths(queries, train)
+    result = output_for(out, X, X_train, queries.size)
+    check_values(queries, "X")
+    if out is not None or queries.size == 0:  # Otherwise the kernels check as they read.
+        check_values(train, "X_train")
+    return Matrix(metric, queries, train, describe(result)), result
+
+
+@driver
+def compute_distances(
+    X: ArrayLike,
+    X_train: ArrayLike | None = None,
+    metric: MetricLike = "euclidean",
+    *,
+    p: float = 2,
+    out: Array | None = None,
+    memory: Memory = None,
+    progress: bool = False,
+) -> Array:
+    """The distance from each row of `X` to each row of `X_train`, by the fastest kernel.
+
+    The result has shape (len(X), len(X_train)). It is float32 when both inputs are float32 or
+    float16, and otherwise float64. Every cell is within 1e-5 or 1e-12 of the reference distance.
+
+    `X_train=None` compares `X` with itself. `out` is an array or memory map to fill, of the
+    result's shape and type. `memory` bounds the working memory, 256 MB by default.
+    """
+    test = as_array(X, "X")
+    train = as_array(either(X_train, test), "X_train")
+    matrix, result = _open_matrix(test, train, as_metric(metric, p), out)
+    budget, bar = parse_memory(memory), open_bar(progress)
+    expect(bar, result.size)
+    if tiles_pay(matrix.metric, matrix.queries, matrix.train):
+        plan = plan_matrix(matrix.metric, matrix.queries, matrix.train, result.itemsize == 4, False)
+        fill_by_tiles(matrix, plan, budget, bar)
+    else:
+        fill_directly(matrix, budget, bar)
+    close_bar(bar)
+    keep_alive(test, train)
+    return shaped_like(test, result)
+
+
+@driver
+def _by_loops(X: ArrayLike, X_train: ArrayLike, by_rows: bool) -> Array:
+    test, train = as_array(X, "X"), as_array(X_train, "X_train")
+    matrix, result = _open_matrix(test, train, as_metric("euclidean", 2), None)
+    check_values(matrix.train, "X_train")
+    fill_by_loops(matrix, by_rows)
+    keep_alive(test, train)
+    return shaped_like(test, result)
+
+
+@driver
+def compute_distances_two_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
+    """Euclidean distances with `prange` over test samples, one pair at a time."""
+    return _by_loops(X, X_train, False)
+
+
+@driver
+def compute_distances_one_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
+    """Euclidean distances with `prange` over test samples, one whole row at a time."""
+    return _by_loops(X, X_train, True)
+
+
+@driver
+def compute_distances_no_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
+    """Euclidean distances as |x|^2 - 2 x.y + |y|^2, in blocks.
+
+    Rows are centred first, and a cell that cancellation may have spoiled is computed directly.
+    """
+    test, train = as_array(X, "X"), as_array(X_train, "X_train")
+    matrix, result = _open_matrix(test, train, as_metric("euclidean", 2), None)
+    if can_tile(matrix.metric, matrix.queries, matrix.train):
+        plan = plan_matrix(matrix.metric, matrix.queries, matrix.train, result.itemsize == 4, True)
+        fill_by_tiles(matrix, plan, DEFAULT_MEMORY, None)
+    else:
+        fill_directly(matrix, DEFAULT_MEMORY, None)
+    keep_alive(test, train)
+    return shaped_like(test, result)
+
+
+def distance_blocks(
+    X: ArrayLike,
+    X_train: ArrayLike | None = None,
+    metric: MetricLike = "euclidean",
+    *,
+    p: float = 2,
+    memory: Memory = None,
+    progress: bool = False,
+) -> Iterator[tuple[slice, Array]]:
+    """Yield `(rows, block)`, where `block` equals `compute_distances(X, X_train)[rows]`.
+
+    Two blocks and the working memory fit in `memory`, 256 MB by default, unless a single row of
+    the matrix is larger than a third of it. The arguments are checked before the first block.
+    """
+    test = np.atleast_2d(as_array(X, "X"))
+    train = as_array(either(X_train, test), "X_train")
+    queries, rows, measure = (
+        query_rows(test, "X"),
+        table_rows(train, "X_train"),
+        as_metric(metric, p),
+    )
+    check_widths(queries, rows)
+    check_values(queries, "X")
+    check_values(rows, "X_train")
+    dtype, share = np.dtype(result_type(test, train)), parse_memory(memory) // 3
+    step = max(1, share // (dtype.itemsize * max(1, rows.size)))
+
+    def blocks() -> Iterator[tuple[slice, Array]]:
+        is_tiled, bar = tiles_pay(measure, queries, rows), open_bar(progress)
+        plan = plan_matrix(measure, queries, rows, dtype.itemsize == 4, False) if is_tiled else None
+        expect(bar, queries.size * rows.size)
+        for first in range(0, len(test), step):
+            part = slice_rows(queries, first, first + step)
+            block = np.empty((part.size, len(train)), dtype)
+            if plan is None:
+                fill_directly(Matrix(measure, part, rows, describe(block)), share, bar)
+            else:
+                fill_by_tiles(Matrix(measure, part, rows, describe(block)), plan, share, bar)
+            yield slice(first, first + part.size), block
+        close_bar(bar)
+
+    return blocks()
+
+
+@driver
+def distance(
+    x: ArrayLike, y: ArrayLike, metric: MetricLike = "euclidean", *, p: float = 2
+) -> float:
+    """The reference distance between two rows: the very value that a search reports for them."""
+    first, second = as_array(x, "x"), as_array(y, "y")
+    if first.ndim != 1 or second.ndim != 1:
+        raise InputError("x and y must be 1-D; for tables of rows use compute_distances")
+    if first.size != second.size:
+        raise InputError("x and y have unequal widths: {} and {}", first.size, second.size)
+    value = pair_distance(as_metric(metric, p), query_rows(first, "x"), query_rows(second, "y"))
+    keep_alive(first, second)
+    return value

@@ -1,0 +1,138 @@
+"""Exact search. `knn`, `knn_graph` and `radius_neighbors` also work inside `@njit`."""
+
+import numpy as np
+
+from numbaknn._arguments import ArrayLike, MetricLike, as_array, as_integer, as_metric, table_rows
+from numbaknn._matrix.pair import fill_own_distances
+from numbaknn._requests import Options, Target, find_nearest, find_within, open_request
+from numbaknn._runtime.jit import driver
+from numbaknn._runtime.memory import Memory, keep_alive
+from numbaknn._search.answers import collect, nearest, placeholders
+from numbaknn._search.collector import NOT_WITHIN, Collector, put_all_in_order
+from numbaknn._search.filters import NOT_AMONG_ROWS
+from numbaknn.results import Neighbors, RadiusNeighbors
+
+__all__ = [
+    "Neighbors",
+    "RadiusNeighbors",
+    "knn",
+    "knn_graph",
+    "no_neighbors",
+    "radius_neighbors",
+    "refine_knn",
+]
+
+
+@driver
+def knn(
+    X: ArrayLike,
+    X_train: ArrayLike,
+    k: int,
+    metric: MetricLike = "euclidean",
+    *,
+    p: float = 2,
+    mask: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    train_groups: ArrayLike | None = None,
+    memory: Memory = None,
+    progress: bool = False,
+) -> Neighbors:
+    """The first `k` rows of `X_train` for each row of `X`, in order of (distance, index).
+
+    Distances are float64 and indices int64, of shape (len(X), k), or (k,) for a 1-D query.
+
+    `mask` tells which training rows may be returned. With `groups` and `train_groups`, a query
+    never matches a row of its own group. `memory` bounds the working memory, 256 MB by default.
+    """
+    target = Target(as_array(X_train, "X_train"), as_metric(metric, p), None)
+    return find_nearest(X, target, k, Options(mask, groups, train_groups, memory, progress))
+
+
+@driver
+def knn_graph(
+    X: ArrayLike,
+    k: int,
+    metric: MetricLike = "euclidean",
+    include_self: bool = False,
+    *,
+    p: float = 2,
+    mask: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    memory: Memory = None,
+    progress: bool = False,
+) -> Neighbors:
+    """The `k` nearest other rows of each row of `X`. The keywords are those of `knn`.
+
+    A row is told from its copies by its number. With `include_self` it comes first in its own
+    list, as one of the `k`, whatever the mask and groups say.
+    """
+    rows, options = as_array(X, "X"), Options(mask, groups, groups, memory, progress)
+    table_rows(rows, "X")
+    request, arrays = open_request(rows, Target(rows, as_metric(metric, p), None), options, 0)
+    distances, indices = nearest(request, None, as_integer(k, "k"), 1 if include_self else 0)
+    if include_self:
+        fill_own_distances(request.metric, request.queries, distances, indices)
+    keep_alive(arrays)
+    return Neighbors(distances, indices)
+
+
+@driver
+def radius_neighbors(
+    X: ArrayLike,
+    X_train: ArrayLike,
+    radius: float,
+    metric: MetricLike = "euclidean",
+    *,
+    p: float = 2,
+    mask: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    train_groups: ArrayLike | None = None,
+    memory: Memory = None,
+    progress: bool = False,
+) -> RadiusNeighbors:
+    """Every row of `X_train` at most `radius` from each row of `X`. Keywords are those of `knn`."""
+    target = Target(as_array(X_train, "X_train"), as_metric(metric, p), None)
+    return find_within(X, target, radius, Options(mask, groups, train_groups, memory, progress))
+
+
+def no_neighbors(num_queries: int, k: int) -> Neighbors:
+    """A result for `refine_knn` to start from: infinite distances, and the largest int64 index."""
+    return Neighbors(*placeholders(num_queries, k))
+
+
+def refine_knn(
+    best: Neighbors,
+    X: ArrayLike,
+    shard: ArrayLike,
+    first_row: int,
+    metric: MetricLike = "euclidean",
+    *,
+    p: float = 2,
+    memory: Memory = None,
+    first_query: int | None = None,
+) -> None:
+    """Improve `best` in place with one shard of the training rows, which starts at `first_row`.
+
+    After every shard, in any order, `best` equals `knn` on them all. If `first_query` is given,
+    query i is training row `first_query + i` and never matches it.
+    """
+    own_row = NOT_AMONG_ROWS if first_query is None else int(first_query - first_row)
+    target = Target(as_array(shard, "X_train"), as_metric(metric, p), None)
+    request, arrays = open_request(
+        as_array(X, "X"), target, Options(None, None, None, memory, False), own_row
+    )
+    queries, k = best.indices.shape
+    if (
+        best.distances.shape != (request.queries.size, k)
+        or queries != request.queries.size
+        or k < 1
+    ):
+        raise ValueError(f"best must hold neighbours for each of {request.queries.size} queries")
+    # In reverse, a sorted list is a heap. The copies keep `best` whole if the call is interrupted.
+    distances = np.array(best.distances[:, ::-1], np.float64, order="C")
+    indices = np.array(best.indices[:, ::-1], np.int64, order="C")
+    collector = Collector(k, k, int(first_row), distances.ravel(), indices.ravel(), NOT_WITHIN)
+    collect(request, None, collector, request.budget)
+    put_all_in_order(collector, queries)
+    best.distances[:], best.indices[:] = distances, indices
+    keep_alive(arrays)
