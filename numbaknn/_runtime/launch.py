@@ -56,9 +56,11 @@ def _call(_: Any, task: Any, job: Any, item: Any, worker: Any) -> Any:
 
 @inline
 def _take_items(task: int, job: int, cursor: int, stop: int, faults: int, worker: int) -> None:
-    while (item := atomic_add(cursor, 1)) < stop:
+    item = atomic_add(cursor, 1)
+    while item < stop:
         if _call(task, job, item, worker):
             atomic_add(faults, 1)
+        item = atomic_add(cursor, 1)
 
 
 @parallel_kernel

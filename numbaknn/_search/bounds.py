@@ -119,7 +119,7 @@ def lower_threshold(form: Form, terms: QueryTerms, slot: int, length: float) -> 
 @inline
 def row_offsets(form: Form, square: Vector, margin: Vector) -> Vector:
     """The part of `ruled_out` that does not depend on the query."""
-    return square * (1 - form.slack) - margin * (margin * (form.kind == SQUARED))
+    return square * (1 - form.slack) - margin * margin * (1 if form.kind == SQUARED else 0)
 
 
 @inline

@@ -12,7 +12,7 @@ import numpy as np
 from numbaknn._runtime.jit import driver, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
-from numbaknn._runtime.pointers import atomic_add, atomic_swap, view
+from numbaknn._runtime.pointers import atomic_add, atomic_swap, peek, poke
 from numbaknn._search.heap import heapify, precedes, sink, sort_heap, stretch
 
 NO_ROW = np.iinfo(np.int64).max  # A placeholder's index, which loses every tie.
@@ -43,8 +43,8 @@ NOT_WITHIN = Within(0.0, 0, 0, 0)
 
 
 @inline
-def _cells(address: int) -> Array:
-    return view(address, (NO_ROW,), np.int64)
+def _start(within: Within, query: int) -> int:
+    return peek(within.starts + 8 * query, np.int64)
 
 
 @inline
@@ -64,12 +64,11 @@ def cutoff(collector: Collector, query: int) -> float:
 def _keep_within(collector: Collector, query: int, index: int, distance: float) -> None:
     within = collector.within
     rank = atomic_add(within.counts + 8 * (query + 1), 1)
-    cell = _cells(within.starts)[query] + rank if within.starts else atomic_add(within.counts, 1)
+    cell = _start(within, query) + rank if within.starts else atomic_add(within.counts, 1)
     if cell < collector.indices.size:
         collector.distances[cell], collector.indices[cell] = distance, index
         if not within.starts:
-            places = _cells(within.places)
-            places[2 * cell], places[2 * cell + 1] = query, rank
+            poke(within.places + 16 * cell, (query, rank))
 
 
 @kernel
@@ -97,7 +96,7 @@ def offer(collector: Collector, query: int, row: int, distance: float, lock: int
 def retract(collector: Collector, query: int, num_train: int) -> None:
     """Forget the rows found for a query, which will be offered again. Its cutoff stands."""
     if collector.k == 0:
-        _cells(collector.within.counts)[query + 1] = 0
+        poke(collector.within.counts + 8 * (query + 1), 0)
         return
     distances, indices = heap = _heap_of(collector, query)
     worst = distances[0]
@@ -112,9 +111,8 @@ def put_in_order(collector: Collector, query: int) -> None:
     if collector.k:
         sort_heap(_heap_of(collector, query))
     else:
-        starts = _cells(collector.within.starts)
-        size = starts[query + 1] - starts[query]
-        found = stretch(collector.distances, collector.indices, starts[query], size)
+        start, stop = _start(collector.within, query), _start(collector.within, query + 1)
+        found = stretch(collector.distances, collector.indices, start, stop - start)
         heapify(found)
         sort_heap(found)
 

@@ -25,7 +25,8 @@ def stretch(distances: Array, indices: Array, start: int, size: int) -> tuple[Ar
 def sink(heap: tuple[Array, Array], size: int, hole: int, distance: float, index: int) -> None:
     """Put a pair at or below `hole`, among the first `size` cells."""
     distances, indices = heap
-    while (child := 2 * hole + 1) < size:
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
         other = min(child + 1, size - 1)
         child += precedes(distances[child], indices[child], distances[other], indices[other])
         if not precedes(distance, index, distances[child], indices[child]):

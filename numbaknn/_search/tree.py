@@ -172,9 +172,11 @@ def walk(job: Screen, block: Block, slot: int, path: Path) -> None:
                 leave(block, slot)
         # The limit is the threshold, with all its margins, in the units of the tile's sums.
         limit = block.terms.limit[slot]
-        while (nearest := smallest(load(gaps, (level, 0), _FAN))) > limit or nearest == math.inf:
+        nearest = smallest(load(gaps, (level, 0), _FAN))
+        while nearest > limit or nearest == math.inf:
             level += 1
             if level > top:
                 return
+            nearest = smallest(load(gaps, (level, 0), _FAN))
         lane = lowest_bit(load(gaps, (level, 0), _FAN) == nearest)
         gaps[level, lane], child = math.inf, path.node[level] * _FAN + lane
