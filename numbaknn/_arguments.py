@@ -15,7 +15,7 @@ from numbaknn._custom_metric import custom_address, wrap_custom
 from numbaknn._metrics import Metric
 from numbaknn._rows import Rows
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, formula, twin
+from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, address_of
 from numbaknn._runtime.pointers import address_in
 from numbaknn._simd.widen import DTYPES
@@ -138,7 +138,7 @@ def table_rows(array: Array, name: str) -> Rows:
     return query_rows(array, name)
 
 
-@formula
+@driver
 def check_widths(queries: Rows, train: Rows) -> None:
     if queries.width != train.width:
         message = "X and X_train have unequal widths: {} and {} columns"

@@ -162,7 +162,10 @@ class Index:
         Index.__init__(self, stored["rows"], stored["metric"], p=stored["p"])
 
 
-_BUFFERS = "distances, indices and scratch must be contiguous, writable 1-D arrays of float64, int64 and uint8"
+_BUFFERS = (
+    "distances, indices and scratch must be contiguous, writable 1-D arrays "
+    "of float64, int64 and uint8"
+)
 
 
 def _check_buffers(distances: Any, indices: Any, scratch: Any) -> None:

@@ -7,7 +7,14 @@ import numpy as np
 from numbaknn._encoding import Codes
 from numbaknn._matrix.cells import Matrix, cell_address, write_cell
 from numbaknn._matrix.plan import Plan, bar_for
-from numbaknn._metrics import COSINE, EUCLIDEAN, INNER_PRODUCT, read_point, reference_distance
+from numbaknn._metrics import (
+    COSINE,
+    EUCLIDEAN,
+    INNER_PRODUCT,
+    SQEUCLIDEAN,
+    read_point,
+    reference_distance,
+)
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, view
@@ -69,7 +76,7 @@ def _finish_as(
         doubtful = ~(values > bars + bar_for(plan, codes.square[slot], codes.error[slot]))
         if kind == EUCLIDEAN:
             values = square_root(values)
-        elif kind == COSINE or kind == INNER_PRODUCT:
+        elif kind != SQEUCLIDEAN and kind <= INNER_PRODUCT:
             values = multiply_add(values, 0.5 if kind == COSINE else -1.0, 0)
         if is_whole and out.itemsize == 4:
             store(view(cell_address(out, query, first_row), (PANEL,), np.float32), 0, values)

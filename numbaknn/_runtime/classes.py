@@ -6,6 +6,8 @@ from typing import Any
 
 from numba import typeof
 from numba.core import cgutils, imputils, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import (
     NativeValue,
     intrinsic,
@@ -77,6 +79,8 @@ def compile_class(cls: Any, build: Callable[..., Any], methods: tuple[str, ...])
     for name in methods:
         method = without_keyword_only(getattr(cls, name))
         overload_method(InstanceType, name, **options)(_always(method))
+    if global_compiler_lock.is_locked():  # The lazy import came from a function being compiled.
+        cpu_target.typing_context.refresh()
 
 
 def _always(function: Any) -> Any:

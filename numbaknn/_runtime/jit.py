@@ -20,7 +20,7 @@ from llvmlite import binding
 from numba.core import imputils, serialize, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.extending import overload
+from numba.extending import models, overload, register_model
 
 from numbaknn._runtime import cache
 
@@ -39,6 +39,14 @@ _OPTIONS = {
 TWIN_OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": True}
 
 KERNELS: dict[str, "Kernel"] = {}
+
+
+class _KernelType(types.Dispatcher):
+    """Numba's own type holds the function's address as a value, which could not be cached."""
+
+
+register_model(_KernelType)(models.OpaqueModel)
+imputils.lower_constant(_KernelType)(lambda context, *_: context.get_dummy_value())
 
 
 class _Dispatcher(CPUDispatcher):
@@ -62,6 +70,10 @@ class Kernel(_Dispatcher):
         self._cache = cache.KernelCache(self.name)
         self._links: dict[tuple[Any, ...], Link] = {}
         KERNELS[self.name] = self
+
+    @property
+    def _numba_type_(self) -> Any:
+        return _KernelType(self)
 
     @global_compiler_lock
     def link(self, arguments: tuple[Any, ...]) -> "Link":
@@ -142,7 +154,10 @@ def parallel_kernel(function: Function) -> Function:
 
 
 def formula(function: Function) -> Function:
-    """Like `driver`, for a few lines of arithmetic that kernels use too."""
+    """Like `driver`, for a few lines of arithmetic that kernels use too.
+
+    It counts no references, so it must not return an array that owns its memory.
+    """
     return _compiled_as(function, _Dispatcher(function, forceinline=True))
 
 

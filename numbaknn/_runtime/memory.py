@@ -42,7 +42,7 @@ def parse_memory(memory: Memory) -> int:
     return _positive_bytes(float(memory))
 
 
-@formula
+@driver
 def _positive_bytes(memory: float) -> int:
     if not memory >= 1:
         raise InputError("memory must be at least 1 byte")

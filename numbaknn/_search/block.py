@@ -35,6 +35,14 @@ STRIP = 48 // TILE_QUERIES * TILE_QUERIES  # Queries whose sums for a panel fit 
 _LOOKAHEAD = 6  # Rows that are being fetched while one is checked.
 
 
+class Limits(NamedTuple):
+    """What one query may use on one item."""
+
+    capacity: int  # Candidates that wait.
+    patience: int  # Checks that it may waste before it gives up.
+    visits: int  # Panels of a tree that it may sift before it gives up.
+
+
 class Screen(NamedTuple):
     """The job of screening one chunk."""
 
@@ -43,9 +51,7 @@ class Screen(NamedTuple):
     offered: Array  # For each panel, one bit for each lane that may be returned.
     pending: Array  # The queries to serve.
     has_left: Array  # Which of them have given up on this screen.
-    patience: int  # Checks that a query may waste on one item before it gives up.
-    most_visits: int  # Panels of a tree that it may sift before it gives up.
-    capacity: int
+    limits: Limits
     grid: Grid
     lock: Array
     arenas: Array
@@ -111,13 +117,13 @@ def open_block(job: Screen, block: Block, places: range) -> None:
         _follow_collector(job, block, slot)
         stays = codes.error[slot] < math.inf and not job.has_left[places.start + slot]
         block.live[slot], block.lists.count[slot] = -1 if stays else 0, 0
-        block.due[slot], block.patience[slot] = _next_due(job, 0), job.patience
+        block.due[slot], block.patience[slot] = _next_due(job, 0), job.limits.patience
 
 
 @inline
 def _next_due(job: Screen, count: int) -> int:
     k = job.problem.collector.k
-    return min(count + max(k, count // 2, 16), job.capacity) if k else job.capacity
+    return min(count + max(k, count // 2, 16), job.limits.capacity) if k else job.limits.capacity
 
 
 @kernel
@@ -147,7 +153,7 @@ def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
 @kernel
 def settle(job: Screen, block: Block, slot: int) -> None:
     """Check or rule out every candidate."""
-    wanted = job.problem.collector.k or job.capacity + PANEL
+    wanted = job.problem.collector.k or job.limits.capacity + PANEL
     while block.lists.count[slot]:
         _check_likeliest(job, block, slot, wanted)
         wanted = 2 * wanted + 2
@@ -162,7 +168,7 @@ def tighten(job: Screen, block: Block, slot: int) -> None:
         prune(lists, slot, -math.inf, block.terms.threshold[slot])
     elif k:
         _check_likeliest(job, block, slot, k)
-    if 4 * lists.count[slot] > 3 * job.capacity:
+    if 4 * lists.count[slot] > 3 * job.limits.capacity:
         settle(job, block, slot)
     block.due[slot] = _next_due(job, lists.count[slot])
     if block.patience[slot] < 0:

@@ -38,7 +38,7 @@ class Candidates(NamedTuple):
 
 @formula
 def list_length(capacity: int) -> int:
-    """A list below its capacity can take a whole panel, and a vector may be written past its end."""
+    """A list below its capacity can take a whole panel, and a vector is written past its end."""
     return (capacity + PANEL + 2 * LANES) & -LANES | LANES
 
 

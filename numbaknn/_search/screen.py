@@ -15,6 +15,7 @@ from numbaknn._runtime.progress import Bar
 from numbaknn._search.block import (
     STRIP,
     Block,
+    Limits,
     Screen,
     capacity_for,
     carve_block,
@@ -39,7 +40,6 @@ class Crew(NamedTuple):
 
     workers: int
     block: int
-    capacity: int
     arena: int
 
 
@@ -78,7 +78,7 @@ def plan_crew(problem: Problem, encoding: Encoding, queries: int, room: int) -> 
     while block > 1 and arena * workers > room:
         block //= 2
         arena = arena_size(encoding, block, capacity)
-    return Crew(min(workers, room // arena), block, capacity, arena)
+    return Crew(min(workers, room // arena), block, arena)
 
 
 @inline
@@ -100,7 +100,7 @@ def _anyone_stays(block: Block, count: int) -> bool:
 @kernel
 def screen_panels(job: Screen, item: int, worker: int) -> int:
     cursor = cursor_at(address_in(job.arenas[worker]))
-    block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.capacity))
+    block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.limits.capacity))
     places, panels = locate(job.grid, item, job.pending.size, len(job.chunk.panels))
     count = len(places)
     open_block(job, block, places)
@@ -117,7 +117,7 @@ def screen_panels(job: Screen, item: int, worker: int) -> int:
 @kernel
 def screen_tree(job: Screen, item: int, worker: int) -> int:
     cursor = cursor_at(address_in(job.arenas[worker]))
-    block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.capacity))
+    block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.limits.capacity))
     path = refer(carve_path(cursor, job.chunk.encoding))
     places, _ = locate(job.grid, item, job.pending.size, 0)
     open_block(job, block, places)
@@ -128,26 +128,14 @@ def screen_tree(job: Screen, item: int, worker: int) -> int:
 
 
 @formula
-def screen_job(
-    problem: Problem,
-    chunk: Chunk,
-    offered: Array,
-    batch: Batch,
-    grid: Grid,
-    lock: Array,
-    arenas: Array,
-) -> Screen:
+def limits_for(chunk: Chunk, k: int, width: int, spans: int) -> Limits:
     """A query gives up once it has wasted about what the next rung would cost."""
-    rows, k = chunk.order.size // grid.spans, problem.collector.k
+    rows = chunk.order.size // spans
     rows_per_check = 32 if chunk.encoding.tile.word == BYTES or chunk.boxes.size else 4
-    patience = 4 * k + 64 + rows // rows_per_check
-    most_visits = (
-        16
-        + k // 8
-        + int(rows * (0.4 + problem.train.width / 64) / leaf_cycles(problem.train.width))
+    visits = 16 + k // 8 + int(rows * (0.4 + width / 64) / leaf_cycles(width))
+    return Limits(
+        capacity_for(k, chunk.form.has_upper), 4 * k + 64 + rows // rows_per_check, visits
     )
-    state = batch.pending, batch.has_left, patience, most_visits, batch.crew.capacity
-    return Screen(problem, chunk, offered, *state, grid, lock, arenas)
 
 
 @driver
@@ -162,7 +150,18 @@ def screen(problem: Problem, chunk: Chunk, offered: Array, batch: Batch, bar: Ba
     else:
         grid = plan_grid(queries, crew.block, TILE_QUERIES, cycles, crew.workers)
     arenas = allocate_arenas(crew.workers, crew.arena)
-    job = screen_job(problem, chunk, offered, batch, grid, np.zeros(1, np.int64), arenas)
+    limits = limits_for(chunk, problem.collector.k, problem.train.width, grid.spans)
+    job = Screen(
+        problem,
+        chunk,
+        offered,
+        batch.pending,
+        batch.has_left,
+        limits,
+        grid,
+        np.zeros(1, np.int64),
+        arenas,
+    )
     if is_tree:
         run(screen_tree, job, Work(grid.items, crew.workers, cycles, pairs), bar)
     else:

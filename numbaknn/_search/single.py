@@ -11,14 +11,14 @@ from numbaknn._runtime.grid import Grid
 from numbaknn._runtime.jit import driver, entry_kernel, formula
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, refer, view
-from numbaknn._search.block import capacity_for
+from numbaknn._search.block import Screen, capacity_for
 from numbaknn._search.collector import NO_ROW, NOT_WITHIN, Collector, put_in_order, retract
 from numbaknn._search.filters import UNFILTERED
 from numbaknn._search.plan import SCAN, TREE
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
 from numbaknn._search.scan import Scan, scan_item
-from numbaknn._search.screen import Batch, Crew, arena_size, screen_job, screen_panels, screen_tree
+from numbaknn._search.screen import arena_size, limits_for, screen_panels, screen_tree
 
 _HEADER = 64  # Bytes before the arena, for the list of one query and its flag.
 
@@ -43,7 +43,7 @@ def search_one(
     out: tuple[Array, Array],
     scratch: Array,
 ) -> bool:
-    """Fill `out` with the nearest rows. False if the query holds a bad value or the metric fails."""
+    """Fill `out` with the nearest rows. False for a bad query or a failing metric."""
     start, k, grid = address_in(scratch), out[0].size, Grid(1, 1, 1)
     pending, has_left = view(start, (1,), np.int64), view(start + 8, (1,), np.bool_)
     arenas = view(start + _HEADER, (1, scratch.size - _HEADER), np.uint8)
@@ -55,11 +55,10 @@ def search_one(
     problem = Problem(metric, query, train, UNFILTERED, collector)
     pending[0], has_left[0] = 0, prepared.strategy == SCAN
     if not has_left[0]:
-        batch = Batch(
-            pending, has_left, Crew(1, 1, capacity_for(k, prepared.chunk.form.has_upper), 0)
-        )
+        chunk, offered = prepared.chunk, prepared.offered
+        limits = limits_for(chunk, k, train.width, 1)
         job = refer(
-            screen_job(problem, prepared.chunk, prepared.offered, batch, grid, pending, arenas)
+            Screen(problem, chunk, offered, pending, has_left, limits, grid, pending, arenas)
         )
         screen_tree(job, 0, 0) if prepared.strategy == TREE else screen_panels(job, 0, 0)
     if has_left[0]:

@@ -158,7 +158,7 @@ def walk(job: Screen, block: Block, slot: int, path: Path) -> None:
         path.first_node[top + 1] = path.first_node[top] + count
         top, count = top + 1, ceil_div(count, _FAN)
     read_scaled(chunk.encoding, job.problem.queries, block.codes.rows[slot], path.point)
-    level, child, visits_left = top + 1, 0, job.most_visits
+    level, child, visits_left = top + 1, 0, job.limits.visits
     while block.live[slot]:
         if level:
             level -= 1

@@ -2,7 +2,7 @@
 
 For each of a few queries and each of the PANEL rows of a panel,
 
-    sums[query, lane] = operation(query[0], panel[0, lane]) + operation(query[1], panel[1, lane]) ...
+    sums[query, lane] = the sum of operation(query[word], panel[word, lane])
 
 over `depth` words. A word is a float32, a float64 or four 8-bit codes. A query is its words in a
 row; a panel is stored word by word, so that one vector load serves many rows. Words are summed in
