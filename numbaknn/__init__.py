@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from numbaknn._runtime.errors import NonFiniteError as NonFiniteError
+    from numbaknn.classification import classify as classify
+    from numbaknn.classification import vote as vote
+    from numbaknn.cross_validation import cross_validate_k as cross_validate_k
     from numbaknn.distances import compute_distances as compute_distances
     from numbaknn.distances import compute_distances_no_loop as compute_distances_no_loop
     from numbaknn.distances import compute_distances_one_loop as compute_distances_one_loop
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from numbaknn.neighbors import knn as knn
     from numbaknn.neighbors import knn_graph as knn_graph
     from numbaknn.neighbors import radius_neighbors as radius_neighbors
+    from numbaknn.plotting import plot_accuracy as plot_accuracy
     from numbaknn.results import Neighbors as Neighbors
     from numbaknn.results import RadiusNeighbors as RadiusNeighbors
     from numbaknn.runtime import precompile as precompile
@@ -26,17 +30,21 @@ _MODULES = {
     "Neighbors": "results",
     "NonFiniteError": "_runtime.errors",
     "RadiusNeighbors": "results",
+    "classify": "classification",
     "compute_distances": "distances",
     "compute_distances_no_loop": "distances",
     "compute_distances_one_loop": "distances",
     "compute_distances_two_loop": "distances",
+    "cross_validate_k": "cross_validation",
     "distance": "distances",
     "distance_blocks": "distances",
     "knn": "neighbors",
     "knn_graph": "neighbors",
+    "plot_accuracy": "plotting",
     "precompile": "runtime",
     "radius_neighbors": "neighbors",
     "runtime_info": "runtime",
+    "vote": "classification",
 }
 __all__ = list(_MODULES)
 

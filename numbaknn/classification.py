@@ -2,24 +2,17 @@
 
 import numpy as np
 
-from numbaknn._arguments import (
-    ArrayLike,
-    MetricLike,
-    as_array,
-    as_integer,
-    query_rows,
-    shaped_like,
-    table_rows,
-)
-from numbaknn._learning.blocks import advance, as_groups, part_of, plan_blocks
+from numbaknn._arguments import ArrayLike, MetricLike, as_array, as_integer, as_metric, table_rows
+from numbaknn._learning.blocks import plan_blocks, search_block
 from numbaknn._learning.labels import as_labels, check_length, rank
 from numbaknn._learning.tally import cast_ballots, prefers_nearest, running_leaders
 from numbaknn._learning.weights import Weights, check_weights
+from numbaknn._requests import Options, Target
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, Memory
-from numbaknn._runtime.progress import close_bar, expect, open_bar
-from numbaknn.neighbors import Neighbors, knn
+from numbaknn._runtime.progress import close_bar
+from numbaknn.results import Neighbors
 
 
 @driver
@@ -50,35 +43,19 @@ def classify(
     A tied vote goes to the "smallest" label, or with `ties="nearest"` to the tied label that has
     the nearest neighbour. The other arguments are those of `knn`.
     """
-    data, train, k = as_array(X, "X"), as_array(X_train, "X_train"), as_integer(k, "k")
-    rows, labels = query_rows(data, "X"), as_labels(y_train, "y_train")
-    check_length(len(labels), "y_train", table_rows(train, "X_train").size, "X_train")
-    check_weights(weights, metric, p)
+    data, labels = as_array(X, "X"), as_labels(y_train, "y_train")
+    target = Target(as_array(X_train, "X_train"), as_metric(metric, p), None)
+    check_length(len(labels), "y_train", table_rows(target.rows, "X_train").size, "X_train")
+    check_weights(weights, target.metric)
     ranks, by_nearest = rank(labels, "y_train"), prefers_nearest(ties)
-    queries, query_groups = np.atleast_2d(data), as_groups(groups, rows.size)
-    blocks = plan_blocks(rows, k, memory)
-    predicted = np.empty(rows.size, labels.dtype)
-    bar = open_bar(progress and not blocks.is_single)
-    expect(bar, rows.size * len(train))
-    for start in range(0, max(rows.size, 1), blocks.size):  # Even no queries get checked.
-        stop = min(start + blocks.size, rows.size)
-        found = knn(
-            queries[start:stop],
-            train,
-            k,
-            metric,
-            p=p,
-            mask=mask,
-            groups=part_of(query_groups, start, stop),
-            train_groups=train_groups,
-            memory=blocks.memory,
-            progress=progress and blocks.is_single,
-        )
-        winners = _winning_rows(found.distances, found.indices, ranks, weights, by_nearest)
-        predicted[start:stop] = labels[winners]
-        advance(bar, (stop - start) * len(train))
-    close_bar(bar)
-    return shaped_like(data, predicted)
+    options = Options(mask, groups, train_groups, memory, progress)
+    blocks = plan_blocks(data, target, as_integer(k, "k"), options)
+    predicted = np.empty(len(blocks.queries), labels.dtype)
+    for start in range(0, max(len(predicted), 1), blocks.size):  # Even no queries get checked.
+        winners = _winning_rows(search_block(blocks, start), ranks, weights, by_nearest)
+        predicted[start : start + blocks.size] = labels[winners]
+    close_bar(blocks.bar)
+    return predicted
 
 
 @driver
@@ -94,13 +71,12 @@ def vote(
         message = "y_train has {} labels, but the neighbours are rows {} to {}"
         raise InputError(message, len(labels), indices.min(), indices.max())
     ranks, by_nearest = rank(labels, "y_train"), prefers_nearest(ties)
-    winners = _winning_rows(distances, indices, ranks, weights, by_nearest)
-    return shaped_like(neighbors[1], labels[winners])
+    return labels[_winning_rows(Neighbors(distances, indices), ranks, weights, by_nearest)]
 
 
 @driver
-def _winning_rows(
-    distances: Array, indices: Array, ranks: Array, weights: Weights, by_nearest: bool
-) -> Array:
-    k = indices.shape[1]
-    return running_leaders(cast_ballots(distances, indices, weights), ranks, by_nearest)[k - 1 :: k]
+def _winning_rows(found: Neighbors, ranks: Array, weights: Weights, by_nearest: bool) -> Array:
+    """For each query, a training row of the class that wins."""
+    ballots = cast_ballots(found.distances, found.indices, weights)
+    k = found.indices.shape[1]
+    return running_leaders(ballots, ranks, by_nearest)[k - 1 :: k].copy()  # Frees the rest.

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from numbaknn._arguments import ArrayLike, MetricLike, as_array, as_integer, table_rows
-from numbaknn._learning.blocks import advance, plan_blocks
+from numbaknn._arguments import ArrayLike, MetricLike, as_array, as_integer, as_metric, table_rows
+from numbaknn._learning.blocks import plan_blocks, search_block
 from numbaknn._learning.folds import assign_folds
 from numbaknn._learning.labels import as_labels, check_length, rank
 from numbaknn._learning.tally import cast_ballots, prefers_nearest, running_leaders
 from numbaknn._learning.weights import Weights, check_weights
+from numbaknn._requests import Options, Target
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.memory import Array, Memory
-from numbaknn._runtime.progress import close_bar, expect, open_bar
-from numbaknn.neighbors import Neighbors, knn
+from numbaknn._runtime.progress import close_bar
+from numbaknn.results import Neighbors
 
 
 def cross_validate_k(
@@ -42,36 +43,21 @@ def cross_validate_k(
     The other arguments are those of `classify`.
     """
     data, labels = as_array(X, "X"), as_labels(y, "y")
-    rows = table_rows(data, "X")
-    check_length(len(labels), "y", rows.size, "X")
-    check_weights(weights, metric, p)
+    target = Target(data, as_metric(metric, p), None)
+    check_length(len(labels), "y", table_rows(data, "X").size, "X")
+    check_weights(weights, target.metric)
     ranks, by_nearest = rank(labels, "y"), prefers_nearest(ties)
     fold_of = assign_folds(folds, ranks)
     fold_sizes = np.bincount(fold_of)
-    ks = _as_ks(ks, rows.size - fold_sizes.max(initial=0))
-    blocks = plan_blocks(rows, max(ks), memory)
+    ks = _as_ks(ks, len(data) - fold_sizes.max(initial=0))
+    blocks = plan_blocks(data, target, max(ks), Options(None, fold_of, fold_of, memory, progress))
     num_right = np.zeros((len(ks), len(fold_sizes)))
-    bar = open_bar(progress and not blocks.is_single)
-    expect(bar, rows.size**2)
-    for start in range(0, rows.size, blocks.size):
-        block = slice(start, start + blocks.size)
-        found = knn(
-            data[block],
-            data,
-            max(ks),
-            metric,
-            p=p,
-            groups=fold_of[block],
-            train_groups=fold_of,
-            memory=blocks.memory,
-            progress=progress and blocks.is_single,
-        )
-        for counts, winners in zip(
-            num_right, _winners_for_each(ks, found, ranks, weights, by_nearest), strict=True
-        ):
-            np.add.at(counts, fold_of[block][ranks[winners] == ranks[block]], 1.0)
-        advance(bar, len(found.indices) * rows.size)
-    close_bar(bar)
+    for start in range(0, len(data), blocks.size):
+        rows = slice(start, start + blocks.size)
+        winners = _winners_for_each(ks, search_block(blocks, start), ranks, weights, by_nearest)
+        for counts, winning_rows in zip(num_right, winners, strict=True):
+            np.add.at(counts, fold_of[rows][ranks[winning_rows] == ranks[rows]], 1.0)
+    close_bar(blocks.bar)
     num_right /= fold_sizes
     return num_right
 
@@ -99,6 +85,7 @@ def _winners_for_each(
         return running_leaders(ballots, ranks, by_nearest).reshape(-1, k)
 
     if callable(weights):  # A function may weigh the same neighbour differently for each k.
-        return (leaders_up_to(k)[:, -1] for k in ks)
-    leaders = leaders_up_to(max(ks))
-    return (leaders[:, k - 1] for k in ks)
+        yield from (leaders_up_to(k)[:, -1].copy() for k in ks)
+    else:
+        leaders = leaders_up_to(max(ks))
+        yield from (leaders[:, k - 1].copy() for k in ks)

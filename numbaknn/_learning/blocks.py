@@ -2,66 +2,73 @@
 
 from typing import Any, NamedTuple
 
-from numbaknn._arguments import ArrayLike, is_none
-from numbaknn._learning.labels import as_labels, check_length
-from numbaknn._rows import Rows, check_values
+import numpy as np
+
+from numbaknn._arguments import is_none, query_rows
+from numbaknn._filter_arguments import address_for, as_groups
+from numbaknn._requests import Options, Target, find_nearest
+from numbaknn._rows import check_values
 from numbaknn._runtime.jit import driver, twin
-from numbaknn._runtime.memory import Array, Memory, parse_memory
-from numbaknn._runtime.progress import Bar
+from numbaknn._runtime.memory import Array, parse_memory
+from numbaknn._runtime.progress import Bar, expect, open_bar
+from numbaknn.results import Neighbors
 
 _BYTES_FOUND = 16  # For each neighbour: a distance and an index.
 _BYTES_TO_VOTE = 128  # The same, with the vote's arrays and a few made by a weights function.
 
 
 class Blocks(NamedTuple):
-    size: int  # Queries in a block.
-    memory: int  # What is left for the search.
-    is_single: bool
+    """A search that is made `size` queries at a time. The caller closes the bar."""
+
+    queries: Array
+    target: Target
+    k: int
+    options: Options
+    size: int
+    bar: Bar  # Counts blocks. A single block shows the search's own, finer bar instead.
 
 
 @driver
-def plan_blocks(queries: Rows, k: int, memory: Memory) -> Blocks:
-    budget, k = parse_memory(memory), max(k, 1)
-    size = max(1, min(queries.size, budget // _BYTES_TO_VOTE // k))
-    if size < queries.size:
-        check_values(queries, "X")  # A search would count the row from its own block.
-    return Blocks(size, budget - budget // _BYTES_TO_VOTE * _BYTES_FOUND, size >= queries.size)
-
-
-def advance(bar: Bar, pairs: int) -> None:
-    """Count a finished block. A single block shows the search's own bar instead."""
-    if bar is not None:
-        bar.update(pairs)
-
-
-twin(advance)(lambda bar, pairs: lambda bar, pairs: None)
-
-
-def as_groups(groups: ArrayLike | None, num_rows: int) -> Array | None:
-    """The queries' groups, in a form that `part_of` can cut."""
-    return None if groups is None else _one_each(groups, num_rows)
+def plan_blocks(X: Array, target: Target, k: int, options: Options) -> Blocks:
+    rows, num_neighbors = query_rows(X, "X"), parse_memory(options.memory) // _BYTES_TO_VOTE
+    size = max(1, num_neighbors // max(k, 1))
+    is_single = size >= rows.size
+    groups, train_groups = as_groups(options.groups, options.train_groups)
+    address_for(groups, "groups", rows.size)  # Checks their number before they are cut.
+    if not is_single:
+        check_values(rows, "X")  # A search would count the row from its own block.
+    bar = open_bar(options.progress and not is_single)
+    expect(bar, rows.size * len(target.rows))
+    memory = parse_memory(options.memory) - num_neighbors * _BYTES_FOUND
+    each = Options(options.mask, groups, train_groups, memory, options.progress and is_single)
+    return Blocks(np.atleast_2d(X), target, k, each, size, bar)
 
 
 @driver
-def _one_each(groups: ArrayLike, num_rows: int) -> Array:
-    labels = as_labels(groups, "groups")
-    check_length(len(labels), "groups", num_rows, "X")
-    return labels
+def search_block(blocks: Blocks, start: int) -> Neighbors:
+    """The neighbours of the block of queries that begins at `start`."""
+    mask, groups, train_groups, memory, progress = blocks.options
+    stop = start + blocks.size
+    options = Options(mask, _part_of(groups, start, stop), train_groups, memory, progress)
+    found = find_nearest(blocks.queries[start:stop], blocks.target, blocks.k, options)
+    _advance(blocks.bar, len(found.indices) * len(blocks.target.rows))
+    return found
 
 
-@twin(as_groups)
-def _as_groups_compiled(groups: Any, num_rows: Any) -> Any:
-    if is_none(groups):
-        return lambda groups, num_rows: None
-    return lambda groups, num_rows: _one_each(groups, num_rows)
-
-
-def part_of(groups: Array | None, start: int, stop: int) -> Array | None:
+def _part_of(groups: Array | None, start: int, stop: int) -> Array | None:
     return None if groups is None else groups[start:stop]
 
 
-@twin(part_of)
+@twin(_part_of)
 def _part_of_compiled(groups: Any, start: Any, stop: Any) -> Any:
     if is_none(groups):
         return lambda groups, start, stop: None
     return lambda groups, start, stop: groups[start:stop]
+
+
+def _advance(bar: Bar, pairs: int) -> None:
+    if bar is not None:
+        bar.update(pairs)
+
+
+twin(_advance)(lambda bar, pairs: lambda bar, pairs: None)

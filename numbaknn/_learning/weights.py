@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from numbaknn._arguments import MetricLike, as_metric
-from numbaknn._metrics import INNER_PRODUCT
+from numbaknn._metrics import INNER_PRODUCT, Metric
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel, twin
 from numbaknn._runtime.memory import Array
@@ -23,9 +22,9 @@ _NEGATIVE_DISTANCES = (
 
 
 @driver
-def check_weights(weights: Weights, metric: MetricLike, p: float) -> None:
+def check_weights(weights: Weights, metric: Metric) -> None:
     """Refuse, before the search, what `weigh` would refuse after it."""
-    if _is_inverse(weights) and as_metric(metric, p).kind == INNER_PRODUCT:
+    if _is_inverse(weights) and metric.kind == INNER_PRODUCT:
         raise InputError(_NEGATIVE_DISTANCES)
 
 

@@ -7,7 +7,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from numbaknn._arguments import ArrayLike, as_array
+from numbaknn._arguments import ArrayLike, as_array, as_metric
 from numbaknn._learning.weights import Weights, check_weights
 from numbaknn._runtime.errors import NonFiniteError
 from numbaknn._runtime.memory import Array
@@ -44,7 +44,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         validate_data(self, X, reset=reset, ensure_all_finite=False)
         return as_array(X, "X")
 
-    def _queries(self, X: ArrayLike | None) -> tuple[Array, dict[str, Array]]:
+    def _queries(self, X: ArrayLike | None) -> tuple[Array, dict[str, Any]]:
         """The rows to search for, and the filter that keeps a training row from finding itself."""
         check_is_fitted(self, "_index")
         if X is not None:
@@ -72,7 +72,8 @@ class SupervisedBase(NeighborsBase):
 
     def _fit_rows_for(self, X: ArrayLike, y: Array) -> None:
         check_consistent_length(X, y)
-        check_weights(self._weights(), *resolve_metric(self.metric, self.p, self.metric_params))
+        metric = as_metric(*resolve_metric(self.metric, self.p, self.metric_params))
+        check_weights(self._weights(), metric)
         self._fit_rows(X)
 
     def _checked_targets(self, y: ArrayLike) -> Array:

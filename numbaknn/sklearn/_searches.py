@@ -11,7 +11,7 @@ from numbaknn._arguments import ArrayLike, as_integer
 from numbaknn._learning.tally import Ballots, cast_ballots
 from numbaknn._learning.weights import Weights, weigh
 from numbaknn._runtime.memory import Array
-from numbaknn.neighbors import Neighbors, RadiusNeighbors
+from numbaknn.results import Neighbors, RadiusNeighbors
 from numbaknn.sklearn._base import NeighborsBase
 from numbaknn.sklearn._parameters import check_parameters
 
