@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from numbaknn._runtime.memory import ceil_div
+
 
 def pieces(rows: range, size: int) -> Iterator[range]:
     """Cut `rows` into consecutive ranges of `size` rows. The last may be shorter."""
@@ -10,9 +12,4 @@ def pieces(rows: range, size: int) -> Iterator[range]:
 
 def even_size(total: int, limit: int) -> int:
     """The size, at most `limit`, that cuts `total` into the fewest and most equal pieces."""
-    return ceil_divide(total, ceil_divide(total, limit)) if total else limit
-
-
-def ceil_divide(total: int, size: int) -> int:
-    """How many pieces of `size` it takes to cover `total`."""
-    return -(-total // size)
+    return ceil_div(total, ceil_div(total, limit)) if total else limit

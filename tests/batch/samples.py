@@ -1,4 +1,4 @@
-"""Files in every format, written without the code under test, and a naive oracle."""
+"""Files in every format, written without the code under test."""
 
 import h5py
 import numpy as np
@@ -9,21 +9,6 @@ import pyarrow.parquet as pq
 def whole_numbers(num_rows, width, seed=0, dtype=np.float32):
     """Rows whose squared distances are exact in any order of addition, and often tied."""
     return np.random.default_rng(seed).integers(0, 6, (num_rows, width)).astype(dtype)
-
-
-def naive_distances(X, X_train):
-    X_train = np.asarray(X_train, np.float64)
-    rows = [np.sqrt(((x - X_train) ** 2).sum(axis=1)) for x in np.asarray(X, np.float64)]
-    return np.array(rows).reshape(len(X), len(X_train))
-
-
-def naive_knn(X, X_train, k):
-    """With `X_train=None`, the graph of X."""
-    matrix = naive_distances(X, X if X_train is None else X_train)
-    if X_train is None:
-        np.fill_diagonal(matrix, np.inf)
-    indices = np.argsort(matrix, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(matrix, indices, axis=1), indices
 
 
 def assert_holds(path, expected):

@@ -1,9 +1,10 @@
 from pathlib import Path
 
+import naive
 import numpy as np
 import pandas as pd
 import pytest
-from batch.samples import naive_knn, whole_numbers
+from batch.samples import whole_numbers
 from numpy.testing import assert_array_equal
 
 from numbaknn import batch
@@ -13,7 +14,8 @@ TRUTH, LABELS = (rows[:, 0].astype(int) + 7 for rows in (QUERIES, TRAIN))  # 7 t
 
 
 def naive_predictions(X, X_train, k):
-    return np.array([np.bincount(LABELS[rows]).argmax() for rows in naive_knn(X, X_train, k)[1]])
+    _, indices = naive.knn_graph(X, k) if X_train is None else naive.knn(X, X_train, k)
+    return np.array([np.bincount(LABELS[rows]).argmax() for rows in indices])
 
 
 def test_labels_in_a_column_give_predictions_and_accuracy():
@@ -81,3 +83,12 @@ def test_labels_that_differ_only_in_case_are_pointed_out(caplog):
     batch.classify("t.csv", k=1, output="out.npy", table=batch.TableOptions(label_column="label"))
     assert np.load("out.npy").tolist() == ["Cat", "cat"]
     assert caplog.messages == ["labels 'Cat' and 'cat' count as two classes"]
+
+
+@pytest.mark.parametrize("other", ["Zu\u0308rich blue", "Zürich\xa0blue", "\uff3aürich blue"])
+def test_two_encodings_of_one_text_are_one_class(other):
+    Path("t.csv").write_text(f"x,label\n0.5,Zürich blue\n1.5,{other}\n2.5,Bern\n", "utf-8")
+    Path("q.csv").write_text(f"x,label\n2.25,{other}\n", "utf-8")
+    table = batch.TableOptions(label_column="label")
+    assert batch.classify("q.csv", "t.csv", k=3, output="out.npy", table=table).accuracy == 1
+    assert np.load("out.npy").tolist() == ["Zürich blue"]

@@ -2,10 +2,11 @@ import os
 import signal
 from pathlib import Path
 
+import naive
 import numba
 import numpy as np
 import pytest
-from batch.samples import assert_holds, naive_knn, save_csv, save_lists, whole_numbers
+from batch.samples import assert_holds, save_csv, save_lists, whole_numbers
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
 
@@ -56,14 +57,14 @@ def test_the_client_neither_searches_nor_merges(client, monkeypatch):
         main, ["search", "q.npy", "t-*", "-o", "out.npz", "--scheduler", client.scheduler.address]
     )
     assert result.exit_code == 0, result.output
-    assert_holds("out.npz", naive_knn(QUERIES, TRAIN, 10))
+    assert_holds("out.npz", naive.knn(QUERIES, TRAIN, 10))
 
 
 def test_a_workers_refusal_reaches_the_user(client):
     save_csv("bad.csv", TRAIN)
     with open("bad.csv", "a") as file:
         file.write("1,2\n")
-    with pytest.raises(batch.BatchError, match=r"bad\.csv, line 12002: has 2 cells"):
+    with pytest.raises(batch.BatchError, match=r"bad\.csv, line 12002: has width 2"):
         batch.search("q.npy", "bad.csv", k=3, output="out.npz", client=client)
 
 
@@ -86,4 +87,4 @@ def test_a_killed_worker_changes_nothing(client):
     client.run(die_at_the_second_block, workers=[min(client.nthreads())])
     batch.search("q.npy", "t-*", k=50, output="out.npz", memory="1MB", client=client)
     assert last_words.read_text() == "1 thread"
-    assert_holds("out.npz", naive_knn(QUERIES, TRAIN, 50))
+    assert_holds("out.npz", naive.knn(QUERIES, TRAIN, 50))

@@ -55,7 +55,7 @@ def test_files_as_people_save_them_give_the_same_rows(read_text, text):
         ("a,2019,2020\n1.5,-2,300\n0.25,5,6\n", "line 1: .*--header", {"header": True}),
         ("1.5,-2,300\n,,\n0.25,5,6\n", "line 2: every cell is empty", {"skip_empty_rows": True}),
         ("Survey\n1.5,-2,300\n0.25,5,6\n", "line 1: .*title", {"header": False}),
-        ("x,1.5,-2,300\ny,0.25,5,6\n", "column '1' holds text", {"id_column": "1"}),
+        ("x,1.5,-2,300\ny,0.25,5,6\n", "in column '1' .*--id-column", {"id_column": "1"}),
     ],
 )
 def test_a_doubtful_file_is_refused_until_an_option_settles_it(read_text, text, cause, options):
@@ -68,6 +68,33 @@ def test_thousands_are_not_guessed_to_be_decimals(read_text):
     with pytest.raises(BatchError, match=r"line 2: the mark in '1,234'"):
         read_text('a,b\n"1,234",2\n')
     assert_array_equal(read_text('a,b\n"1,234",2\n', decimal=","), [[1.234, 2]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'a,b\n"1,234","-2,000,339.5"\n',
+        "a;b\n1.234;-2.000.339,5\n",
+        "a;b\n1 234;\N{MINUS SIGN}2\xa0000\u202f339,5\n",
+        "a;b\n1'234;-2'000'339.5\n",
+    ],
+)
+def test_thousands_are_read_where_the_decimal_mark_is_certain(read_text, text):
+    assert_array_equal(read_text(text), [[1234, -2_000_339.5]])
+
+
+@pytest.mark.parametrize("cell", ["1.23.456", "12.34", "1 23", "1.234 567", "0.123", "-", ","])
+def test_separators_that_do_not_set_off_thousands_are_refused(read_text, cell):
+    with pytest.raises(BatchError, match="line 3:"):
+        read_text(f"a;b\n0,5;1\n{cell};1\n")
+
+
+def test_the_first_mark_may_come_after_many_whole_numbers(read_text):
+    top = "a;b\n" + "1;1\n" * 3000
+    for cell in ("2,5", "2.5"):
+        assert read_text(f"{top}{cell};1\n")[-1, 0] == 2.5
+    with pytest.raises(BatchError, match=r"line 3002: the mark in '1\.234'"):
+        read_text(f"{top}1.234;1\n")
 
 
 def test_another_encoding_must_be_named(read_text, read):
@@ -102,12 +129,13 @@ def test_a_bad_row_is_named_and_never_dropped(read_text, header, rows_above, bad
         read_text(f"{header}{good * rows_above}{bad}\n{good * 5}")
 
 
-def test_every_float_survives_exactly(read_text):
+@pytest.mark.parametrize("memory", [1 << 18, 1 << 28])  # many chunks, and one in several threads
+def test_every_float_survives_exactly(read_text, memory):
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(2000, 3)) * 10.0 ** rng.integers(-300, 16, (2000, 3))
-    values[1000] = 1.5e300
+    values = rng.normal(size=(6000, 3)) * 10.0 ** rng.integers(-300, 14, (6000, 3))
+    values[1000] = 1.5e300 if memory < 1 << 20 else 0
     text = "\n".join(",".join(map(repr, row)) for row in values.tolist())
-    assert_array_equal(read_text(text), values)
+    assert_array_equal(read_text(text, memory=memory), values)
 
 
 def test_ids_stay_text_and_stay_with_their_rows(open_dataset):

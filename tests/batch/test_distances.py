@@ -1,9 +1,9 @@
 import shutil
 from pathlib import Path
 
+import naive
 import numpy as np
 import pytest
-from batch.samples import naive_distances
 from numpy.testing import assert_allclose, assert_array_equal
 
 from numbaknn import batch
@@ -21,7 +21,7 @@ def test_every_cell_is_accurate_and_memory_changes_no_bit(dtype, tolerance):
     batch.distances("q.npy", "t.npy", output="wide.npy")
     batch.distances("q.npy", "t.npy", output="narrow.npy", memory="6MB", threads=1)
     assert np.load("wide.npy").dtype == dtype
-    assert_allclose(np.load("wide.npy"), naive_distances(queries, train), rtol=tolerance)
+    assert_allclose(np.load("wide.npy"), naive.distances(queries, train), rtol=tolerance)
     assert Path("narrow.npy").read_bytes() == Path("wide.npy").read_bytes()
 
 
@@ -30,7 +30,7 @@ def test_a_set_against_itself_is_exactly_symmetric():
     batch.distances("x.npy", output="out.npy", memory="6MB")
     matrix = np.load("out.npy")
     assert_array_equal(matrix, matrix.T)
-    assert_allclose(matrix, naive_distances(X, X), rtol=1e-5)
+    assert_allclose(matrix, naive.distances(X, X), rtol=1e-5)
 
 
 def test_a_matrix_larger_than_the_disk_is_refused_at_once(monkeypatch):

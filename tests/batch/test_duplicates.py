@@ -1,11 +1,12 @@
 from pathlib import Path
 
+import naive
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from batch.samples import naive_distances, whole_numbers
+from batch.samples import whole_numbers
 from numpy.testing import assert_array_equal
 
 from numbaknn import batch
@@ -25,7 +26,7 @@ def test_each_pair_within_one_set_is_listed_once(memory, radius):
     X = whole_numbers(1800, 4)
     np.save("x.npy", X)
     summary = batch.duplicates("x.npy", radius=radius, output="out.npz", memory=memory)
-    matrix = naive_distances(X, X)
+    matrix = naive.distances(X, X)
     is_pair = np.triu(matrix <= radius, 1)
     assert_lists_pairs("out.npz", matrix, is_pair)
     assert summary.num_results == is_pair.sum()
@@ -37,7 +38,7 @@ def test_one_query_may_have_more_pairs_than_fit_in_memory():
     np.save("q.npy", queries)
     np.save("t.npy", train)
     batch.duplicates("q.npy", "t.npy", radius=1, output="out.npz", memory="1MB")
-    matrix = naive_distances(queries, train)
+    matrix = naive.distances(queries, train)
     assert_lists_pairs("out.npz", matrix, matrix <= 1)
 
 

@@ -127,6 +127,7 @@ def test_one_of_several_lists_must_be_chosen(read):
         ("userId", X[:, 0]),
         ("label", X[:, 0]),
         ("serial", np.arange(700) * 3),
+        ("image", np.random.default_rng(0).permutation(700) - 350),
         ("sku", np.random.default_rng(0).permutation(700) + 10_000),
     ],
 )

@@ -1,6 +1,7 @@
+import naive
 import numpy as np
 import pytest
-from batch.samples import naive_distances, naive_knn, whole_numbers
+from batch.samples import whole_numbers
 
 from numbaknn import batch
 
@@ -16,7 +17,7 @@ def inputs(in_scratch_folder):
 @pytest.mark.parametrize("suffix", [".npz", ".csv", ".parquet", ".ivecs", ".ibin", ".bin", ".hdf5"])
 def test_every_format_that_search_writes_can_be_scored(suffix):
     batch.search("q.npy", "t.npy", k=12, output=f"out{suffix}")
-    indices = naive_knn(QUERIES, TRAIN, 10)[1]
+    indices = naive.knn(QUERIES, TRAIN, 10)[1]
     indices[:15, :2] = -1
     np.save("rough.npy", indices)
     assert batch.recall("rough.npy", f"out{suffix}") == (0.95, 10, 60)
@@ -24,7 +25,7 @@ def test_every_format_that_search_writes_can_be_scored(suffix):
 
 
 def test_another_choice_among_ties_loses_nothing():
-    distances, backwards = naive_knn(QUERIES, TRAIN[::-1], 10)
+    distances, backwards = naive.knn(QUERIES, TRAIN[::-1], 10)
     other = len(TRAIN) - 1 - backwards
     np.save("bare.npy", other)
     np.savez("other.npz", indices=other, distances=distances.astype(np.float32))
@@ -51,8 +52,8 @@ def test_a_tie_earns_only_a_tied_place(vectors, listed, hits):
 
 
 def test_a_random_result_scores_as_the_definition_says():
-    matrix, rng = naive_distances(QUERIES, TRAIN), np.random.default_rng(0)
-    listed = np.array([rng.permutation(row)[:10] for row in naive_knn(QUERIES, TRAIN, 25)[1]])
+    matrix, rng = naive.distances(QUERIES, TRAIN), np.random.default_rng(0)
+    listed = np.array([rng.permutation(row)[:10] for row in naive.knn(QUERIES, TRAIN, 25)[1]])
     np.save("result.npy", listed)
     batch.search("q.npy", "t.npy", k=10, output="exact.ivecs")
     hits = 0

@@ -4,16 +4,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import naive
 import numpy as np
 import pytest
-from batch.samples import assert_holds, naive_knn, save_csv, whole_numbers
+from batch.samples import assert_holds, save_csv, whole_numbers
 
 from numbaknn import batch
 from numbaknn.batch.jobs import close_pairs, nearest
 from numbaknn.batch.running.checkpoint import Checkpoint
 
 QUERIES, TRAIN = whole_numbers(200, 16, seed=1), whole_numbers(15_000, 16)
-EXPECTED = naive_knn(QUERIES, TRAIN, 100)
+EXPECTED = naive.knn(QUERIES, TRAIN, 100)
 OPTIONS = {"k": 100, "output": "out.npz", "memory": "1MB"}  # 2 blocks of queries, 5 of rows
 matrix_job = sys.modules["numbaknn.batch.jobs.distances"]
 
@@ -125,7 +126,7 @@ def test_a_changed_input_is_never_resumed_even_with_its_old_date(interrupt):
     if os.name == "posix":  # Windows has no time of last change that programs cannot set
         os.utime("t.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
     search()
-    assert_holds("out.npz", naive_knn(QUERIES, TRAIN[::-1], 100))
+    assert_holds("out.npz", naive.knn(QUERIES, TRAIN[::-1], 100))
 
 
 @pytest.mark.parametrize("change", [{"k": 5}, {"metric": "cosine"}, {"train": "q.npy"}])
@@ -140,7 +141,7 @@ def test_work_for_other_options_is_neither_used_nor_lost(interrupt, change):
 def test_restart_discards_the_work(interrupt):
     interrupt(8)
     search(k=5, restart=True)
-    assert_holds("out.npz", naive_knn(QUERIES, TRAIN, 5))
+    assert_holds("out.npz", naive.knn(QUERIES, TRAIN, 5))
 
 
 @pytest.mark.parametrize(

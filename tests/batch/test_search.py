@@ -3,10 +3,11 @@ import os
 from pathlib import Path
 
 import h5py
+import naive
 import numpy as np
 import pandas as pd
 import pytest
-from batch.samples import FORMATS, assert_holds, naive_knn, whole_numbers
+from batch.samples import FORMATS, assert_holds, whole_numbers
 from numpy.testing import assert_allclose, assert_array_equal
 
 import numbaknn
@@ -26,7 +27,7 @@ def inputs(in_scratch_folder):
 def test_search_matches_the_oracle(name):
     FORMATS[name](Path(name), TRAIN)
     summary = batch.search("q.npy", name, k=10, output="out.npz", memory="1MB")
-    assert_holds("out.npz", naive_knn(QUERIES, TRAIN, 10))
+    assert_holds("out.npz", naive.knn(QUERIES, TRAIN, 10))
     assert (summary.num_results, summary.metric) == (300, "euclidean")
     assert sorted(os.listdir()) == sorted([name, "out.npz", "q.npy", "t.npy"])
 
@@ -56,7 +57,7 @@ def test_one_input_gives_its_graph_even_among_duplicates(monkeypatch, name):
     FORMATS[name](Path(name), X)
     monkeypatch.setattr(nearest, "_MAX_SPAN_BYTES", 2000)
     batch.search(name, k=20, output="out.npz", memory="1MB")
-    assert_holds("out.npz", naive_knn(X, None, 20))
+    assert_holds("out.npz", naive.knn_graph(X, 20))
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".csv", ".parquet", ".ivecs", ".bin", ".hdf5"])
@@ -70,7 +71,7 @@ def test_no_queries_give_an_empty_result(suffix):
 def test_tables_have_a_row_for_each_neighbor(suffix):
     batch.search("q.npy", "t.npy", k=7, output=f"out.{suffix}", memory="1MB")
     table = getattr(pd, f"read_{suffix}")(f"out.{suffix}")
-    distances, indices = naive_knn(QUERIES, TRAIN, 7)
+    distances, indices = naive.knn(QUERIES, TRAIN, 7)
     assert_allclose(table.pop("distance"), distances.ravel(), rtol=1e-15)
     assert table.to_dict("list") == {
         "query": [query for query in range(300) for _ in range(7)],
@@ -97,7 +98,7 @@ def test_ids_are_repeated_and_never_become_formulas():
 
 
 def test_row_number_formats():
-    _, indices = naive_knn(QUERIES, TRAIN, 4)
+    _, indices = naive.knn(QUERIES, TRAIN, 4)
     batch.search("q.npy", "t.npy", k=4, output="out.ivecs")
     assert np.fromfile("out.ivecs", "<i4").reshape(300, 5).tolist() == [
         [4, *row] for row in indices

@@ -2,9 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import naive
 import numpy as np
 import pytest
-from batch.samples import assert_holds, naive_knn, save_vecs, whole_numbers
+from batch.samples import assert_holds, save_vecs, whole_numbers
 from click.testing import CliRunner
 
 import numbaknn
@@ -37,7 +38,7 @@ def test_help_does_not_load_numba(arguments):
 
 
 def test_a_ground_truth_scores_one_against_the_oracles():
-    save_vecs(Path("published.ivecs"), naive_knn(QUERIES, TRAIN, 20)[1].astype("<i4"))
+    save_vecs(Path("published.ivecs"), naive.knn(QUERIES, TRAIN, 20)[1].astype("<i4"))
     result = run("search q.fvecs t.fvecs -k 20 -o ours.ivecs --threads 1 --memory 1MB")
     assert "train: 9,000 x 16 from t.fvecs" in result.stderr
     assert run("recall ours.ivecs published.ivecs").stdout == "recall@20: 1.0\n"

@@ -44,7 +44,7 @@ def classify(
     )
     if train is None:
         train_files = query_files = train_files or query_files
-    options = {"job": "classify", "k": operator.index(k)}
+    options = {"job": "classify", "k": operator.index(k), "weights": weights}
     request = Request(
         queries, train, output, [*TABLE_SUFFIXES, ".npy"], options, train_files + query_files
     )
@@ -81,9 +81,8 @@ class _Voter:
             winners = vote(among_voters, codes, weights=self._weights) if len(rows) else codes
             numbers = np.arange(rows.start, rows.stop)
             if self.is_scoring:
-                self.num_right += int(
-                    (winners == self.classes.encode(self._truth.take(numbers))).sum()
-                )
+                truth = self.classes.encode(self._truth.take(numbers))
+                self.num_right += int((winners == truth).sum())
             yield {"query": numbers, "label": self.classes.labels[winners]}
 
 

@@ -9,10 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 import numbaknn
+from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.durable import flush_to_disk, whole_file
 from numbaknn.batch.jobs.job import Job, Request, Summary, started
 from numbaknn.batch.problem import Problem, naming_bad_values
-from numbaknn.batch.ranges import ceil_divide, pieces
+from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawMatrix
 from numbaknn.batch.readers.dataset import Block
 from numbaknn.batch.readers.locations import Files, PathLike
@@ -70,7 +71,7 @@ def _reserve(job: Job) -> RawMatrix:
 
 def _plan(matrix: RawMatrix, num_slots: int) -> dict[str, int]:
     tiles_by_size = _TASK_BYTES // (_TILE * matrix.width * matrix.dtype.itemsize)
-    tiles_by_slots = ceil_divide(matrix.num_rows, _TILE * num_slots)
+    tiles_by_slots = ceil_div(matrix.num_rows, _TILE * num_slots)
     return {"query_rows": _TILE * max(min(tiles_by_size, tiles_by_slots), 1)}
 
 

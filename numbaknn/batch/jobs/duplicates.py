@@ -9,12 +9,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.close_pairs import PAIR, close_pairs
 from numbaknn.batch.jobs.job import Job, Request, Summary, started
 from numbaknn.batch.problem import Problem
-from numbaknn.batch.ranges import ceil_divide, even_size, pieces
+from numbaknn.batch.ranges import even_size, pieces
 from numbaknn.batch.readers.locations import Files, PathLike
 from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.settings import Settings
@@ -64,7 +65,7 @@ def _plan(problem: Problem, num_slots: int) -> dict[str, int]:
     budget, queries = problem.budget, problem.queries
     by_memory = budget.rows_in(budget.queries, 2 * queries.row_bytes)
     by_time = max(_PAIRS_A_TASK // len(problem.train), _MIN_QUERIES_A_TASK)
-    by_slots = ceil_divide(len(queries), 2 * num_slots - 1) or 1
+    by_slots = ceil_div(len(queries), 2 * num_slots - 1) or 1
     return {"query_rows": even_size(len(queries), min(by_memory, by_time, by_slots))}
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from numbaknn._arguments import as_metric
 from numbaknn._runtime.memory import parse_memory
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import DISK_FULL, BatchError, require
@@ -59,6 +60,7 @@ class Job(NamedTuple):
 @contextmanager
 def started(request: Request, settings: Settings) -> Iterator[Job]:
     """Check the request, take its checkpoint and open its inputs."""
+    _check_metric(settings)
     inputs = locate_inputs(request.queries, request.train)
     paths = [file.path for group in (*inputs.values(), request.other_inputs) for file in group]
     output = Path(request.output).expanduser()
@@ -94,9 +96,7 @@ def pose(datasets: Mapping[str, Dataset], settings: Settings, budget: Budget) ->
     if len(queries) and queries.width != train.width:
         raise unequal_widths(queries.shards[0], train.shards[0])
     for dataset in (queries, train):
-        dataset.has_column(
-            "id"
-        )  # better to find that only some shards have ids now than at the end
+        dataset.has_column("id")  # refuses now, and not at the end, if only some shards have ids
     metric = settings.metric or _metric_of(train)
     return Problem(queries, train, "test" not in datasets, metric, settings.p, budget)
 
@@ -112,8 +112,6 @@ def _identity(
     inputs: Mapping[str, Sequence[Location]], settings: Settings, budget: Budget
 ) -> dict[str, Any]:
     """What must be equal for saved work to be used. Threads and workers do not change the bits."""
-    if not isinstance(settings.metric, str | None):
-        raise TypeError("metric must be the name of a built-in metric in a batch job")
     files = {
         name: [[file.path.resolve().as_posix(), file.member] for file in group]
         for name, group in inputs.items()
@@ -125,6 +123,12 @@ def _identity(
     }
     chosen = {"metric": settings.metric, "p": float(settings.p), "memory": budget.total}
     return {"files": files, "table options": table} | chosen
+
+
+def _check_metric(settings: Settings) -> None:
+    if not isinstance(settings.metric, str | None):
+        raise TypeError("metric must be the name of a built-in metric in a batch job")
+    as_metric(settings.metric or "euclidean", settings.p)
 
 
 def _check_output(output: Path, suffixes: Collection[str], inputs: Sequence[Path]) -> None:

@@ -1,6 +1,7 @@
 """Class labels, from a table's column or a file of their own."""
 
 import logging
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,9 +11,9 @@ from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers import formats
 from numbaknn.batch.readers.columns import plain
-from numbaknn.batch.readers.csv_layout import NUMBER
 from numbaknn.batch.readers.dataset import Dataset, take_from
 from numbaknn.batch.readers.locations import Location
+from numbaknn.batch.readers.numerals import any_numeral
 
 _LOG = logging.getLogger("numbaknn")
 _BLOCK_ROWS = 1 << 14
@@ -64,10 +65,13 @@ class Classes:
     """The distinct labels in rising order, in which the text "9" comes before "10"."""
 
     def __init__(self, labels: set[Any]) -> None:
-        ordered = sorted(labels, key=lambda label: (_meaning(label), str(label)))
-        self.labels = np.array(ordered)
-        self._by_spelling = {label: code for code, label in enumerate(ordered)}
-        self._by_meaning = {_meaning(label): code for code, label in enumerate(ordered)}
+        # Of several encodings of one text, the usual one comes last and names the class.
+        usual_last = sorted(labels, key=lambda label: (label == _spelling(label), str(label)))
+        names = {_spelling(label): label for label in usual_last}
+        ordered = sorted(names, key=lambda spelling: (_meaning(spelling), str(spelling)))
+        self.labels = np.array([names[spelling] for spelling in ordered])
+        self._by_spelling = {spelling: code for code, spelling in enumerate(ordered)}
+        self._by_meaning = {_meaning(spelling): code for code, spelling in enumerate(ordered)}
 
     def warn_of_lookalikes(self) -> None:
         """Labels such as Cat and cat may be a slip or two classes. They stay two."""
@@ -81,17 +85,21 @@ class Classes:
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
         """Each label's place among the classes, or -1. Files may spell one class 1 and "1.0"."""
-        codes = [
-            self._by_spelling[label]
-            if label in self._by_spelling
-            else self._by_meaning.get(_meaning(label), -1)
-            for label in labels.tolist()
-        ]
-        return np.array(codes, np.int64)
+        values = labels.tolist()
+        codes = {label: self._code(_spelling(label)) for label in set(values)}
+        return np.array([codes[label] for label in values], np.int64)
+
+    def _code(self, spelling: Any) -> int:
+        return self._by_spelling.get(spelling, self._by_meaning.get(_meaning(spelling), -1))
+
+
+def _spelling(label: Any) -> Any:
+    """A label without the differences that Unicode says mean nothing."""
+    return unicodedata.normalize("NFKC", label) if isinstance(label, str) else label
 
 
 def _meaning(label: Any) -> tuple[bool, Any]:
     """Whether a label is text, and its value."""
-    if isinstance(label, str) and NUMBER.fullmatch(label):
-        return False, float(label.replace(",", "."))
+    if isinstance(label, str) and (number := any_numeral(label)):
+        return False, float(number)
     return (False, label) if isinstance(label, int | float) else (True, str(label))

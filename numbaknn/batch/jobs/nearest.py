@@ -15,11 +15,12 @@ from pathlib import Path
 
 import numpy as np
 
+from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.job import Job
 from numbaknn.batch.problem import Problem, naming_bad_values
-from numbaknn.batch.ranges import ceil_divide, even_size, pieces
+from numbaknn.batch.ranges import even_size, pieces
 from numbaknn.batch.running.checkpoint import damaged
 from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.writers.neighbors import Found
@@ -57,15 +58,15 @@ def _plan(problem: Problem, k: int, num_slots: int) -> dict[str, int]:
     budget, queries, train = problem.budget, problem.queries, problem.train
     most_queries = budget.rows_in(budget.queries, queries.row_bytes + 16 * k)
     query_rows = even_size(len(queries), min(most_queries, _MAX_QUERY_ROWS))
-    num_blocks = max(ceil_divide(len(queries), query_rows), 1)
-    num_spans = max(ceil_divide(len(train) * train.row_bytes, _MAX_SPAN_BYTES) // num_blocks, 1)
+    num_blocks = max(ceil_div(len(queries), query_rows), 1)
+    num_spans = max(ceil_div(len(train) * train.row_bytes, _MAX_SPAN_BYTES) // num_blocks, 1)
     while _idle_share(num_spans * num_blocks, num_slots) > 1 / 8:
         num_spans += 1
-    return {"query_rows": query_rows, "span_rows": ceil_divide(len(train), num_spans)}
+    return {"query_rows": query_rows, "span_rows": ceil_div(len(train), num_spans)}
 
 
 def _idle_share(num_tasks: int, num_slots: int) -> float:
-    return 1 - num_tasks / (num_slots * ceil_divide(num_tasks, num_slots))
+    return 1 - num_tasks / (num_slots * ceil_div(num_tasks, num_slots))
 
 
 def _rounds(job: Job, k: int, rows: range, spans: list[range]) -> Iterator[list[Task]]:

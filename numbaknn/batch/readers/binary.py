@@ -45,8 +45,9 @@ class RawMatrix(Matrix):
             if not self.by_columns:
                 fill(out, file, self.offset + start * self.width * self.dtype.itemsize)
                 return
-            # Bands of rows keep the transposition within the CPU's cache.
-            for rows in pieces(range(len(out)), max(1024, 8 * _CHUNK_BYTES // out[0].nbytes)):
+            # Bands keep the transposition in the CPU's cache. Columns whose length is a power
+            # of two would evict each other, and take eight times as long.
+            for rows in pieces(range(len(out)), max(1024, 8 * _CHUNK_BYTES // out[0].nbytes) + 17):
                 columns = np.empty((self.width, len(rows)), self.dtype)
                 for number, column in enumerate(columns):
                     cell = number * self.num_rows + start + rows.start

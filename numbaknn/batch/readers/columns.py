@@ -14,9 +14,9 @@ from numbaknn.batch.errors import BatchError
 SAMPLE_ROWS = 200
 _NOT_A_FEATURE = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|key|pk|#|no\.|level_0|unnamed: \d+"
-    r"|row[\W_]?(id|no|num|number|index)?|labels?|class|target)|.*[a-z](Id|ID)"
+    r"|__index_level_\d+__|row[\W_]?(id|no|num|number|index)?|labels?|class|target)|.*[a-z](Id|ID)"
 )
-_WAYS_OUT = "name it with --id-column or --ignore, or choose the features with --columns"
+WAYS_OUT = "name it with --id-column or --ignore, or choose the features with --columns"
 
 
 class TableOptions(NamedTuple):
@@ -101,37 +101,33 @@ def summarise(names: Sequence[str]) -> str:
     return ", ".join(names if len(names) <= 6 else [*names[:3], "...", *names[-2:]])
 
 
-def not_numbers(place: Path | str, name: str, content: str) -> BatchError:
-    """The error for a whole column that cannot be a feature."""
-    return BatchError(f"{place}: column '{name}' holds {content}, not numbers; {_WAYS_OUT}")
-
-
 def refuse_identifiers(path: Path, features: Sequence[str], sample: np.ndarray) -> None:
     """Refuse a feature whose name, or whose values in the first rows, suggest an id or a label."""
     by_name = [name for name in features if _NOT_A_FEATURE.fullmatch(name.strip())]
     if doubtful := by_name or [features[position] for position in _id_like_columns(sample)]:
         raise BatchError(
             f"{path}: column '{doubtful[0]}' looks like an id or a label, not a feature; "
-            f"{_WAYS_OUT} ('*' takes all)"
+            f"{WAYS_OUT} ('*' takes all)"
         )
 
 
 def _id_like_columns(sample: np.ndarray) -> list[int]:
-    """Columns of distinct whole numbers that rise, or that dwarf every other such column."""
+    """Columns of distinct whole numbers that rise, dwarf the rest, or are alone of their kind."""
     num_rows, width = sample.shape
     if num_rows < 3 or width < 2:
         return []
     sample = np.nan_to_num(sample.astype(np.float64), posinf=0, neginf=0)
     is_whole = (sample == np.round(sample)).all(axis=0)
-    is_distinct = np.diff(np.sort(sample, axis=0), axis=0).all(axis=0)
+    is_key = is_whole & np.diff(np.sort(sample, axis=0), axis=0).all(axis=0)
     sizes = np.abs(sample).max(axis=0) * is_whole
     stands_out = sizes / 100 > np.sort(sizes)[-2]
     steps = np.diff(sample, axis=0)
     if num_rows >= 10:
-        is_suspect = stands_out | (steps > 0).all(axis=0)
+        is_rare = num_rows >= 100 and 2 * is_key.sum() <= width
+        is_suspect = stands_out | (steps > 0).all(axis=0) | is_rare
     else:  # so few rows fall into a pattern by chance
         is_suspect = (stands_out | (steps == 1).all(axis=0)) & (np.arange(width) == 0)
-    return np.flatnonzero(is_whole & is_distinct & is_suspect).tolist()
+    return np.flatnonzero(is_key & is_suspect).tolist()
 
 
 def _only_match(path: Path, pattern: str | None, names: Sequence[str]) -> str | None:

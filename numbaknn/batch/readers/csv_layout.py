@@ -1,25 +1,24 @@
-"""Finding the table in a CSV file: its separator, decimal mark, header and first row.
+"""Finding the table in a CSV file: its separator, header and first row.
 
 A wrong guess at the header would shift every row number, so a doubtful one is refused.
 """
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import fmean, mode
 from typing import NamedTuple
 
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.columns import TableOptions, plain
+from numbaknn.batch.readers.numerals import any_numeral
 
-NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 # What programs write in place of a number, and digits among signs or units. Neither is a name.
 _BROKEN_NUMBER = re.compile(
     r"(?i:[+-]?(nan|inf|infinity))|NA|N/A|n/a|NULL|null|None|<NA>|#[A-Z/0]+[!?]?|[\W\d]*\d[\W\d]*"
 )
 _COMMENTS = ("# ", "sep=")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 class Record(NamedTuple):
@@ -82,25 +81,6 @@ def find_layout(path: Path, lines: list[str], options: TableOptions) -> tuple[La
     return Layout(delimiter, has_header, names, unnamed, padding, lines_above), data
 
 
-def find_decimal(path: Path, cells: Sequence[tuple[int, str]], delimiter: str) -> str:
-    """The decimal mark of the numbers in `cells`, which are (line, text) pairs."""
-    marked = [(line, text) for line, text in cells if NUMBER.fullmatch(text) and _mark_in(text)]
-    for _, text in marked:
-        if not _MAYBE_THOUSANDS.fullmatch(text):
-            return _mark_in(text)
-    for line, text in marked:
-        if "," in text or delimiter == ";":
-            raise BatchError(
-                f"{path}, line {line}: the mark in '{text}' may set off decimals or thousands; "
-                f"pass --decimal '{_mark_in(text)}', or save the file without thousands separators"
-            )
-    return "."
-
-
-def _mark_in(text: str) -> str:
-    return "." if "." in text else "," if "," in text else ""
-
-
 def _sample_rows(lines: list[str], delimiter: str) -> list[Record]:
     """The rows that are not empty. Not strict, as the sample may end within a quoted cell."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter == " ")
@@ -121,7 +101,7 @@ def _find_delimiter(path: Path, lines: list[str]) -> str:
             continue
         if rows and mode(len(row.cells) for row in reversed(rows)) > 1:
             cells = [cell for row in rows for cell in row.cells if cell]
-            shares[delimiter] = fmean(bool(NUMBER.fullmatch(cell)) for cell in cells)
+            shares[delimiter] = fmean(bool(any_numeral(cell)) for cell in cells)
     return max(shares, key=shares.__getitem__, default=",")
 
 
@@ -156,7 +136,7 @@ def _is_header(path: Path, first: Record, data: list[Record], options: TableOpti
     named = {plain(name) for name in (*options.columns, *options.mentioned) if _is_name(name)}
     if _has_only_names(first) or named & {plain(cell) for cell in first.cells}:
         return True
-    numbers = [cell for cell in first.cells if NUMBER.fullmatch(cell)]
+    numbers = [cell for cell in first.cells if any_numeral(cell)]
     counts_up = len(numbers) > 1 and any(
         numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1)
     )
@@ -174,7 +154,7 @@ def _is_header(path: Path, first: Record, data: list[Record], options: TableOpti
 
 
 def _is_name(cell: str) -> bool:
-    return bool(cell) and not (NUMBER.fullmatch(cell) or _BROKEN_NUMBER.fullmatch(cell))
+    return bool(cell) and not (any_numeral(cell) or _BROKEN_NUMBER.fullmatch(cell))
 
 
 def _has_only_names(row: Record) -> bool:

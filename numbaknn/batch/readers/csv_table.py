@@ -8,7 +8,7 @@ import csv
 import io
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,25 +28,20 @@ from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.readers.binary import RawMatrix
 from numbaknn.batch.readers.columns import (
     SAMPLE_ROWS,
+    WAYS_OUT,
     TableOptions,
     choose_columns,
-    not_numbers,
     refuse_identifiers,
 )
-from numbaknn.batch.readers.csv_layout import (
-    NUMBER,
-    Layout,
-    Record,
-    find_decimal,
-    find_layout,
-    records,
-)
+from numbaknn.batch.readers.csv_layout import Layout, Record, find_layout, records
 from numbaknn.batch.readers.matrix import LARGEST_EXACT_INTEGER
+from numbaknn.batch.readers.numerals import any_numeral, find_decimal, numeral
 from numbaknn.batch.readers.source import Shard, Table
 
 _LOG = logging.getLogger("numbaknn")
 _COPY_TYPE = np.dtype("<f8")
 _MAX_LINES_IN_A_CELL = 1000
+_MIN_BYTES_A_THREAD = 1 << 18
 
 
 class _Rows(NamedTuple):
@@ -59,7 +55,7 @@ class CsvTable(Table):
 
     layout: Layout
     options: TableOptions
-    decimal: str = "."
+    decimal: str | None  # None until a number shows it
     _first_empty_line: int | None = None
 
     @property
@@ -94,8 +90,9 @@ class CsvTable(Table):
         with _opened(self.path, self.options) as file:
             line = len(list(islice(file, self.layout.lines_above))) + 1
             while chunk := _read_chunk(file, self.scratch // 2):
-                num_lines = chunk.count("\n")
-                yield self._parse_fast(chunk, num_lines) or self._parse_with_care(chunk, line)
+                text = chunk.encode()
+                num_lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+                yield self._parse_fast(text, num_lines) or self._parse_with_care(chunk, line)
                 line += num_lines
                 report(file.buffer.tell() / size)
         if self._first_empty_line:
@@ -108,45 +105,63 @@ class CsvTable(Table):
         """The place of each column in a row."""
         return {name: position for position, name in enumerate(self.layout.names)}
 
+    def settle_decimal(self, rows: Iterable[Record]) -> None:
+        """Learn the decimal mark from some rows, unless it is known."""
+        cells = (
+            (row.line, row.cells[self.positions[name]])
+            for row in rows
+            if len(row.cells) >= len(self.layout.names)
+            for name in self.columns.features
+        )
+        self.decimal = self.decimal or find_decimal(self.path, cells, self.layout.delimiter)
+
     def _parse_with_arrow(self, text: bytes) -> pa.Table:
         padding = [f"\0{number}" for number in range(self.layout.padding)]
         types = dict.fromkeys(self.columns.features, pa.float64())
         types |= dict.fromkeys(self.columns.notes, pa.string()) | dict.fromkeys(padding, pa.null())
         names = self.layout.names + padding
+        blocks = min(numba.get_num_threads(), len(text) // _MIN_BYTES_A_THREAD + 1)
         return arrow_csv.read_csv(
             pa.py_buffer(text),
-            arrow_csv.ReadOptions(use_threads=False, block_size=len(text), column_names=names),
-            arrow_csv.ParseOptions(delimiter=self.layout.delimiter),
+            arrow_csv.ReadOptions(
+                use_threads=blocks > 1, block_size=len(text) // blocks + 1, column_names=names
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.layout.delimiter, newlines_in_values=b'"' in text
+            ),
             arrow_csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
                 null_values=[""],
-                decimal_point=self.decimal,
+                decimal_point=self.decimal or "\x01",  # so that the first mark is read with care
             ),
         )
 
-    def _parse_fast(self, chunk: str, num_lines: int) -> _Rows | None:
+    def _parse_fast(self, text: bytes, num_lines: int) -> _Rows | None:
         try:
-            table = self._parse_with_arrow(chunk.encode())
+            table = self._parse_with_arrow(text)
         except pa.ArrowInvalid:
             return None
         if len(table) != num_lines or self._first_empty_line:
             return None
-        (batch,) = table.select(self.columns.features).combine_chunks().to_batches()
-        features = batch.to_tensor(null_to_nan=True).to_numpy()
+        batches = table.select(self.columns.features).to_batches()
+        features = np.concatenate([part.to_tensor(null_to_nan=True).to_numpy() for part in batches])
         notes = {name: pc.utf8_trim_whitespace(table[name]) for name in self.columns.notes}
         is_ordinary = np.abs(features).max() < LARGEST_EXACT_INTEGER  # NaN fails as well
         lacks_label = self.columns.label and pc.any(pc.equal(notes[self.columns.label], "")).as_py()
         return _Rows(features, notes) if is_ordinary and not lacks_label else None
 
     def _parse_with_care(self, chunk: str, first_line: int) -> _Rows:
+        def rows() -> Iterator[Record]:
+            return records(self.path, io.StringIO(chunk), self.layout.delimiter, first_line)
+
+        self.settle_decimal(rows())
         features = []
         notes: dict[str, list[str]] = {name: [] for name in self.columns.notes}
-        for row in records(self.path, io.StringIO(chunk), self.layout.delimiter, first_line):
-            if self._holds_data(row):
-                features.append(np.array([self._number(row, n) for n in self.columns.features]))
-                for name, values in notes.items():
-                    values.append(self._cell(row, name, may_be_empty=name != self.columns.label))
+        for row in filter(self._holds_data, rows()):
+            features.append(np.array([self._number(row, name) for name in self.columns.features]))
+            for name, values in notes.items():
+                values.append(self._cell(row, name, may_be_empty=name != self.columns.label))
         return _Rows(np.array(features), {name: pa.array(notes[name], "string") for name in notes})
 
     def _holds_data(self, row: Record) -> bool:
@@ -162,7 +177,7 @@ class CsvTable(Table):
                 "gap and not a row with missing values, pass --skip-empty-rows"
             )
         if row.width > width or len(row.cells) < width:
-            raise BatchError(f"{self.path}, line {row.line}: has {row.width} cells, not {width}")
+            raise BatchError(f"{self.path}, line {row.line}: has width {row.width}, not {width}")
         return True
 
     def _cell(self, row: Record, name: str, may_be_empty: bool = False) -> str:
@@ -173,16 +188,15 @@ class CsvTable(Table):
 
     def _number(self, row: Record, name: str) -> float:
         cell = self._cell(row, name)
-        other_mark = "," if self.decimal == "." else "."
-        if not NUMBER.fullmatch(cell):
-            fault = "is not a number"
-        elif other_mark in cell:
-            fault = f"does not have the decimal mark '{self.decimal}' (see --decimal)"
-        else:
-            value = float(cell.replace(",", "."))
-            if math.isfinite(value) and not (cell.lstrip("+-").isdigit() and int(cell) != value):
+        if text := numeral(cell, self.decimal or "."):
+            value = float(text)
+            if math.isfinite(value) and not (text.lstrip("+-").isdigit() and int(text) != value):
                 return value
             fault = "is more than float64 can hold"
+        elif any_numeral(cell):
+            fault = f"does not have the decimal mark '{self.decimal}' (see --decimal)"
+        else:
+            fault = f"is not a number; if the column is not a feature, {WAYS_OUT}"
         raise BatchError(f"{self.path}, line {row.line}: {cell[:40]!r} in column '{name}' {fault}")
 
 
@@ -192,31 +206,17 @@ def inspect_csv(path: Path, options: TableOptions, scratch: int) -> CsvTable:
         layout, rows = find_layout(path, _first_lines(file), options)
     candidates = [name for name in layout.names if name not in layout.unnamed]
     columns = choose_columns(path, layout.names, candidates, options)
-    table = CsvTable(path, columns, scratch, layout, options)
-    rows = [row for row in rows if len(row.cells) >= len(layout.names)]
-    sample = {
-        name: [(row.line, row.cells[table.positions[name]]) for row in rows]
-        for name in columns.features
-    }
-    cells = [cell for column in sample.values() for cell in column]
-    table.decimal = options.decimal or find_decimal(path, cells, layout.delimiter)
+    table = CsvTable(path, columns, scratch, layout, options, options.decimal)
+    table.settle_decimal(rows)
     if not options.columns:
-        _refuse_non_features(path, sample)
+        places = [table.positions[name] for name in columns.features]
+        sample = [
+            [float(numeral(row.cells[place], table.decimal or ".") or "nan") for place in places]
+            for row in rows
+            if len(row.cells) >= len(layout.names)
+        ]
+        refuse_identifiers(path, columns.features, np.reshape(sample, (-1, len(places))))
     return table
-
-
-def _refuse_non_features(path: Path, sample: dict[str, list[tuple[int, str]]]) -> None:
-    columns = []
-    for name, cells in sample.items():
-        columns.append([_number_or_nan(text) for _, text in cells])
-        if cells and np.isnan(columns[-1]).all():
-            line, text = cells[0]
-            raise not_numbers(f"{path}, line {line}", name, f"text such as {text[:40]!r}")
-    refuse_identifiers(path, list(sample), np.array(columns).T)
-
-
-def _number_or_nan(text: str) -> float:
-    return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else math.nan
 
 
 def _first_lines(file: TextIO) -> list[str]:

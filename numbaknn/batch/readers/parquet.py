@@ -16,9 +16,9 @@ from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.readers.binary import RawMatrix
 from numbaknn.batch.readers.columns import (
     SAMPLE_ROWS,
+    WAYS_OUT,
     TableOptions,
     choose_columns,
-    not_numbers,
     refuse_identifiers,
     summarise,
 )
@@ -132,9 +132,8 @@ def column_blocks(columns: Sequence[tuple[Path, str]]) -> Iterator[np.ndarray]:
                 _refuse_nulls(values, path, name, row)
                 if values.type == pa.uuid():
                     values = pa.array(map(str, values.to_pylist()))
-                yield (values.cast(pa.string()) if as_text else values).to_numpy(
-                    zero_copy_only=False
-                )
+                values = values.cast(pa.string()) if as_text else values
+                yield values.to_numpy(zero_copy_only=False)
 
 
 def _candidates(schema: pa.Schema) -> list[str]:
@@ -156,7 +155,7 @@ def _dtype(path: Path, name: str, kind: pa.DataType) -> np.dtype:
         return np.dtype(np.float64)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return pa.array([], kind).to_numpy(zero_copy_only=False).dtype
-    raise not_numbers(path, name, str(kind))
+    raise BatchError(f"{path}: column '{name}' holds {kind}, not numbers; {WAYS_OUT}")
 
 
 def _first_length(path: Path, name: str) -> int:
