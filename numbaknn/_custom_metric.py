@@ -9,10 +9,12 @@ from numba import njit
 from numba.core import cgutils, errors, types
 from numba.extending import intrinsic
 
+from numbaknn._runtime.compiling import interrupts_held
 from numbaknn._runtime.pointers import INT64, build_view
 
 
 @functools.cache
+@interrupts_held()
 def custom_address(metric: Any) -> int:
     """`wrap_custom`, from Python."""
     _compile_custom(metric)

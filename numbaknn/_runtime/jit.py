@@ -23,6 +23,7 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import models, overload, register_model
 
 from numbaknn._runtime import cache
+from numbaknn._runtime.compiling import interrupts_held
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -76,6 +77,12 @@ class Kernel(_Dispatcher):
         return _KernelType(self)
 
     @global_compiler_lock
+    @interrupts_held()
+    def compile(self, signature: Any) -> Any:
+        return super().compile(signature)
+
+    @global_compiler_lock
+    @interrupts_held()
     def link(self, arguments: tuple[Any, ...]) -> "Link":
         """Compile or load one specialisation, and publish its symbol."""
         if arguments not in self._links:

@@ -22,6 +22,8 @@ Task = Callable[[Any, int, int], int]
 
 _SLICE_SECONDS = 0.25  # How long Ctrl-C and the progress bar may have to wait.
 _CYCLES_PER_SECOND = 3e9
+_GROWTH = 4  # A slice is at most this many times the last. The first trusts its estimate as little.
+_FAULT = -1
 _CYCLES_PER_THREAD = 100_000  # Less work than this is not worth waking a thread for.
 
 
@@ -70,14 +72,17 @@ def _take_in_pool(task: int, job: int, cursor: int, stop: int, faults: int, work
 
 
 @entry_kernel
-def _launch(task: int, job: Any, start: int, stop: int, workers: int) -> int:
+def _launch(task: int, job: Any, start: int, items: int, rounds: int, workers: int) -> int:
+    """Run `rounds` items for each thread that can be had. Return the next item, or _FAULT."""
     address, cursor, faults = address_in(refer(job)), stack_cell(start), stack_cell(0)
     if workers > 1 and enter_pool():
+        stop = min(items, start + rounds * workers)
         _take_in_pool(task, address, cursor, stop, faults, workers)
         leave_pool()
     else:
+        stop = min(items, start + rounds)
         _take_items(task, address, cursor, stop, faults, 0)
-    return atomic_add(faults, 0)
+    return _FAULT if atomic_add(faults, 0) else stop
 
 
 def _link(task: Any, job_type: Any) -> Any:
@@ -92,18 +97,18 @@ def run(task: Task, job: Any, work: Work, bar: Bar = None) -> bool:
     if task not in _entries:
         # Jobs keep their types, so Numba's slow inspection of nested tuples is needed only once.
         job_type = typeof(job)
-        entry = _launch.compile((types.int64, job_type, *[types.int64] * 3))  # type: ignore[attr-defined]
+        entry = _launch.compile((types.int64, job_type, *[types.int64] * 4))  # type: ignore[attr-defined]
         _entries[task] = entry, _link(task, job_type).address
     entry, address = _entries[task]
     items, workers = work.items, min(work.workers, work.items)
-    seconds_each = work.cycles / _CYCLES_PER_SECOND / max(items, 1)
+    seconds_each = _GROWTH * work.cycles / _CYCLES_PER_SECOND / max(items, 1)
     start = 0
     while start < items:
-        rounds = max(1, int(_SLICE_SECONDS / (seconds_each + 1e-9)))
-        stop, began = min(items, start + rounds * workers), time.perf_counter()
-        if entry(address, job, start, stop, workers):
+        rounds, began = max(1, int(_SLICE_SECONDS / (seconds_each + 1e-9))), time.perf_counter()
+        stop = entry(address, job, start, items, rounds, workers)
+        if stop == _FAULT:
             return False
-        seconds_each = max((time.perf_counter() - began) / rounds, seconds_each / 4)
+        seconds_each = max((time.perf_counter() - began) / rounds, seconds_each / _GROWTH)
         if bar is not None:
             bar.update(work.pairs * stop // items - work.pairs * start // items)
         start = stop
@@ -123,8 +128,8 @@ def _task_address(_: Any, task: Any, job: Any) -> Any:
 @twin(run)
 def _run_compiled(task: Any, job: Any, work: Any, bar: Any = None) -> Any:
     def run_whole(task: Any, job: Any, work: Work, bar: Bar = None) -> bool:
-        workers = min(work.workers, work.items)
-        return _launch(_task_address(task, job), job, 0, work.items, workers) == 0
+        items, workers = work.items, min(work.workers, work.items)
+        return _launch(_task_address(task, job), job, 0, items, items, workers) != _FAULT
 
     return run_whole
 
