@@ -1,0 +1,157 @@
+"""Promise 8 for importing and for the disk cache. Cold caches hold only the smallest kernels."""
+
+import os
+import shutil
+import sys
+import threading
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+from numba import njit
+from numba.core import event
+from process.running import finish, run, start
+
+import numbaknn as nk
+
+ORIGIN, POINT = np.zeros(2), np.array([3.0, 4.0])
+
+
+def compiled_by(call):
+    """The names of the functions that Numba compiles, rather than loads, during `call`."""
+    with event.install_recorder("numba:compile") as recorder:
+        call()
+    return {record.data["dispatcher"].py_func.__qualname__ for _, record in recorder.buffer}
+
+
+def settings():
+    config = {name: repr(value) for name, value in vars(numba.config).items() if name.isupper()}
+    return config, dict(os.environ), threading.active_count()
+
+
+def import_every_name():
+    before = settings()
+    assert not compiled_by(lambda: [getattr(nk, name) for name in nk.__all__])
+    assert settings() == before
+    assert not {"scipy.sparse", "sklearn", "tqdm"} & set(sys.modules)
+    with pytest.raises(ValueError, match="not initialized"):
+        numba.threading_layer()
+
+
+def test_importing_compiles_nothing_starts_no_threads_and_changes_no_setting(tmp_path):
+    run(import_every_name, NUMBA_CACHE_DIR=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def measure_a_pair():
+    compiled = compiled_by(lambda: print(nk.distance(ORIGIN, POINT, "manhattan"), end=" "))
+    print("compiled" if compiled else "loaded")
+
+
+def test_processes_fill_a_cold_cache_at_once_and_a_damaged_file_is_replaced(tmp_path):
+    processes = [start(measure_a_pair, NUMBA_CACHE_DIR=tmp_path) for _ in range(3)]
+    assert {finish(process).split()[0] for process in processes} == {"7.0"}
+    assert run(measure_a_pair, NUMBA_CACHE_DIR=tmp_path) == "7.0 loaded"
+    assert not list(tmp_path.rglob("*.tmp"))
+    for path in tmp_path.rglob("*.nbc"):
+        path.write_bytes(path.read_bytes()[:-100])
+    assert run(measure_a_pair, NUMBA_CACHE_DIR=tmp_path) == "7.0 compiled"
+    assert run(measure_a_pair, NUMBA_CACHE_DIR=tmp_path) == "7.0 loaded"
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A private copy of the package, with no cache."""
+    ignored = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(nk.__file__).parent, tmp_path / "site/numbaknn", ignore=ignored)
+
+
+def measure_without_a_cache():
+    assert nk.distance(ORIGIN, POINT) == 5
+    assert nk.runtime_info().cache is None
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the user's cache folder cannot be moved")
+def test_an_install_with_no_writable_cache_runs_uncached(install):
+    # A file where a folder is needed stops the superuser too, unlike permissions.
+    blocked = install / "__pycache__"
+    blocked.touch()
+    homes = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": None}
+    run(measure_without_a_cache, first_on_path=install.parent, **homes)
+
+
+def users_distance(x, y):
+    return nk.distance(x, y, "manhattan")
+
+
+def measure_from_a_cached_function():
+    function = njit(cache=True)(users_distance)
+    print(function(ORIGIN, POINT), "loaded" if function.stats.cache_hits else "compiled")
+
+
+def test_an_upgrade_replaces_stale_kernels_even_inside_a_users_cached_function(install, tmp_path):
+    options = {"first_on_path": install.parent, "NUMBA_CACHE_DIR": tmp_path / "cache"}
+    assert run(measure_from_a_cached_function, **options) == "7.0 compiled"
+    with (install / "_metrics.py").open("a") as source:
+        source.write("\n_manhattan = euclidean\n")
+    assert run(measure_from_a_cached_function, **options) == "5.0 compiled"
+    assert run(measure_from_a_cached_function, **options) == "5.0 loaded"
+
+
+def users_search(X, X_train, k):
+    return nk.knn(X, X_train, k), nk.Index(X_train).knn(X, k), nk.compute_distances(X, X_train)
+
+
+def search_from_a_cached_function():
+    from process.work import X_TRAIN, K, X, check_matrix, check_neighbors
+
+    function = njit(cache=True)(users_search)
+    found, indexed, matrix = function(X, X_TRAIN, K)
+    check_neighbors(found)
+    check_neighbors(indexed)
+    check_matrix(matrix)
+    print("loaded" if function.stats.cache_hits else "compiled")
+
+
+@pytest.mark.parametrize("layer", ["workqueue", "default"])
+def test_a_users_cached_function_works_on_its_second_run(layer):
+    run(search_from_a_cached_function)
+    assert run(search_from_a_cached_function, NUMBA_THREADING_LAYER=layer) == "loaded"
+
+
+def use_everything():
+    from engine.checks import STRATEGIES, forced
+    from engine.samples import sample
+
+    def calls():
+        for dtype in "u1", "f2", "f4", "f8":
+            X, X_train = sample("low_rank", 40, 600, 70, dtype)
+            for metric in "euclidean", "cosine", "inner_product", "manhattan", "minkowski":
+                nk.distance(X[0], X[1], metric, p=3)
+                nk.compute_distances(X, X_train, metric, p=3)
+                nk.compute_distances(X, None, metric, p=3)
+                for strategy in STRATEGIES:
+                    with forced(strategy):
+                        nk.knn(X, X_train, 3, metric, p=3, mask=np.arange(600) > 5)
+                        nk.knn_graph(X, 3, metric, True, groups=np.arange(40) % 4)
+                        nk.radius_neighbors(X, X_train, 1.0, metric)
+                        nk.Index(X_train, metric).knn(X, 3)
+            nk.compute_distances_two_loop(X, X_train)
+            nk.compute_distances_one_loop(X, X_train)
+            nk.compute_distances_no_loop(X, X_train)
+            list(nk.distance_blocks(X, X_train))
+
+    from numbaknn._runtime.jit import KERNELS
+
+    def loaded():
+        return {(name, types) for name, kernel in KERNELS.items() for types in kernel.overloads}
+
+    nk.precompile()
+    prepared = loaded()
+    assert not compiled_by(calls)
+    assert not loaded() - prepared, loaded() - prepared  # Other tests may have cached these.
+
+
+def test_after_precompile_no_call_from_python_compiles():
+    run(use_everything)
