@@ -7,14 +7,15 @@ and the sixteen sums are added in a fixed tree, so the bits are the same on ever
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from numbaknn._rows import Rows, read_row
+from numbaknn._rows import Rows, padded, read_row
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import INT64, address_in
+from numbaknn._runtime.pointers import INT64, address_in, peek, stack_cell, view
 from numbaknn._simd import tile
 from numbaknn._simd.vectors import absolute, larger, largest, load, splat, store, total
 from numbaknn._simd.widen import LANES
@@ -86,7 +87,7 @@ def cycles_per_pair(metric: Metric, width: int) -> float:
     """Roughly what one reference distance costs."""
     if metric.kind == CUSTOM or metric.kind == MINKOWSKI:
         return 100.0 + 30.0 * width
-    return 20.0 + width / 5
+    return 10.0 + width / 5
 
 
 @inline
@@ -189,10 +190,8 @@ def _call_custom(_: Any, function: Any, x: Any, y: Any, width: Any) -> Any:
     return types.float64(*[types.int64] * 4), build
 
 
-@kernel
-def reference_distance(metric: Metric, x: Array, y: Array, width: int) -> float:
-    """The distance between two rows from `read_point`. NaN only if a custom metric fails."""
-    kind = metric.kind
+@inline
+def _distance(metric: Metric, kind: int, x: Array, y: Array, width: int) -> float:
     if kind == EUCLIDEAN:
         return euclidean(x, y)
     if kind <= COSINE:
@@ -208,6 +207,30 @@ def reference_distance(metric: Metric, x: Array, y: Array, width: int) -> float:
     if kind == MINKOWSKI:
         return _minkowski(x, y, metric.p)
     return _call_custom(metric.function, address_in(x), address_in(y), width)
+
+
+@kernel
+def _measure(metric: Metric, points: int, count: int, point: int, width: int, out: int) -> None:
+    xs, y = (
+        view(points, (count, padded(width)), np.float64),
+        view(point, (padded(width),), np.float64),
+    )
+    distances, kind = view(out, (count,), np.float64), metric.kind
+    for slot in range(count):
+        distances[slot] = _distance(metric, kind, xs[slot], y, width)
+
+
+@inline
+def reference_distances(metric: Metric, xs: Array, y: Array, width: int, out: Array) -> None:
+    """From each row of `xs` to `y`, all from `read_point`. NaN only if a custom metric fails."""
+    _measure(metric, address_in(xs), len(xs), address_in(y), width, address_in(out))
+
+
+@inline
+def reference_distance(metric: Metric, x: Array, y: Array, width: int) -> float:
+    cell = stack_cell(0)
+    _measure(metric, address_in(x), 1, address_in(y), width, cell)
+    return peek(cell, np.float64)
 
 
 @kernel

@@ -16,9 +16,11 @@ from numbaknn._filter_arguments import address_for, as_groups, as_mask
 from numbaknn._metrics import Metric
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, Memory, keep_alive, parse_memory
-from numbaknn._search.answers import Request, nearest, within_radius
 from numbaknn._search.filters import NOT_AMONG_ROWS, Filters
+from numbaknn._search.ladder import Request
+from numbaknn._search.nearest import nearest
 from numbaknn._search.prepared import Prepared
+from numbaknn._search.radius import within_radius
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 

@@ -15,6 +15,7 @@ from numbaknn._runtime.pointers import address_in, peek, poke, prefetch, refer
 from numbaknn._simd.widen import FLOAT16, FLOAT32, FLOAT64, INT8, LANES, swap_bytes, widen
 
 _VALUES_PER_CHECK = 1 << 26  # Python gets to see Ctrl-C between checks.
+_BYTES_AHEAD = 4096
 
 
 class Rows(NamedTuple):
@@ -82,10 +83,16 @@ def read_row(rows: Rows, row: int, out: Array) -> bool:
 
 
 @inline
+def rows_ahead(rows: Rows) -> int:
+    """How many scattered rows to keep on their way from memory."""
+    return max(2, min(_BYTES_AHEAD // (rows.width * rows.itemsize), 16))
+
+
+@inline
 def prefetch_row(rows: Rows, row: int) -> None:
     """Start to fetch a row that will soon be read."""
     start = rows.address + row * rows.row_stride
-    stop = start + min(rows.width * rows.itemsize, 1024)
+    stop = start + min(rows.width * rows.itemsize, _BYTES_AHEAD)
     start &= -CACHE_LINE
     while start < stop:
         prefetch(start)

@@ -4,30 +4,38 @@ from typing import NamedTuple
 
 from numbaknn._metrics import Metric, cycles_per_pair
 from numbaknn._rows import Rows, padded
-from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.grid import Grid, plan_grid
-from numbaknn._runtime.jit import driver
+from numbaknn._runtime.jit import driver, formula
 from numbaknn._runtime.launch import Work, threads_for
-from numbaknn._runtime.memory import Array, check_budget
+from numbaknn._runtime.memory import check_budget
 
+MOST_QUERIES = 64  # In one block, so that an int64 has a bit for each.
 _BLOCK_BYTES = 1 << 15  # Queries that stay in the nearest cache while the rows go by.
 
 
 class Sweep(NamedTuple):
-    """Each arena holds a block of queries and one more row."""
+    """The items of a sweep, and the size of each worker's arena."""
 
     grid: Grid
     work: Work
-    arenas: Array
+    arena: int
+
+
+@formula
+def sweep_cycles(metric: Metric, queries: int, train: Rows) -> float:
+    return (queries + 3.0) * train.size * cycles_per_pair(metric, train.width)
 
 
 @driver
-def plan_sweep(metric: Metric, queries: int, train: Rows, budget: int) -> Sweep:
-    size = 8 * padded(train.width)
-    cycles = (queries + 1.0) * train.size * cycles_per_pair(metric, train.width)
-    check_budget(budget, 2 * size)
-    workers = min(threads_for(cycles), budget // (2 * size))
-    most = min(max(8, _BLOCK_BYTES // size), 64, budget // workers // size - 1)
+def plan_sweep(
+    metric: Metric, queries: int, train: Rows, sizes: tuple[int, int], budget: int
+) -> Sweep:
+    """`sizes` are those of the arenas for one query and for two, which no later query outgrows."""
+    least, step, cycles = sizes[0], sizes[1] - sizes[0], sweep_cycles(metric, queries, train)
+    check_budget(budget, least)
+    workers = min(threads_for(cycles), budget // least)
+    cached = max(8, _BLOCK_BYTES // (8 * padded(train.width)))
+    most = min(cached, MOST_QUERIES, (budget // workers - least) // step + 1)
     grid = plan_grid(queries, most, 1, cycles, workers)
     work = Work(grid.items, workers, cycles, queries * train.size)
-    return Sweep(grid, work, allocate_arenas(workers, (grid.block + 1) * size))
+    return Sweep(grid, work, least + step * (grid.block - 1))

@@ -29,6 +29,7 @@ from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, Memory, keep_alive, parse_memory
 from numbaknn._runtime.progress import close_bar, expect, open_bar
+from numbaknn._shortcuts import small_matrix, with_shortcut
 
 
 @driver
@@ -45,6 +46,7 @@ def _open_matrix(
     return Matrix(metric, queries, train, describe(result)), result
 
 
+@with_shortcut(small_matrix)
 @driver
 def compute_distances(
     X: ArrayLike,

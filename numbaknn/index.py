@@ -25,6 +25,7 @@ from numbaknn._runtime.memory import Array, Memory, keep_alive
 from numbaknn._search.filters import UNFILTERED, check_on_offer
 from numbaknn._search.prepared import prepare
 from numbaknn._search.single import new_scratch, scratch_size, search_one
+from numbaknn._search.sorting import Pairs
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 _FORMAT = 1
@@ -126,7 +127,7 @@ class Index:
     def scratch(self, k: int) -> Array:
         """Working memory for `knn_into` with up to `k` neighbours. Each thread needs its own."""
         check_on_offer(UNFILTERED, 1, len(self._state.rows), as_integer(k, "k"), 0)
-        return new_scratch(self._state.prepared, as_integer(k, "k"))
+        return new_scratch(self._state.prepared, as_integer(k, "k"), self._state.rows.shape[1])
 
     def knn_into(self, x: ArrayLike, distances: Array, indices: Array, scratch: Array) -> None:
         """Search for one row on this thread, without allocating.
@@ -141,10 +142,10 @@ class Index:
             raise InputError(
                 "knn_into takes one query, and two buffers of one length from 1 to {}", train.size
             )
-        if scratch.size < scratch_size(state.prepared, k):
+        if scratch.size < scratch_size(state.prepared, k, train.width):
             raise InputError("scratch is too small; take it from this index's scratch({})", k)
         if not search_one(
-            state.metric, train, state.prepared, query, (distances, indices), scratch
+            state.metric, train, state.prepared, query, Pairs(distances, indices), scratch
         ):
             refuse_values(query, train)
         keep_alive(row, state)

@@ -7,9 +7,12 @@ from numbaknn._matrix.pair import fill_own_distances
 from numbaknn._requests import Options, Target, find_nearest, find_within, open_request
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Memory, keep_alive
-from numbaknn._search.answers import collect, nearest, placeholders
-from numbaknn._search.collector import NOT_WITHIN, Collector, put_all_in_order
+from numbaknn._search.collector import NOT_WITHIN, Collector
 from numbaknn._search.filters import NOT_AMONG_ROWS
+from numbaknn._search.ladder import search
+from numbaknn._search.nearest import nearest, placeholders
+from numbaknn._search.sorting import Pairs
+from numbaknn._shortcuts import small_search, with_shortcut
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 __all__ = [
@@ -23,6 +26,7 @@ __all__ = [
 ]
 
 
+@with_shortcut(small_search)
 @driver
 def knn(
     X: ArrayLike,
@@ -114,25 +118,21 @@ def refine_knn(
     """Improve `best` in place with one shard of the training rows, which starts at `first_row`.
 
     After every shard, in any order, `best` equals `knn` on them all. If `first_query` is given,
-    query i is training row `first_query + i` and never matches it.
+    query i is training row `first_query + i` and never matches it. After an error or an
+    interrupt, `best` holds part of the shard and must not be refined with it again.
     """
     own_row = NOT_AMONG_ROWS if first_query is None else int(first_query - first_row)
     target = Target(as_array(shard, "X_train"), as_metric(metric, p), None)
     request, arrays = open_request(
         as_array(X, "X"), target, Options(None, None, None, memory, False), own_row
     )
-    queries, k = best.indices.shape
-    if (
-        best.distances.shape != (request.queries.size, k)
-        or queries != request.queries.size
-        or k < 1
-    ):
-        raise ValueError(f"best must hold neighbours for each of {request.queries.size} queries")
-    # In reverse, a sorted list is a heap. The copies keep `best` whole if the call is interrupted.
-    distances = np.array(best.distances[:, ::-1], np.float64, order="C")
-    indices = np.array(best.indices[:, ::-1], np.int64, order="C")
-    collector = Collector(k, k, int(first_row), distances.ravel(), indices.ravel(), NOT_WITHIN)
-    collect(request, None, collector, request.budget)
-    put_all_in_order(collector, queries)
-    best.distances[:], best.indices[:] = distances, indices
+    shape = request.queries.size, best.indices.shape[-1]
+    for array, dtype in zip(best, (np.float64, np.int64), strict=True):
+        if array.shape != shape or array.dtype != dtype or not array.flags.carray or shape[1] == 0:
+            raise ValueError(
+                f"best must be a writable result for {shape[0]} queries, as from no_neighbors"
+            )
+    k = shape[1]
+    kept = Pairs(best.distances.ravel(), best.indices.ravel())
+    search(request, None, Collector(k, k, int(first_row), kept, NOT_WITHIN), request.budget)
     keep_alive(arrays)

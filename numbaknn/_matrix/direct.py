@@ -1,19 +1,21 @@
 """The reference distance in every cell. It takes any metric, and is the fastest for few cells."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from numbaknn._matrix.cells import Matrix, write_cell
-from numbaknn._metrics import read_point, reference_distance
+from numbaknn._metrics import read_point, reference_distances
 from numbaknn._rows import padded, refuse_values
+from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate
-from numbaknn._runtime.jit import driver, kernel
+from numbaknn._runtime.jit import driver, formula, kernel
 from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import address_in, view
+from numbaknn._runtime.pointers import address_in
 from numbaknn._runtime.progress import Bar
-from numbaknn._sweep import plan_sweep
+from numbaknn._sweep import MOST_QUERIES, plan_sweep
 
 
 class Direct(NamedTuple):
@@ -24,26 +26,44 @@ class Direct(NamedTuple):
     arenas: Array
 
 
+@formula
+def _carve_points(cursor: Cursor, queries: int, width: int) -> tuple[Array, Array, Array]:
+    points = carve(cursor, (queries, padded(width)), np.float64)
+    point = carve(cursor, (padded(width),), np.float64)
+    return points, point, carve(cursor, (MOST_QUERIES,), np.float64)
+
+
+@formula
+def direct_arena(queries: int, width: int) -> int:
+    cursor = cursor_at(0)
+    _carve_points(cursor, queries, width)
+    return position(cursor)
+
+
 @kernel
 def direct_item(job: Direct, item: int, worker: int) -> int:
     matrix, metric, width = job.matrix, job.matrix.metric, job.matrix.train.width
     queries, rows = locate(job.grid, item, matrix.queries.size, matrix.train.size)
-    points = view(address_in(job.arenas[worker]), (len(queries) + 1, padded(width)), np.float64)
-    point, good = points[len(queries)], True
-    for query in queries:
-        good &= read_point(metric, matrix.queries, query, points[query - queries.start])
+    cursor = cursor_at(address_in(job.arenas[worker]))
+    points, point, distances = _carve_points(cursor, len(queries), width)
+    good = True
+    for slot in range(len(queries)):
+        good &= read_point(metric, matrix.queries, queries.start + slot, points[slot])
     for row in rows:
         good &= read_point(metric, matrix.train, row, point)
-        for query in queries:
-            distance = reference_distance(metric, points[query - queries.start], point, width)
-            write_cell(matrix.out, query, row, distance)
-            good &= distance == distance
+        reference_distances(metric, points, point, width, distances)
+        for slot in range(len(queries)):
+            write_cell(matrix.out, queries.start + slot, row, distances[slot])
+            good &= not math.isnan(distances[slot])
     return int(not good)
 
 
 @driver
 def fill_directly(matrix: Matrix, budget: int, bar: Bar) -> None:
-    if matrix.queries.size and matrix.train.size:
-        sweep = plan_sweep(matrix.metric, matrix.queries.size, matrix.train, budget)
-        if not run(direct_item, Direct(matrix, sweep.grid, sweep.arenas), sweep.work, bar):
-            refuse_values(matrix.queries, matrix.train)
+    queries, train = matrix.queries, matrix.train
+    if queries.size and train.size:
+        sizes = direct_arena(1, train.width), direct_arena(2, train.width)
+        sweep = plan_sweep(matrix.metric, queries.size, train, sizes, budget)
+        job = Direct(matrix, sweep.grid, allocate_arenas(sweep.work.workers, sweep.arena))
+        if not run(direct_item, job, sweep.work, bar):
+            refuse_values(queries, train)

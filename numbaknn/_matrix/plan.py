@@ -24,6 +24,7 @@ from numbaknn._simd.targets import QUERY_RANGE
 from numbaknn._simd.tile import DOUBLES, PRODUCT, SINGLES, SQUARED_GAP, Tile, relative_error
 from numbaknn._simd.widen import INT8
 from numbaknn._survey import survey
+from numbaknn._sweep import sweep_cycles
 
 _WIDEST = 1 << 15  # Past this the reference distance's own rounding uses up the float64 tolerance.
 _NARROWEST_IDENTITY = 48
@@ -64,11 +65,11 @@ def can_tile(metric: Metric, queries: Rows, train: Rows) -> bool:
 
 @formula
 def tiles_pay(metric: Metric, queries: Rows, train: Rows) -> bool:
-    width, rows, cells = train.width, queries.size + train.size, float(queries.size) * train.size
+    width, rows = train.width, queries.size + train.size
     tiled = (
         _SETUP_CYCLES + rows * (80 + 1.2 * width) + queries.size * (train.size + 32) * width / 24
     )
-    return can_tile(metric, queries, train) and tiled < cells * (20 + width / 5)
+    return can_tile(metric, queries, train) and tiled < sweep_cycles(metric, queries.size, train)
 
 
 @formula

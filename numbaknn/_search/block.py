@@ -11,7 +11,7 @@ import numpy as np
 
 from numbaknn._encoding import Codes, Encoding, Workspace, carve_codes, carve_workspace, encode
 from numbaknn._metrics import read_point, reference_distance, to_length
-from numbaknn._rows import prefetch_row
+from numbaknn._rows import prefetch_row, rows_ahead
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.grid import Grid, lock_for
 from numbaknn._runtime.jit import formula, inline, kernel
@@ -26,13 +26,13 @@ from numbaknn._search.candidates import (
     upper_bound_on,
 )
 from numbaknn._search.chunk import Chunk
-from numbaknn._search.collector import cutoff, offer
+from numbaknn._search.collector import cutoff, offer, prefetch_list
 from numbaknn._search.problem import Problem
+from numbaknn._search.sorting import Pairs, Sorter, carve_pairs, carve_sorter, stretch
 from numbaknn._simd.targets import PANEL, QUERY_RANGE
 from numbaknn._simd.tile import TILE_QUERIES
 
 STRIP = 48 // TILE_QUERIES * TILE_QUERIES  # Queries whose sums for a panel fit the nearest cache.
-_LOOKAHEAD = 6  # Rows that are being fetched while one is checked.
 
 
 class Limits(NamedTuple):
@@ -67,15 +67,18 @@ class Block(NamedTuple):
     due: Array  # The count of candidates at which to tighten next.
     patience: Array
     sums: Array
-    hits: Array
+    hits: Array  # For each query of a strip, the lanes that passed.
     picked: Array
+    found: Pairs
+    sorter: Sorter
     point: Array
     space: Workspace
 
 
 @formula
-def capacity_for(k: int, has_upper: int) -> int:
-    return 4 * k + (128 if has_upper else 512)
+def capacity_for(k: int, width: int) -> int:
+    """The wider the rows, the more of them lie within a bound's error of the k-th."""
+    return 6 * k + 128 + 2 * min(width, 512)
 
 
 @formula
@@ -89,8 +92,10 @@ def carve_block(cursor: Cursor, encoding: Encoding, queries: int, capacity: int)
         carve(cursor, (queries,), np.int64),
         carve(cursor, (queries,), np.int64),
         carve(cursor, (strip, PANEL), np.float64),
-        carve(cursor, (4 * strip + 1, 2), np.int64),
+        carve(cursor, (strip,), np.int64),
         carve(cursor, (list_length(capacity),), np.int32),
+        carve_pairs(cursor, list_length(capacity)),
+        carve_sorter(cursor, list_length(capacity)),
         carve(cursor, (encoding.centre.size,), np.float64),
         carve_workspace(cursor, encoding),
     )
@@ -109,6 +114,8 @@ def open_block(job: Screen, block: Block, places: range) -> None:
     codes = block.codes
     for place in places:
         codes.rows[place - places.start] = job.pending[place]
+        prefetch_row(job.problem.queries, job.pending[place])
+        prefetch_list(job.problem.collector, job.pending[place])
     encode(
         job.chunk.encoding, job.problem.queries, codes, range(len(places)), QUERY_RANGE, block.space
     )
@@ -116,45 +123,55 @@ def open_block(job: Screen, block: Block, places: range) -> None:
         set_query_terms(job.chunk.form, codes, slot, block.terms)
         _follow_collector(job, block, slot)
         stays = codes.error[slot] < math.inf and not job.has_left[places.start + slot]
-        block.live[slot], block.lists.count[slot] = -1 if stays else 0, 0
+        block.live[slot], block.lists.count[slot] = -1, 0
+        if not stays:
+            leave(block, slot)
         block.due[slot], block.patience[slot] = _next_due(job, 0), job.limits.patience
 
 
 @inline
 def _next_due(job: Screen, count: int) -> int:
     k = job.problem.collector.k
-    return min(count + max(k, count // 2, 16), job.limits.capacity) if k else job.limits.capacity
+    step = max(k, count // 2, 16) if job.chunk.form.has_upper else max(4 * k, count, 128)
+    return min(count + step, job.limits.capacity) if k else job.limits.capacity
+
+
+@inline
+def _measure_picked(job: Screen, block: Block, query: int, count: int) -> int:
+    """Give picked rows the reference distance. Count those within the cutoff, which go in `found`."""
+    problem, picked, first, found = job.problem, block.picked, job.chunk.first, block.found
+    metric, train, point, other = problem.metric, problem.train, block.point, block.space.point
+    ahead, farthest, near = rows_ahead(train), cutoff(problem.collector, query), 0
+    for place in range(min(ahead, count)):
+        prefetch_row(train, first + picked[place])
+    read_point(metric, problem.queries, query, point)
+    for place in range(count):
+        if place + ahead < count:
+            prefetch_row(train, first + picked[place + ahead])
+        read_point(metric, train, first + picked[place], other)
+        distance = reference_distance(metric, point, other, train.width)
+        found.distances[near], found.indices[near] = distance, first + picked[place]
+        near += distance <= farthest
+    return near
 
 
 @kernel
 def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
-    """Give about `wanted` candidates the reference distance."""
-    problem, picked, first = job.problem, block.picked, job.chunk.first
-    metric, train, query = problem.metric, problem.train, block.codes.rows[slot]
-    point, other, lock = block.point, block.space.point, lock_for(job.grid, job.lock)
-    cut = upper_bound_on(block.lists, slot, wanted)
-    count = pick(block.lists, slot, cut, picked)
-    for place in range(min(_LOOKAHEAD, count)):
-        prefetch_row(train, first + picked[place])
-    read_point(metric, problem.queries, query, point)
-    for place in range(count):
-        if place + _LOOKAHEAD < count:
-            prefetch_row(train, first + picked[place + _LOOKAHEAD])
-        row = first + picked[place]
-        read_point(metric, train, row, other)
-        distance = reference_distance(metric, point, other, train.width)
-        is_near = distance <= cutoff(problem.collector, query)
-        if not (is_near and offer(problem.collector, query, row, distance, lock)):
-            block.patience[slot] -= 1
+    """Check about `wanted` candidates, and rule out what their distances allow."""
+    query, cut = block.codes.rows[slot], upper_bound_on(block.lists, slot, wanted)
+    count = pick(block.lists, slot, cut, block.picked)
+    found = stretch(block.found, 0, _measure_picked(job, block, query, count))
+    kept = offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
+    block.patience[slot] -= count - kept
     _follow_collector(job, block, slot)
     prune(block.lists, slot, cut, block.terms.threshold[slot])
 
 
 @kernel
-def settle(job: Screen, block: Block, slot: int) -> None:
-    """Check or rule out every candidate."""
+def settle(job: Screen, block: Block, slot: int, left: int) -> None:
+    """Check or rule out candidates until at most `left` wait."""
     wanted = job.problem.collector.k or job.limits.capacity + PANEL
-    while block.lists.count[slot]:
+    while block.lists.count[slot] > left:
         _check_likeliest(job, block, slot, wanted)
         wanted = 2 * wanted + 2
 
@@ -169,13 +186,20 @@ def tighten(job: Screen, block: Block, slot: int) -> None:
     elif k:
         _check_likeliest(job, block, slot, k)
     if 4 * lists.count[slot] > 3 * job.limits.capacity:
-        settle(job, block, slot)
+        settle(job, block, slot, job.limits.capacity // 2)
     block.due[slot] = _next_due(job, lists.count[slot])
     if block.patience[slot] < 0:
         leave(block, slot)
 
 
 @inline
+def prefetch_candidates(job: Screen, block: Block, slot: int) -> None:
+    for place in range(min(block.lists.count[slot], 2 * rows_ahead(job.problem.train))):
+        prefetch_row(job.problem.train, job.chunk.first + block.lists.rows[slot, place])
+
+
+@inline
 def leave(block: Block, slot: int) -> None:
     """Give up on this screen for one query."""
     block.live[slot] = block.lists.count[slot] = 0
+    block.terms.limit[slot], block.terms.reach[slot] = -math.inf, 0  # So that few rows pass.

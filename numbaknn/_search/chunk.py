@@ -13,7 +13,7 @@ from numbaknn._encoding import (
     encode,
     panel_size,
 )
-from numbaknn._rows import Rows, check_values
+from numbaknn._rows import Rows, check_values, prefetch_row, rows_ahead
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.jit import driver, entry_kernel, formula, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
@@ -98,7 +98,13 @@ def _encode_panels(job: _Job, item: int, worker: int) -> int:
     first = item * _PANELS_PER_ITEM * PANEL
     for lane in range(first, min(first + _PANELS_PER_ITEM * PANEL, chunk.order.size), GROUP):
         for slot in range(GROUP):
-            codes.rows[slot] = chunk.first + max(chunk.order[lane + slot], 0)
+            row = chunk.order[lane + slot]
+            codes.rows[slot] = chunk.first + (chunk.order[lane & -PANEL] if row == PADDING else row)
+            if rows_ahead(job.train) >= GROUP:
+                prefetch_row(
+                    job.train,
+                    chunk.first + chunk.order[min(lane + slot + GROUP, chunk.order.size - 1)],
+                )
         if not encode(encoding, job.train, codes, range(GROUP), FULL_RANGE, space):
             return 1
         for slot in range(GROUP):
@@ -110,7 +116,7 @@ def _encode_panels(job: _Job, item: int, worker: int) -> int:
 
 @driver
 def encode_chunk(
-    encoding: Encoding, train: Rows, first: int, order: Array, boxes: Array, most_workers: int
+    encoding: Encoding, train: Rows, first: int, order: Array, most_workers: int
 ) -> Chunk:
     """Encode the rows first + order."""
     lanes, shape = order.size, (order.size,)
@@ -118,6 +124,7 @@ def encode_chunk(
     terms = RowTerms(
         allocate(shape, np.float32), allocate(shape, np.float32), allocate(shape, np.float32)
     )
+    boxes = allocate((0, 0, 0, 0), np.float64)
     chunk = Chunk(encoding, form_of(encoding, train.width), first, order, panels, terms, boxes)
     cycles = lanes * encoding_cycles(train.width)
     workers = min(threads_for(cycles), most_workers)

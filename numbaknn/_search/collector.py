@@ -1,22 +1,19 @@
 """What a search keeps: each query's k nearest rows, or every row within a radius.
 
-The k nearest are a heap in the result, which starts full of placeholders. The size of a radius
-answer is not known at first, so its pairs go to a log and are counted. If the log overflows, the
-counts give the result its shape and a second search writes straight into it.
+The k nearest are a sorted list in the result, which starts full of placeholders. The size of a
+radius answer is not known at first, so its pairs go to a log and are counted. If the log
+overflows, the counts give the result its shape and a second search writes straight into it.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._runtime.jit import driver, inline, kernel
-from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, ceil_div
-from numbaknn._runtime.pointers import atomic_add, atomic_swap, peek, poke
-from numbaknn._search.heap import heapify, precedes, sink, sort_heap, stretch
+from numbaknn._runtime.jit import inline, kernel
+from numbaknn._runtime.pointers import address_in, atomic_add, atomic_swap, peek, poke, prefetch
+from numbaknn._search.sorting import Pairs, Sorter, merge_into, sort_pairs, stretch
 
 NO_ROW = np.iinfo(np.int64).max  # A placeholder's index, which loses every tie.
-_CELLS_PER_ITEM = 4096
 
 
 class Within(NamedTuple):
@@ -32,10 +29,9 @@ class Collector(NamedTuple):
     """Where results go."""
 
     k: int  # 0 for a radius search.
-    stride: int  # Cells from one query's heap to the next.
+    stride: int  # Cells from one query's list to the next.
     first_row: int  # The index that is reported for training row 0.
-    distances: Array
-    indices: Array
+    kept: Pairs
     within: Within
 
 
@@ -43,53 +39,56 @@ NOT_WITHIN = Within(0.0, 0, 0, 0)
 
 
 @inline
-def _start(within: Within, query: int) -> int:
-    return peek(within.starts + 8 * query, np.int64)
-
-
-@inline
-def _heap_of(collector: Collector, query: int) -> tuple[Array, Array]:
-    return stretch(collector.distances, collector.indices, query * collector.stride, collector.k)
-
-
-@inline
 def cutoff(collector: Collector, query: int) -> float:
     """No row farther than this is wanted. It only falls, so a stale value is safe."""
     if collector.k:
-        return collector.distances[query * collector.stride]
+        return collector.kept.distances[query * collector.stride + collector.k - 1]
     return collector.within.radius
 
 
 @inline
-def _keep_within(collector: Collector, query: int, index: int, distance: float) -> None:
-    within = collector.within
-    rank = atomic_add(within.counts + 8 * (query + 1), 1)
-    cell = _start(within, query) + rank if within.starts else atomic_add(within.counts, 1)
-    if cell < collector.indices.size:
-        collector.distances[cell], collector.indices[cell] = distance, index
+def prefetch_list(collector: Collector, query: int) -> None:
+    for cell in (0, collector.k - 1):
+        prefetch(address_in(collector.kept.distances) + 8 * (query * collector.stride + cell))
+        prefetch(address_in(collector.kept.indices) + 8 * (query * collector.stride + cell))
+
+
+@inline
+def _keep_within(collector: Collector, query: int, found: Pairs) -> None:
+    within, kept, count = collector.within, collector.kept, found.indices.size
+    rank = atomic_add(within.counts + 8 * (query + 1), count)
+    if within.starts:
+        first = peek(within.starts + 8 * query, np.int64) + rank
+    else:
+        first = atomic_add(within.counts, count)
+    for cell in range(min(count, kept.indices.size - first)):
+        kept.distances[first + cell], kept.indices[first + cell] = (
+            found.distances[cell],
+            found.indices[cell],
+        )
         if not within.starts:
-            poke(within.places + 16 * cell, (query, rank))
+            poke(within.places + 16 * (first + cell), (query, rank + cell))
 
 
 @kernel
-def offer(collector: Collector, query: int, row: int, distance: float, lock: int) -> bool:
-    """Offer a row that is within the cutoff, and tell whether it was kept.
+def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: int) -> int:
+    """Offer training rows that are within the cutoff, and count those that are kept.
 
     `lock` is the address of a lock if other threads may serve the same query, and otherwise 0.
     """
-    index = collector.first_row + row
+    for cell in range(found.indices.size):
+        found.indices[cell] += collector.first_row
     if collector.k == 0:
-        _keep_within(collector, query, index, distance)
-        return True
+        _keep_within(collector, query, found)
+        return found.indices.size
+    if found.indices.size > 1:
+        sort_pairs(found, sorter)
     while lock and atomic_swap(lock, 1):
         pass
-    heap = _heap_of(collector, query)
-    is_kept = precedes(distance, index, heap[0][0], heap[1][0])
-    if is_kept:
-        sink(heap, collector.k, 0, distance, index)
+    count = merge_into(stretch(collector.kept, query * collector.stride, collector.k), found)
     if lock:
         atomic_swap(lock, 0)
-    return is_kept
+    return count
 
 
 @kernel
@@ -98,41 +97,11 @@ def retract(collector: Collector, query: int, num_train: int) -> None:
     if collector.k == 0:
         poke(collector.within.counts + 8 * (query + 1), 0)
         return
-    distances, indices = heap = _heap_of(collector, query)
-    worst = distances[0]
+    distances, indices = stretch(collector.kept, query * collector.stride, collector.k)
+    worst, count = distances[-1], 0
     for cell in range(indices.size):
-        if 0 <= indices[cell] - collector.first_row < num_train:
-            distances[cell], indices[cell] = worst, NO_ROW
-    heapify(heap)
-
-
-@kernel
-def put_in_order(collector: Collector, query: int) -> None:
-    if collector.k:
-        sort_heap(_heap_of(collector, query))
-    else:
-        start, stop = _start(collector.within, query), _start(collector.within, query + 1)
-        found = stretch(collector.distances, collector.indices, start, stop - start)
-        heapify(found)
-        sort_heap(found)
-
-
-class _Ordering(NamedTuple):
-    collector: Collector
-    queries: int
-    step: int
-
-
-@kernel
-def _order_results(job: _Ordering, item: int, worker: int) -> int:
-    for query in range(item * job.step, min((item + 1) * job.step, job.queries)):
-        put_in_order(job.collector, query)
-    return 0
-
-
-@driver
-def put_all_in_order(collector: Collector, queries: int) -> None:
-    cells = collector.indices.size
-    step, cycles = max(1, _CELLS_PER_ITEM * queries // max(cells, 1)), 40.0 * cells
-    work = Work(ceil_div(queries, step), threads_for(cycles), cycles, 0)
-    run(_order_results, _Ordering(collector, queries, step), work, None)
+        if not 0 <= indices[cell] - collector.first_row < num_train:
+            distances[count], indices[count] = distances[cell], indices[cell]
+            count += 1
+    for cell in range(count, indices.size):
+        distances[cell], indices[cell] = worst, NO_ROW

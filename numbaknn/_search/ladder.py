@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._encoding import Encoding
-from numbaknn._rows import check_values, padded, slice_rows
+from numbaknn._metrics import Metric
+from numbaknn._rows import Rows, check_values, padded, slice_rows
 from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import refer
-from numbaknn._runtime.progress import Bar, expect
+from numbaknn._runtime.progress import Bar, close_bar, expect, open_bar
 from numbaknn._search import plan
 from numbaknn._search.basis import basis_bytes, with_basis
 from numbaknn._search.chunk import MOST_ROWS, bytes_per_row, encoding_arena
 from numbaknn._search.collector import Collector, retract
+from numbaknn._search.filters import Filters
 from numbaknn._search.kd_order import kd_order, ordering_bytes
 from numbaknn._search.offered import lanes_for
 from numbaknn._search.plan import FLOAT_SCREEN, PROJECTION, SCAN, TREE, Demand
@@ -33,6 +35,17 @@ _CHUNK_BYTES_PER_QUERY = (
 )  # With few queries, a small chunk is still in cache when it is read.
 _LEAST_CHUNK_BYTES = 1 << 23
 _QUERIES_WORTH_A_CHECK = 4096
+
+
+class Request(NamedTuple):
+    """A search as the user asked for it."""
+
+    metric: Metric
+    queries: Rows
+    train: Rows
+    filters: Filters
+    budget: int
+    progress: bool
 
 
 class Call(NamedTuple):
@@ -182,14 +195,15 @@ def _serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
 
 
 @driver
-def search(call: Call, prepared: Prepared | None) -> None:
-    """Fill the problem's collector. The queries' values have been checked."""
-    problem, queries = call.problem, call.problem.queries.size
-    if queries == 0:
-        check_values(problem.train, "X_train")
-        return
-    step = max(
-        1, call.budget // 4 // (32 + ordering_bytes(min(problem.train.width, plan.WIDEST_TREE)))
-    )
-    for first in range(0, queries, step):
-        _serve(call, prepared, np.arange(first, min(first + step, queries)))
+def search(request: Request, prepared: Prepared | None, collector: Collector, budget: int) -> None:
+    """Fill the collector."""
+    queries, train = request.queries, request.train
+    check_values(queries, "X")
+    if queries.size == 0:  # Otherwise the kernels check as they read.
+        check_values(train, "X_train")
+    problem = Problem(request.metric, queries, train, request.filters, collector)
+    call = Call(problem, budget, open_bar(request.progress))
+    step = max(1, budget // 4 // (32 + ordering_bytes(min(train.width, plan.WIDEST_TREE))))
+    for first in range(0, queries.size, step):
+        _serve(call, prepared, np.arange(first, min(first + step, queries.size)))
+    close_bar(call.bar)

@@ -25,6 +25,7 @@ from numbaknn._search.tree import leaf_cycles
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import BYTES, DOUBLES, PRODUCT, SINGLES, SQUARED_GAP, Tile
 from numbaknn._survey import Survey, survey
+from numbaknn._sweep import sweep_cycles
 
 NAMES = "tree", "projection", "bytes", "floats"
 TREE, PROJECTION, BYTE_SCREEN, FLOAT_SCREEN, SCAN = range(5)  # The ladder, from the top.
@@ -101,11 +102,7 @@ def screens_pay(demand: Demand) -> bool:
         return False
     if restriction() != PLANNED:
         return restriction() != 0
-    scan = (
-        (demand.queries + 1.0)
-        * demand.train.size
-        * cycles_per_pair(demand.metric, demand.train.width)
-    )
+    scan = sweep_cycles(demand.metric, demand.queries, demand.train)
     return scan > _SETUP_CYCLES and scan + 100.0 * demand.queries * demand.k > _flat_cycles(demand)
 
 

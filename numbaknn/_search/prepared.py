@@ -21,7 +21,7 @@ from numbaknn._search.plan import (
     first_look,
     is_promising,
 )
-from numbaknn._search.tree import build_boxes, no_boxes
+from numbaknn._search.tree import with_boxes
 
 _MANY_QUERIES, _TYPICAL_K = 10**9, 10
 
@@ -39,11 +39,9 @@ def prepare_chunk(
     strategy: int, encoding: Encoding, train: Rows, first: int, size: int, most_workers: int
 ) -> Chunk:
     if strategy != TREE:
-        return encode_chunk(encoding, train, first, scrambled_order(size), no_boxes(), most_workers)
-    rows = slice_rows(train, first, first + size)
-    order = kd_order(encoding, rows, most_workers)
-    boxes = build_boxes(encoding, rows, order, most_workers)
-    return encode_chunk(encoding, train, first, order, boxes, most_workers)
+        return encode_chunk(encoding, train, first, scrambled_order(size), most_workers)
+    order = kd_order(encoding, slice_rows(train, first, first + size), most_workers)
+    return with_boxes(encode_chunk(encoding, train, first, order, most_workers))
 
 
 @driver

@@ -1,21 +1,26 @@
 """The direct scan: the reference distance to every row. It takes any metric and any data."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics import read_point, reference_distance
+from numbaknn._metrics import read_point, reference_distances
 from numbaknn._rows import padded, refuse_values
+from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, lock_for
-from numbaknn._runtime.jit import driver, kernel
+from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import run
-from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import address_in, view
+from numbaknn._runtime.memory import Array, round_up
+from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar, expect
 from numbaknn._search.collector import cutoff, offer
 from numbaknn._search.filters import is_offered, may_match
 from numbaknn._search.problem import Problem
-from numbaknn._sweep import plan_sweep
+from numbaknn._search.sorting import Pairs, Sorter, carve_pairs, carve_sorter, stretch
+from numbaknn._simd.vectors import load, lowest_bit, without_lowest_bit
+from numbaknn._simd.widen import LANES
+from numbaknn._sweep import MOST_QUERIES, plan_sweep
 
 
 class Scan(NamedTuple):
@@ -23,41 +28,102 @@ class Scan(NamedTuple):
 
     problem: Problem
     pending: Array  # The queries to serve.
+    room: int  # Rows that wait for each query, to be offered together.
     grid: Grid
     lock: Array
     arenas: Array
 
 
+class _Block(NamedTuple):
+    points: Array
+    point: Array
+    distances: Array
+    cutoffs: Array
+    counts: Array
+    waiting: Pairs
+    sorter: Sorter
+
+
+@formula
+def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Block:
+    return _Block(
+        carve(cursor, (queries, padded(width)), np.float64),
+        carve(cursor, (padded(width),), np.float64),
+        carve(cursor, (MOST_QUERIES,), np.float64),
+        carve(cursor, (MOST_QUERIES,), np.float64),
+        carve(cursor, (MOST_QUERIES,), np.int64),
+        carve_pairs(cursor, queries * round_up(room, 8)),
+        carve_sorter(cursor, room),
+    )
+
+
+@formula
+def scan_arena(queries: int, width: int, room: int) -> int:
+    cursor = cursor_at(0)
+    _carve_block(cursor, queries, width, room)
+    return position(cursor)
+
+
+@kernel
+def _offer_waiting(job: Scan, block: _Block, slot: int, query: int) -> None:
+    found = stretch(block.waiting, slot * job.room, block.counts[slot])
+    offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
+    block.counts[slot], block.cutoffs[slot] = 0, cutoff(job.problem.collector, query)
+
+
+@inline
+def _keep_near(job: Scan, block: _Block, places: range, row: int) -> bool:
+    """Keep a row for the queries that it is near. False if a distance is NaN."""
+    far = 0
+    for slot in range(0, len(places), LANES):
+        far |= (load(block.distances, slot, LANES) > load(block.cutoffs, slot, LANES)) << slot
+    near = ~(far | -2 << len(places) - 1)
+    while near:
+        slot, near = lowest_bit(near), without_lowest_bit(near)
+        query, cell = job.pending[places.start + slot], slot * job.room + block.counts[slot]
+        if may_match(job.problem.filters, query, row):
+            if math.isnan(block.distances[slot]):
+                return False
+            block.waiting.distances[cell], block.waiting.indices[cell] = block.distances[slot], row
+            block.counts[slot] += 1
+            if block.counts[slot] == job.room:
+                _offer_waiting(job, block, slot, query)
+    return True
+
+
 @kernel
 def scan_item(job: Scan, item: int, worker: int) -> int:
-    problem, width = job.problem, job.problem.train.width
-    metric, collector, lock = problem.metric, problem.collector, lock_for(job.grid, job.lock)
+    problem, metric, width = job.problem, job.problem.metric, job.problem.train.width
     places, rows = locate(job.grid, item, job.pending.size, problem.train.size)
-    points = view(address_in(job.arenas[worker]), (len(places) + 1, padded(width)), np.float64)
-    point = points[len(places)]
-    for place in places:
-        read_point(metric, problem.queries, job.pending[place], points[place - places.start])
-    for row in rows:
-        if not read_point(metric, problem.train, row, point):
+    block = refer(
+        _carve_block(cursor_at(address_in(job.arenas[worker])), len(places), width, job.room)
+    )
+    for slot in range(len(places)):
+        query = job.pending[places.start + slot]
+        if not read_point(metric, problem.queries, query, block.points[slot]):
             return 1
-        if not is_offered(problem.filters, row):
-            continue
-        for place in places:
-            query = job.pending[place]
-            if may_match(problem.filters, query, row):
-                distance = reference_distance(metric, points[place - places.start], point, width)
-                if distance <= cutoff(collector, query):
-                    offer(collector, query, row, distance, lock)
-                elif distance != distance:
-                    return 1
+        block.counts[slot], block.cutoffs[slot] = 0, cutoff(problem.collector, query)
+    for row in rows:
+        if not read_point(metric, problem.train, row, block.point):
+            return 1
+        if is_offered(problem.filters, row):
+            reference_distances(metric, block.points, block.point, width, block.distances)
+            if not _keep_near(job, block, places, row):
+                return 1
+    for slot in range(len(places)):
+        if block.counts[slot]:
+            _offer_waiting(job, block, slot, job.pending[places.start + slot])
     return 0
 
 
 @driver
 def scan(problem: Problem, pending: Array, budget: int, bar: Bar) -> None:
     """Offer every training row to each pending query."""
-    sweep = plan_sweep(problem.metric, pending.size, problem.train, budget)
-    job = Scan(problem, pending, sweep.grid, np.zeros(1, np.int64), sweep.arenas)
+    width, room = problem.train.width, min(problem.collector.k or LANES, 1 + budget // 4096)
+    sizes = scan_arena(1, width, room), scan_arena(2, width, room)
+    sweep = plan_sweep(problem.metric, pending.size, problem.train, sizes, budget)
+    arenas = allocate_arenas(sweep.work.workers, sweep.arena)
+    job = Scan(problem, pending, room, sweep.grid, np.zeros(1, np.int64), arenas)
     expect(bar, sweep.work.pairs)
     if not run(scan_item, job, sweep.work, bar):
         refuse_values(problem.queries, problem.train)

@@ -20,9 +20,9 @@ from numbaknn._search.block import (
     capacity_for,
     carve_block,
     open_block,
+    prefetch_candidates,
     settle,
 )
-from numbaknn._search.bounds import form_of
 from numbaknn._search.chunk import Chunk
 from numbaknn._search.problem import Problem
 from numbaknn._search.sift import sift
@@ -67,8 +67,7 @@ def arena_size(encoding: Encoding, queries: int, capacity: int) -> int:
 
 @driver
 def plan_crew(problem: Problem, encoding: Encoding, queries: int, room: int) -> Crew:
-    has_upper = form_of(encoding, problem.train.width).has_upper
-    capacity = capacity_for(problem.collector.k, has_upper)
+    capacity = capacity_for(problem.collector.k, problem.train.width)
     workers = threads_for(
         (queries + 8.0) * problem.train.size * pair_cycles(encoding.tile) + 2e3 * queries
     )
@@ -84,7 +83,7 @@ def plan_crew(problem: Problem, encoding: Encoding, queries: int, room: int) -> 
 @inline
 def _close(job: Screen, block: Block, slot: int, place: int) -> None:
     if block.live[slot]:
-        settle(job, block, slot)
+        settle(job, block, slot, 0)
     else:
         job.has_left[place] = True
 
@@ -123,6 +122,8 @@ def screen_tree(job: Screen, item: int, worker: int) -> int:
     open_block(job, block, places)
     for slot in range(len(places)):
         walk(job, block, slot, path)
+        prefetch_candidates(job, block, slot)
+    for slot in range(len(places)):
         _close(job, block, slot, places.start + slot)
     return 0
 
@@ -133,9 +134,7 @@ def limits_for(chunk: Chunk, k: int, width: int, spans: int) -> Limits:
     rows = chunk.order.size // spans
     rows_per_check = 32 if chunk.encoding.tile.word == BYTES or chunk.boxes.size else 4
     visits = 16 + k // 8 + int(rows * (0.4 + width / 64) / leaf_cycles(width))
-    return Limits(
-        capacity_for(k, chunk.form.has_upper), 4 * k + 64 + rows // rows_per_check, visits
-    )
+    return Limits(capacity_for(k, width), 4 * k + 64 + rows // rows_per_check, visits)
 
 
 @driver

@@ -19,8 +19,8 @@ from numbaknn._simd.vectors import (
     convert,
     larger,
     load,
+    load_like,
     lowest_bit,
-    store,
     without_lowest_bit,
 )
 from numbaknn._simd.widen import LANES
@@ -29,35 +29,32 @@ _GROUP_BITS = (1 << LANES) - 1
 
 
 @inline
-def _read_sums(word: int, block: Block, slot: int, place: int) -> Vector:
+def _scaled_sums(
+    word: int, block: Block, slot: int, cell: tuple[int, int], scale: Vector
+) -> Vector:
+    """As many of the tile's sums as `scale` has lanes."""
     address, shape = address_in(block.sums), (len(block.sums), PANEL)
     if word == BYTES:
-        sums = load(view(address, shape, np.int32), (place, 0), PANEL)
-        return convert(sums - block.codes.bias[slot], np.float32)
+        sums = load_like(view(address, shape, np.int32), cell, scale) - block.codes.bias[slot]
+        return convert(sums, np.float32) * scale
     if word == SINGLES:
-        return load(view(address, shape, np.float32), (place, 0), PANEL)
-    return convert(load(block.sums, (place, 0), PANEL), np.float32)
+        return load_like(view(address, shape, np.float32), cell, scale)
+    return convert(load_like(block.sums, cell, scale), np.float32)
 
 
 @inline
 def _note_hits(job: Screen, block: Block, panel: int, slots: range, word: int) -> int:
-    """Note (place, lanes) for each query with rows that pass. Leave the scaled sums as float32."""
-    terms, hits, live, count = job.chunk.terms, block.hits, block.live, 0
-    scale, margin = (
-        load(terms.scale, panel * PANEL, PANEL),
-        load(terms.margin, panel * PANEL, PANEL),
-    )
-    offsets = row_offsets(job.chunk.form, load(terms.square, panel * PANEL, PANEL), margin)
-    scaled = view(address_in(block.sums), (len(slots), PANEL), np.float32)
-    offered = job.offered[panel]
-    for slot in slots:
-        place = slot - slots.start
-        sums = _read_sums(word, block, slot, place) * scale
-        store(scaled, (place, 0), sums)
-        lanes = ~ruled_out(block.terms, slot, sums, offsets, margin) & offered & live[slot]
-        hits[count, 0], hits[count, 1] = place, lanes
-        count += lanes != 0
-    return count
+    """Note the lanes that pass for each query. Return one bit for each query that has any."""
+    terms, first, offered, places = job.chunk.terms, panel * PANEL, job.offered[panel], 0
+    scale, margin = load(terms.scale, first, PANEL), load(terms.margin, first, PANEL)
+    offsets = row_offsets(job.chunk.form, load(terms.square, first, PANEL), margin)
+    for place in range(len(slots)):
+        slot = slots.start + place
+        sums = _scaled_sums(word, block, slot, (place, 0), scale)
+        lanes = ~ruled_out(block.terms, slot, sums, offsets, margin) & offered
+        block.hits[place] = lanes
+        places |= (lanes != 0) << place
+    return places
 
 
 @inline
@@ -70,39 +67,48 @@ def _of_other_groups(job: Screen, query: int, lane: int, bits: int) -> int:
     return bits
 
 
+@inline
+def _list_lanes(
+    job: Screen, block: Block, slot: int, cell: tuple[int, int], lane: int, bits: int
+) -> None:
+    """List the rows of one vector whose bit is set, unless a filter excludes them."""
+    chunk, terms, filters = job.chunk, job.chunk.terms, job.problem.filters
+    rows, query = load(chunk.order, lane, LANES), block.codes.rows[slot]
+    bits &= (
+        ~(rows == max(-1, min(filters.own_row + query - chunk.first, 2**31 - 1))) & block.live[slot]
+    )
+    if filters.groups:
+        bits = _of_other_groups(job, query, lane, bits)
+    sums = _scaled_sums(chunk.encoding.tile.word, block, slot, cell, load(terms.scale, lane, LANES))
+    square, margin = load(terms.square, lane, LANES), load(terms.margin, lane, LANES)
+    lower, upper = bracket(chunk.form, block.terms, slot, sums, square, margin)
+    upper = upper if chunk.form.has_upper else larger(lower, 0)
+    append(block.lists, slot, bits, rows, lower, upper)
+
+
 @kernel
-def _list_hits(job: Screen, block: Block, panel: int, first_slot: int, count: int) -> None:
-    chunk, filters, hits, noted = job.chunk, job.problem.filters, block.hits, count
-    scaled = view(address_in(block.sums), (len(block.sums), PANEL), np.float32)
-    head = 0
-    while head < count:  # One vector of rows at a time. A note with more goes to the back.
-        place, lanes = hits[head, 0], hits[head, 1]
-        start = lowest_bit(lanes) & -LANES
-        hits[count, 0], hits[count, 1] = place, lanes & ~(_GROUP_BITS << start)
-        head, count = head + 1, count + (hits[count, 1] != 0)
-        slot, lane, bits = first_slot + place, panel * PANEL + start, lanes >> start & _GROUP_BITS
-        rows, query = load(chunk.order, lane, LANES), block.codes.rows[slot]
-        bits &= ~(rows == max(-1, min(filters.own_row + query - chunk.first, 2**31 - 1)))
-        if filters.groups:
-            bits = _of_other_groups(job, query, lane, bits)
-        square, margin = (
-            load(chunk.terms.square, lane, LANES),
-            load(chunk.terms.margin, lane, LANES),
-        )
-        sums = load(scaled, (place, start), LANES)
-        lower, upper = bracket(chunk.form, block.terms, slot, sums, square, margin)
-        append(
-            block.lists,
-            slot,
-            bits,
-            rows,
-            lower,
-            upper if chunk.form.has_upper else larger(lower, 0),
-        )
-    for head in range(noted):
-        slot = first_slot + hits[head, 0]
-        if block.lists.count[slot] >= block.due[slot]:
-            tighten(job, block, slot)
+def _list_hits(job: Screen, block: Block, panel: int, first_slot: int, places: int) -> None:
+    due = 0
+    while places:  # Each pass takes one vector of rows for each query.
+        unseen, places = places, 0
+        while unseen:
+            place, unseen = lowest_bit(unseen), without_lowest_bit(unseen)
+            slot, lanes = first_slot + place, block.hits[place]
+            start = lowest_bit(lanes) & -LANES
+            block.hits[place] = rest = lanes & ~(_GROUP_BITS << start)
+            places |= (rest != 0) << place
+            _list_lanes(
+                job,
+                block,
+                slot,
+                (place, start),
+                panel * PANEL + start,
+                lanes >> start & _GROUP_BITS,
+            )
+            due |= (block.lists.count[slot] >= block.due[slot]) << place
+    while due:
+        tighten(job, block, first_slot + lowest_bit(due))
+        due = without_lowest_bit(due)
 
 
 @kernel
@@ -112,8 +118,8 @@ def sift(job: Screen, block: Block, panel: int, slots: range) -> None:
     queries, rows = address_in(words[slots.start]), address_in(job.chunk.panels[panel])
     run_tile(tile, queries, words.strides[0], len(slots), rows, address_in(block.sums))
     if tile.word == BYTES:  # A copy of the loop for the case that matters most.
-        count = _note_hits(job, block, panel, slots, BYTES)
+        places = _note_hits(job, block, panel, slots, BYTES)
     else:
-        count = _note_hits(job, block, panel, slots, tile.word)
-    if count:
-        _list_hits(job, block, panel, slots.start, count)
+        places = _note_hits(job, block, panel, slots, tile.word)
+    if places:
+        _list_hits(job, block, panel, slots.start, places)

@@ -12,26 +12,27 @@ from numbaknn._runtime.jit import driver, entry_kernel, formula
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, refer, view
 from numbaknn._search.block import Screen, capacity_for
-from numbaknn._search.collector import NO_ROW, NOT_WITHIN, Collector, put_in_order, retract
+from numbaknn._search.collector import NO_ROW, NOT_WITHIN, Collector, retract
 from numbaknn._search.filters import UNFILTERED
 from numbaknn._search.plan import SCAN, TREE
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
-from numbaknn._search.scan import Scan, scan_item
+from numbaknn._search.scan import Scan, scan_arena, scan_item
 from numbaknn._search.screen import arena_size, limits_for, screen_panels, screen_tree
+from numbaknn._search.sorting import Pairs
 
 _HEADER = 64  # Bytes before the arena, for the list of one query and its flag.
 
 
 @formula
-def scratch_size(prepared: Prepared, k: int) -> int:
-    chunk = prepared.chunk
-    return _HEADER + arena_size(chunk.encoding, 1, capacity_for(k, chunk.form.has_upper))
+def scratch_size(prepared: Prepared, k: int, width: int) -> int:
+    for_screen = arena_size(prepared.chunk.encoding, 1, capacity_for(k, width))
+    return _HEADER + max(for_screen, scan_arena(1, width, k))
 
 
 @driver
-def new_scratch(prepared: Prepared, k: int) -> Array:
-    return allocate_arenas(1, scratch_size(prepared, k))[0]
+def new_scratch(prepared: Prepared, k: int, width: int) -> Array:
+    return allocate_arenas(1, scratch_size(prepared, k, width))[0]
 
 
 @entry_kernel
@@ -40,7 +41,7 @@ def search_one(
     train: Rows,
     prepared: Prepared,
     query: Rows,
-    out: tuple[Array, Array],
+    out: Pairs,
     scratch: Array,
 ) -> bool:
     """Fill `out` with the nearest rows. False for a bad query or a failing metric."""
@@ -51,7 +52,7 @@ def search_one(
         return False
     for cell in range(k):
         out[0][cell], out[1][cell] = math.inf, NO_ROW
-    collector = Collector(k, k, 0, out[0], out[1], NOT_WITHIN)
+    collector = Collector(k, k, 0, out, NOT_WITHIN)
     problem = Problem(metric, query, train, UNFILTERED, collector)
     pending[0], has_left[0] = 0, prepared.strategy == SCAN
     if not has_left[0]:
@@ -63,7 +64,6 @@ def search_one(
         screen_tree(job, 0, 0) if prepared.strategy == TREE else screen_panels(job, 0, 0)
     if has_left[0]:
         retract(refer(collector), 0, train.size)
-        if scan_item(refer(Scan(problem, pending, grid, pending, arenas)), 0, 0):
+        if scan_item(refer(Scan(problem, pending, k, grid, pending, arenas)), 0, 0):
             return False
-    put_in_order(refer(collector), 0)
     return True

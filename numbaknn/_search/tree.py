@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._encoding import Encoding, read_scaled
-from numbaknn._rows import Rows, prefetch_row
-from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve
-from numbaknn._runtime.jit import driver, formula, inline, kernel
-from numbaknn._runtime.launch import Work, run, run_once, threads_for
-from numbaknn._runtime.memory import Array, allocate, ceil_div
-from numbaknn._runtime.pointers import address_in, view
+from numbaknn._runtime.arenas import Cursor, carve
+from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
+from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
+from numbaknn._runtime.pointers import address_in, refer, view
 from numbaknn._search.block import Block, Screen, leave
+from numbaknn._search.chunk import Chunk
 from numbaknn._search.sift import sift
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import GAP, SQUARED_GAP
+from numbaknn._simd.tile import GAP, SINGLES, SQUARED_GAP
 from numbaknn._simd.vectors import (
     Vector,
+    convert,
     larger,
     largest,
     load,
@@ -48,14 +48,6 @@ class Path(NamedTuple):
     gaps: Array  # To the children that are still to be visited, and infinity for the others.
 
 
-class _Job(NamedTuple):
-    encoding: Encoding
-    rows: Rows
-    order: Array
-    boxes: Array  # (node, column, low or high, child)
-    arenas: Array
-
-
 @formula
 def carve_path(cursor: Cursor, encoding: Encoding) -> Path:
     return Path(
@@ -71,64 +63,48 @@ def leaf_cycles(width: int) -> float:
     return 90.0 + 6 * width
 
 
-@kernel
-def _box_panels(job: _Job, node: int, worker: int) -> int:
-    order, boxes, width = job.order, job.boxes, job.encoding.centre.size
-    buffers = view(address_in(job.arenas[worker]), (3, width), np.float64)
-    point, low, high = buffers[0], buffers[1], buffers[2]
-    for child in range(_FAN):
-        for column in range(width):
-            low[column], high[column] = math.inf, -math.inf
-        first = (node * _FAN + child) * PANEL
-        for lane in range(first, min(first + PANEL, job.rows.size)):
-            prefetch_row(job.rows, order[min(lane + 16, order.size - 1)])
-            read_scaled(job.encoding, job.rows, order[lane], point)
-            for column in range(0, width, LANES):
-                values = load(point, column, LANES)
-                store(low, column, smaller(values, load(low, column, LANES)))
-                store(high, column, larger(values, load(high, column, LANES)))
-        for column in range(boxes.shape[1]):
-            boxes[node, column, _LOW, child], boxes[node, column, _HIGH, child] = (
-                low[column],
-                high[column],
-            )
-    return 0
+@inline
+def _panel_range(chunk: Chunk, panel: int, column: int) -> tuple[float, float]:
+    """The least and the greatest that a column's true values can be."""
+    address, shape = address_in(chunk.panels[panel]), (chunk.encoding.tile.depth, PANEL)
+    if chunk.encoding.tile.word == SINGLES:
+        words = convert(load(view(address, shape, np.float32), (column, 0), PANEL), np.float64)
+    else:
+        words = load(view(address, shape, np.float64), (column, 0), PANEL)
+    margins = convert(load(chunk.terms.margin, panel * PANEL, PANEL), np.float64)
+    return smallest(words - margins), largest(words + margins)
 
 
-@kernel
-def _box_nodes(job: _Job, item: int, worker: int) -> int:
-    boxes, first, count = job.boxes, 0, ceil_div(job.order.size // PANEL, _FAN)
-    while count > 1:
-        for child in range(ceil_div(count, _FAN) * _FAN):
-            parent, lane = first + count + child // _FAN, child % _FAN
+@entry_kernel
+def _fill_boxes(whole: Chunk) -> None:
+    chunk, boxes = refer(whole), whole.boxes
+    below, first, count = -1, 0, len(whole.panels)  # The first nodes of two levels, and children.
+    while first < len(boxes):
+        for child in range(round_up(count, _FAN)):
             for column in range(boxes.shape[1]):
                 low, high = math.inf, -math.inf
-                if child < count:
-                    low = smallest(load(boxes, (first + child, column, _LOW, 0), _FAN))
-                    high = largest(load(boxes, (first + child, column, _HIGH, 0), _FAN))
-                boxes[parent, column, _LOW, lane], boxes[parent, column, _HIGH, lane] = low, high
-        first, count = first + count, ceil_div(count, _FAN)
-    return 0
+                if child < count and first == 0:
+                    low, high = _panel_range(chunk, child, column)
+                elif child < count:
+                    low = smallest(load(boxes, (below + child, column, _LOW, 0), _FAN))
+                    high = largest(load(boxes, (below + child, column, _HIGH, 0), _FAN))
+                box = boxes[first + child // _FAN, column]
+                box[_LOW, child % _FAN], box[_HIGH, child % _FAN] = low, high
+        count = ceil_div(count, _FAN)
+        below, first = first, first + count
 
 
 @driver
-def no_boxes() -> Array:
-    return allocate((0, 0, 0, 0), np.float64)
-
-
-@driver
-def build_boxes(encoding: Encoding, rows: Rows, order: Array, most_workers: int) -> Array:
-    """The tree over rows in k-d order. The encoding has no centre, so the boxes are exact."""
-    nodes = count = lowest = ceil_div(order.size // PANEL, _FAN)
+def with_boxes(chunk: Chunk) -> Chunk:
+    """The tree over a chunk of float panels in k-d order."""
+    nodes = count = ceil_div(len(chunk.panels), _FAN)
     while count > 1:
         count = ceil_div(count, _FAN)
         nodes += count
-    boxes, cycles = allocate((nodes, rows.width, 2, _FAN), np.float64), 60.0 * rows.size
-    workers = min(threads_for(cycles), most_workers)
-    job = _Job(encoding, rows, order, boxes, allocate_arenas(workers, 24 * encoding.centre.size))
-    run(_box_panels, job, Work(lowest, workers, cycles, 0), None)
-    run_once(_box_nodes, job)
-    return boxes
+    boxes = allocate((nodes, chunk.encoding.tile.depth, 2, _FAN), np.float64)
+    tree = Chunk(*chunk[:-1], boxes)
+    _fill_boxes(tree)
+    return tree
 
 
 @inline

@@ -172,15 +172,25 @@ def _cells(context: Any, builder: Any, signature: Any, values: Any, vector: Vect
     return builder.bitcast(first, context.get_value_type(vector).as_pointer())
 
 
-@intrinsic(prefer_literal=True)
-def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """`lanes` consecutive cells of a C-ordered array, starting at `index`."""
-    vector = VectorType(array.dtype, lanes.literal_value)
+def _loading(operands: tuple[Any, ...], lanes: int) -> Any:
+    vector = VectorType(operands[0].dtype, lanes)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_cells(context, builder, signature, values, vector), align=1)
 
-    return vector(array, index, lanes), build
+    return vector(*operands), build
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """`lanes` consecutive cells of a C-ordered array, starting at `index`."""
+    return _loading((array, index, lanes), lanes.literal_value)
+
+
+@intrinsic
+def load_like(_: Any, array: Any, index: Any, other: Any) -> Any:
+    """As `load`, with as many lanes as the vector `other`."""
+    return _loading((array, index, other), other.lanes)
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:

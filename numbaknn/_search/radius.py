@@ -1,0 +1,101 @@
+"""Turn what a radius search has collected into each query's sorted rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._metrics import CUSTOM, INNER_PRODUCT
+from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
+from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.jit import driver, entry_kernel, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import (
+    Array,
+    address_of,
+    allocate,
+    ceil_div,
+    check_result_fits,
+    keep_alive,
+)
+from numbaknn._runtime.pointers import address_in, refer
+from numbaknn._search.collector import Collector, Within
+from numbaknn._search.ladder import Request, search
+from numbaknn._search.prepared import Prepared
+from numbaknn._search.sorting import Pairs, carve_sorter, sort_pairs, stretch
+
+_LOG_ENTRY_BYTES = 32
+_CELLS_PER_ITEM = 4096
+
+
+class _Ordering(NamedTuple):
+    pairs: Pairs
+    starts: Array
+    step: int
+    room: int
+    arenas: Array
+
+
+@kernel
+def _order_queries(job: _Ordering, item: int, worker: int) -> int:
+    starts, sorter = (
+        job.starts,
+        refer(carve_sorter(cursor_at(address_in(job.arenas[worker])), job.room)),
+    )
+    for query in range(item * job.step, min((item + 1) * job.step, starts.size - 1)):
+        sort_pairs(stretch(job.pairs, starts[query], starts[query + 1] - starts[query]), sorter)
+    return 0
+
+
+@driver
+def _put_in_order(pairs: Pairs, starts: Array, budget: int) -> None:
+    queries, cells, cursor = starts.size - 1, pairs.indices.size, cursor_at(0)
+    step, workers = max(1, _CELLS_PER_ITEM * queries // max(cells, 1)), threads_for(20.0 * cells)
+    room = min(cells, budget // workers // 32)
+    carve_sorter(cursor, room)
+    job = _Ordering(pairs, starts, step, room, allocate_arenas(workers, position(cursor)))
+    run(_order_queries, job, Work(ceil_div(queries, step), workers, 20.0 * cells, 0), None)
+
+
+@entry_kernel
+def _place_logged(log: Pairs, places: Array, starts: Array, result: Pairs) -> None:
+    """Rows that were retracted come earlier in the log, so their replacements overwrite them."""
+    for entry in range(len(places)):
+        cell = starts[places[entry, 0]] + places[entry, 1]
+        result.distances[cell], result.indices[cell] = log.distances[entry], log.indices[entry]
+
+
+@driver
+def _new_pairs(size: int) -> Pairs:
+    return Pairs(allocate((size,), np.float64), allocate((size,), np.int64))
+
+
+@driver
+def within_radius(
+    request: Request, prepared: Prepared | None, radius: float
+) -> tuple[Array, Array, Array]:
+    """Every row within the radius of each query, as distances, indices and offsets."""
+    if math.isnan(radius) or (radius < 0 and request.metric.kind not in (INNER_PRODUCT, CUSTOM)):
+        raise InputError("radius must be a number that is not negative, not {}", radius)
+    queries, budget = request.queries.size, request.budget - request.budget // 3
+    room = min(request.budget // 3 // _LOG_ENTRY_BYTES, queries * request.train.size)
+    counts, places, log = (
+        np.zeros(queries + 1, np.int64),
+        allocate((room, 2), np.int64),
+        _new_pairs(room),
+    )
+    within = Within(radius, address_of(counts), 0, address_of(places))
+    search(request, prepared, Collector(0, 0, 0, log, within), budget)
+    logged, counts[0] = counts[0], 0
+    starts = counts.cumsum()
+    check_result_fits(16.0 * starts[-1], "use a smaller radius, or pass fewer queries at a time")
+    result = _new_pairs(int(starts[-1]))
+    if logged <= room:
+        _place_logged(log, places[:logged], starts, result)
+    else:
+        counts.fill(0)
+        within = Within(radius, address_of(counts), address_of(starts), 0)
+        search(request, prepared, Collector(0, 0, 0, result, within), budget)
+    _put_in_order(result, starts, budget)
+    keep_alive(counts)
+    return result.distances, result.indices, starts

@@ -1,0 +1,171 @@
+"""Put pairs in order of (distance, index).
+
+Comparison sorts spend their time on branches that cannot be predicted. Here pairs are spread into
+buckets by distance, and each then counts the pairs before it, a vector at a time.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._runtime.arenas import Cursor, carve
+from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.memory import Array
+from numbaknn._runtime.pointers import address_in, view
+from numbaknn._simd.vectors import count_bits, load, splat, store
+from numbaknn._simd.widen import LANES
+
+_MOST_WITHOUT_BUCKETS = 2 * LANES
+_LARGEST_BUCKET = 512  # Counting is quadratic in a bucket's size.
+
+
+class Pairs(NamedTuple):
+    """Distances and their indices."""
+
+    distances: Array
+    indices: Array
+
+
+class Sorter(NamedTuple):
+    """Scratch memory for `sort_pairs`."""
+
+    spread: Pairs
+    edges: Array
+
+
+@formula
+def carve_pairs(cursor: Cursor, size: int) -> Pairs:
+    return Pairs(carve(cursor, (size,), np.float64), carve(cursor, (size,), np.int64))
+
+
+@formula
+def carve_sorter(cursor: Cursor, size: int) -> Sorter:
+    return Sorter(carve_pairs(cursor, size + LANES), carve(cursor, (size + 3,), np.int64))
+
+
+@inline
+def stretch(pairs: Pairs, start: int, size: int) -> Pairs:
+    return Pairs(
+        view(address_in(pairs.distances) + 8 * start, (size,), np.float64),
+        view(address_in(pairs.indices) + 8 * start, (size,), np.int64),
+    )
+
+
+@inline
+def precedes(distance: float, index: int, other_distance: float, other_index: int) -> bool:
+    """For vectors too, as one bit a lane."""
+    return (distance < other_distance) | ((distance == other_distance) & (index < other_index))
+
+
+@inline
+def _sink(heap: Pairs, size: int, hole: int, distance: float, index: int) -> None:
+    distances, indices = heap
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
+        other = min(child + 1, size - 1)
+        child += precedes(distances[child], indices[child], distances[other], indices[other])
+        if not precedes(distance, index, distances[child], indices[child]):
+            break
+        distances[hole], indices[hole] = distances[child], indices[child]
+        hole = child
+    distances[hole], indices[hole] = distance, index
+
+
+@kernel
+def _heapsort(pairs: Pairs) -> None:
+    distances, indices = pairs
+    for hole in range(distances.size // 2 - 1, -1, -1):
+        _sink(pairs, distances.size, hole, distances[hole], indices[hole])
+    for last in range(distances.size - 1, 0, -1):
+        distance, index = distances[last], indices[last]
+        distances[last], indices[last] = distances[0], indices[0]
+        _sink(pairs, last, 0, distance, index)
+
+
+@inline
+def _spread(pairs: Pairs, low: float, scale: float, sorter: Sorter) -> int:
+    """Bucket b is then spread[edges[b]:edges[b + 1]]. Returns the size of the largest."""
+    (distances, indices), edges, largest = pairs, sorter.edges, 0
+    for bucket in range(distances.size + 3):
+        edges[bucket] = 0
+    for cell in range(distances.size):
+        edges[int((distances[cell] - low) * scale) + 2] += 1
+    for bucket in range(2, distances.size + 3):
+        largest = max(largest, edges[bucket])
+        edges[bucket] += edges[bucket - 1]
+    for cell in range(distances.size):
+        bucket = int((distances[cell] - low) * scale) + 1
+        place = edges[bucket]
+        sorter.spread.distances[place], sorter.spread.indices[place] = (
+            distances[cell],
+            indices[cell],
+        )
+        edges[bucket] = place + 1
+    return largest
+
+
+@inline
+def _place(sorter: Sorter, cell: int, start: int, stop: int, pairs: Pairs) -> None:
+    """Move one pair to its rank. No pair past its bucket precedes it, so vectors may overrun."""
+    distances, indices = sorter.spread.distances, sorter.spread.indices
+    distance, index, rank = distances[cell], indices[cell], start
+    while start < stop:
+        others = load(distances, start, LANES), load(indices, start, LANES)
+        rank += count_bits(precedes(others[0], others[1], distance, index))
+        start += LANES
+    pairs.distances[rank], pairs.indices[rank] = distance, index
+
+
+@kernel
+def sort_pairs(pairs: Pairs, sorter: Sorter) -> None:
+    """Sort pairs with distinct indices, in place. Any number will do, if slowly."""
+    (distances, indices), size = pairs, pairs.distances.size
+    if size + 3 > sorter.edges.size:
+        return _heapsort(pairs)
+    store(sorter.spread.distances, size, splat(math.nan, LANES))
+    if size <= _MOST_WITHOUT_BUCKETS:
+        for cell in range(size):
+            sorter.spread.distances[cell], sorter.spread.indices[cell] = (
+                distances[cell],
+                indices[cell],
+            )
+        for cell in range(size):
+            _place(sorter, cell, 0, size, pairs)
+        return None
+    low = high = distances[0]
+    for cell in range(size):
+        low, high = min(low, distances[cell]), max(high, distances[cell])
+    scale = size / (high - low)
+    if not 0 < scale < math.inf or _spread(pairs, low, scale, sorter) > _LARGEST_BUCKET:
+        return _heapsort(pairs)
+    for cell in range(size):
+        bucket = int((sorter.spread.distances[cell] - low) * scale)
+        _place(sorter, cell, sorter.edges[bucket], sorter.edges[bucket + 1], pairs)
+    return None
+
+
+@inline
+def merge_into(best: Pairs, found: Pairs) -> int:
+    """Keep in `best` the first pairs of both sorted lists, and count those taken from `found`."""
+    size = best.indices.size
+    taken, most = 0, min(size, found.indices.size)
+    while taken < most:
+        new = (taken + most) // 2
+        old = size - 1 - new
+        is_in = precedes(
+            found.distances[new], found.indices[new], best.distances[old], best.indices[old]
+        )
+        taken, most = (new + 1, most) if is_in else (taken, new)
+    old, new = size - taken - 1, taken - 1
+    while new >= 0 and old >= 0:
+        left, right = (
+            (best.distances[old], best.indices[old]),
+            (found.distances[new], found.indices[new]),
+        )
+        is_new = precedes(left[0], left[1], right[0], right[1])
+        best.distances[old + new + 1], best.indices[old + new + 1] = right if is_new else left
+        old, new = old - 1 + is_new, new - is_new
+    for cell in range(new + 1):
+        best.distances[cell], best.indices[cell] = found.distances[cell], found.indices[cell]
+    return taken

@@ -1,0 +1,138 @@
+"""Small calls from Python, in one step into compiled code.
+
+Checking and planning in Python take longer than a small search does. A shortcut serves only plain
+float arrays, with the tasks that the long way would run. It returns None for all else, bad values
+included, and the long way then computes the answer or names the fault.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from numba import from_dtype, int64, types
+
+from numbaknn._arguments import describe
+from numbaknn._matrix.cells import Matrix
+from numbaknn._matrix.direct import Direct, direct_arena, direct_item
+from numbaknn._matrix.plan import tiles_pay
+from numbaknn._metrics import MINKOWSKI, NAMES, Metric
+from numbaknn._runtime.grid import Grid
+from numbaknn._runtime.jit import Function, entry_kernel, inline
+from numbaknn._runtime.memory import Array, ceil_div
+from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
+from numbaknn._search.collector import NO_ROW, NOT_WITHIN, Collector
+from numbaknn._search.filters import UNFILTERED
+from numbaknn._search.plan import PLANNED, restriction
+from numbaknn._search.problem import Problem
+from numbaknn._search.scan import Scan, scan_arena, scan_item
+from numbaknn._search.sorting import Pairs
+from numbaknn._sweep import MOST_QUERIES
+from numbaknn.results import Neighbors
+
+_KINDS = {name: kind for kind, name in enumerate(NAMES[:MINKOWSKI])}
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+_MOST_WORK = 3_000_000  # Pairs times (width + 50). More is worth planning, and threads.
+_STACK_CELLS = 6144
+
+
+def with_shortcut(shortcut: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Try `shortcut` first on calls from Python. It takes the function's leading arguments."""
+
+    def decorate(function: Function) -> Function:
+        names = shortcut.__code__.co_varnames[: shortcut.__code__.co_argcount]
+        takes, least = frozenset(names).issuperset, len(names) - 1  # The metric may be left out.
+
+        @functools.wraps(function)
+        def quick_or_long(*arguments: Any, **keywords: Any) -> Any:
+            fits = least <= len(arguments) + len(keywords) - ("metric" in keywords) < len(names) + 1
+            result = shortcut(*arguments, **keywords) if fits and takes(keywords) else None
+            return function(*arguments, **keywords) if result is None else result
+
+        return cast(Function, quick_or_long)
+
+    return decorate
+
+
+def _are_small(X: Any, X_train: Any, metric: Any) -> bool:
+    if not (
+        type(X) is type(X_train) is np.ndarray and X.dtype is X_train.dtype and X.dtype in _FLOATS
+    ):
+        return False
+    if not (X.ndim == X_train.ndim == 2 and type(metric) is str and metric in _KINDS):
+        return False
+    (queries, width), (rows, other_width) = X.shape, X_train.shape
+    return 0 < width == other_width and 0 < queries * rows * (width + 50) < _MOST_WORK
+
+
+@inline
+def _grid(queries: int, block: int) -> Grid:
+    return Grid(block, 1, ceil_div(queries, block))
+
+
+@entry_kernel
+def _fill(X: Array, X_train: Array, kind: int, out: Array) -> bool:
+    matrix = Matrix(Metric(kind, 2.0, 0), describe(X), describe(X_train), describe(out))
+    block = MOST_QUERIES
+    while block and direct_arena(block, X.shape[1]) > 8 * _STACK_CELLS:
+        block //= 2
+    if block < 1 or tiles_pay(matrix.metric, matrix.queries, matrix.train):
+        return False
+    arenas = view(stack_buffer(_STACK_CELLS), (1, 8 * _STACK_CELLS), np.uint8)
+    job, faults = refer(Direct(matrix, _grid(len(X), block), arenas)), 0
+    for item in range(job.grid.items):
+        faults += direct_item(job, item, 0)
+    return faults == 0
+
+
+@entry_kernel
+def _search(X: Array, X_train: Array, kind: int, distances: Array, indices: Array) -> bool:
+    k, width, block = indices.shape[1], X.shape[1], MOST_QUERIES
+    while block and scan_arena(block, width, k) > 8 * _STACK_CELLS:
+        block //= 2
+    arenas = view(stack_buffer(_STACK_CELLS), (1, 8 * _STACK_CELLS), np.uint8)
+    pending = view(stack_buffer(MOST_QUERIES), (MOST_QUERIES,), np.int64)
+    kept = Pairs(
+        view(address_in(distances), (indices.size,), np.float64),
+        view(address_in(indices), (indices.size,), np.int64),
+    )
+    for cell in range(indices.size):
+        kept.distances[cell], kept.indices[cell] = math.inf, NO_ROW
+    collector = Collector(k, k, 0, kept, NOT_WITHIN)
+    problem = Problem(Metric(kind, 2.0, 0), describe(X), describe(X_train), UNFILTERED, collector)
+    for first in range(0, len(X) if block else 0, max(block, 1)):
+        count = min(block, len(X) - first)
+        for slot in range(count):
+            pending[slot] = first + slot
+        if scan_item(
+            refer(Scan(problem, pending[:count], k, _grid(count, count), pending, arenas)), 0, 0
+        ):
+            return False
+    return block > 0
+
+
+@functools.cache
+def _entry(kernel: Any, dtype: np.dtype[Any]) -> Callable[..., bool]:
+    """A kernel for every layout of one type, without Numba's dispatch."""
+    rows = types.Array(from_dtype(dtype), 2, "A", readonly=True)
+    out = (
+        (from_dtype(dtype)[:, ::1],) if kernel is _fill else (types.float64[:, ::1], int64[:, ::1])
+    )
+    return cast(Callable[..., bool], kernel.compile((rows, rows, int64, *out)))
+
+
+def small_matrix(X: Any, X_train: Any, metric: Any = "euclidean") -> Array | None:
+    if not _are_small(X, X_train, metric):
+        return None
+    out = np.empty((len(X), len(X_train)), X.dtype)
+    return out if _entry(_fill, X.dtype)(X, X_train, _KINDS[metric], out) else None
+
+
+def small_search(X: Any, X_train: Any, k: Any, metric: Any = "euclidean") -> Neighbors | None:
+    is_small = _are_small(X, X_train, metric) and restriction() == PLANNED
+    if not (is_small and type(k) is int and 0 < k <= len(X_train)):
+        return None
+    distances, indices = np.empty((len(X), k)), np.empty((len(X), k), np.int64)
+    is_good = _entry(_search, X.dtype)(X, X_train, _KINDS[metric], distances, indices)
+    return Neighbors(distances, indices) if is_good else None
