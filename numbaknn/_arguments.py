@@ -45,7 +45,8 @@ def as_array(data: ArrayLike, name: str) -> Array:
         return data
     if hasattr(data, "tocsr"):
         raise TypeError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+    parts = data if isinstance(data, list | tuple) else [data]
+    if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
         raise InputError("{} has masked cells; fill or drop them first", name)
     try:
         array = np.asarray(data.detach() if hasattr(data, "detach") else data)

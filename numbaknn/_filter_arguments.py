@@ -1,4 +1,4 @@
-"""Turn `mask`, `groups` and `train_groups` into the flat arrays that kernels read."""
+"""Turn `mask`, `groups` and `train_groups` into the labels that kernels read in place."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from numbaknn._arguments import ArrayLike, is_none
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, address_of
+from numbaknn._search.filters import NO_LABELS, Labels
 
 
 def as_mask(mask: ArrayLike | None) -> Array | None:
@@ -17,7 +18,7 @@ def as_mask(mask: ArrayLike | None) -> Array | None:
     array = np.asarray(mask)
     if array.dtype != bool:
         raise TypeError(f"mask must hold True or False for each training row, not {array.dtype}")
-    return np.ascontiguousarray(array)
+    return array
 
 
 @twin(as_mask)
@@ -26,22 +27,26 @@ def _as_mask_compiled(mask: Any) -> Any:
         return lambda mask: None
     if not (isinstance(mask, types.Array) and mask.dtype == types.boolean):
         raise TypeError(f"mask must be an array of bool, not {mask}")
-    return lambda mask: np.ascontiguousarray(mask)
+    return lambda mask: mask
 
 
 def as_groups(groups: ArrayLike | None, train_groups: ArrayLike | None) -> tuple[Any, Any]:
-    """Both as int64 arrays whose values are equal where the labels are, or both None."""
+    """Both as integer arrays whose values are equal where the labels are, or both None."""
     if groups is None and train_groups is None:
         return None, None
     if groups is None or train_groups is None:
         raise InputError("groups and train_groups must be given together")
-    arrays = [np.atleast_1d(labels) for labels in (groups, train_groups)]
-    if all(np.can_cast(labels.dtype, np.int64) for labels in arrays):
-        coded = [np.ascontiguousarray(labels, np.int64) for labels in arrays]
-    else:
-        codes: dict[Any, int] = {}
-        coded = [_coded(labels, codes) for labels in (groups, train_groups)]
-    return coded[0], coded[1]
+    first, second = np.atleast_1d(groups), np.atleast_1d(train_groups)
+    are_integers = first.dtype.kind in "biu" and second.dtype.kind in "biu"
+    if (
+        are_integers
+        and np.result_type(first, second).kind != "f"
+        and first.dtype.isnative
+        and second.dtype.isnative
+    ):
+        return first, second
+    codes: dict[Any, int] = {}
+    return _coded(groups, codes), _coded(train_groups, codes)
 
 
 def _coded(labels: ArrayLike, codes: dict[Any, int]) -> Array:
@@ -60,14 +65,25 @@ def _as_groups_compiled(groups: Any, train_groups: Any) -> Any:
             raise TypeError(
                 f"inside @njit, groups and train_groups are integer arrays, not {labels}"
             )
-    return lambda groups, train_groups: (groups.astype(np.int64), train_groups.astype(np.int64))
+    return lambda groups, train_groups: (groups, train_groups)
 
 
 @driver
-def address_for(values: Array | None, name: str, rows: int) -> int:
-    """The address of one value for each of `rows` rows, or 0 for None."""
+def labels_for(values: Array | None, name: str, rows: int) -> Labels:
+    """Describe one value for each of `rows` rows."""
     if values is None:
-        return 0
+        return NO_LABELS
     if values.ndim != 1 or values.size != rows:
         raise InputError("{} must be 1-D, with one value for each of {} rows", name, rows)
-    return address_of(values)
+    size = -values.itemsize if _is_signed(values) else values.itemsize
+    return Labels(address_of(values), values.strides[0], size)
+
+
+def _is_signed(values: Array) -> bool:
+    return values.dtype.kind == "i"
+
+
+@twin(_is_signed)
+def _is_signed_compiled(values: Any) -> Any:
+    is_signed = getattr(values.dtype, "signed", False)
+    return lambda values: is_signed

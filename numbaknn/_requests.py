@@ -12,7 +12,7 @@ from numbaknn._arguments import (
     shaped_like,
     table_rows,
 )
-from numbaknn._filter_arguments import address_for, as_groups, as_mask
+from numbaknn._filter_arguments import as_groups, as_mask, labels_for
 from numbaknn._metrics import Metric
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, Memory, keep_alive, parse_memory
@@ -49,18 +49,14 @@ def open_request(X: Array, target: Target, options: Options, own_row: int) -> tu
     check_widths(queries, train)
     mask, groups = as_mask(options.mask), as_groups(options.groups, options.train_groups)
     filters = Filters(
-        address_for(mask, "mask", train.size),
-        address_for(groups[0], "groups", queries.size),
-        address_for(groups[1], "train_groups", train.size),
+        labels_for(mask, "mask", train.size),
+        labels_for(groups[0], "groups", queries.size),
+        labels_for(groups[1], "train_groups", train.size),
         own_row,
     )
     budget, progress = parse_memory(options.memory), bool(options.progress)
-    return Request(target.metric, queries, train, filters, budget, progress), (
-        X,
-        target.rows,
-        mask,
-        groups,
-    )
+    request = Request(target.metric, queries, train, filters, budget, progress)
+    return request, (X, target.rows, mask, groups)
 
 
 @driver

@@ -10,8 +10,8 @@ import numpy as np
 
 from numbaknn._runtime.errors import InputError, NonFiniteError
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
-from numbaknn._runtime.memory import CACHE_LINE, Array, allocate
-from numbaknn._runtime.pointers import address_in, peek, poke, prefetch, refer
+from numbaknn._runtime.memory import Array, allocate, prefetch_span
+from numbaknn._runtime.pointers import address_in, peek, poke, refer
 from numbaknn._simd.widen import FLOAT16, FLOAT32, FLOAT64, INT8, LANES, swap_bytes, widen
 
 _VALUES_PER_CHECK = 1 << 26  # Python gets to see Ctrl-C between checks.
@@ -91,12 +91,8 @@ def rows_ahead(rows: Rows) -> int:
 @inline
 def prefetch_row(rows: Rows, row: int) -> None:
     """Start to fetch a row that will soon be read."""
-    start = rows.address + row * rows.row_stride
-    stop = start + min(rows.width * rows.itemsize, _BYTES_AHEAD)
-    start &= -CACHE_LINE
-    while start < stop:
-        prefetch(start)
-        start += CACHE_LINE
+    size = min(rows.width * rows.itemsize, _BYTES_AHEAD)
+    prefetch_span(rows.address + row * rows.row_stride, size)
 
 
 @entry_kernel

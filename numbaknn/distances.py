@@ -134,7 +134,7 @@ def distance_blocks(
     Two blocks and the working memory fit in `memory`, 256 MB by default, unless a single row of
     the matrix is larger than a third of it. The arguments are checked before the first block.
     """
-    test = np.atleast_2d(as_array(X, "X"))
+    test = as_array(X, "X")
     train = as_array(either(X_train, test), "X_train")
     queries, rows, measure = (
         query_rows(test, "X"),
@@ -151,8 +151,10 @@ def distance_blocks(
         is_tiled, bar = tiles_pay(measure, queries, rows), open_bar(progress)
         plan = plan_matrix(measure, queries, rows, dtype.itemsize == 4, False) if is_tiled else None
         expect(bar, queries.size * rows.size)
-        for first in range(0, len(test), step):
-            part = slice_rows(queries, first, first + step)
+        for first in range(0, queries.size, step):
+            part = slice_rows(
+                query_rows(test, "X"), first, first + step
+            )  # This keeps `test` alive.
             block = np.empty((part.size, len(train)), dtype)
             if plan is None:
                 fill_directly(Matrix(measure, part, rows, describe(block)), share, bar)

@@ -10,6 +10,7 @@ from numbaknn import distances, neighbors
 from numbaknn._runtime.cache import writable_folder
 from numbaknn._search.plan import NAMES, restricted_to
 from numbaknn._simd.targets import CPU, TARGET
+from numbaknn.classification import classify
 from numbaknn.index import Index
 
 
@@ -39,7 +40,13 @@ def precompile() -> None:
     index.knn_into(rows[0], np.empty(1), np.empty(1, np.int64), index.scratch(1))
     wide = np.tile(rows, 4)
     distances.compute_distances(wide)
-    distances.compute_distances(rows[:1], wide[:, :80])
+    distances.compute_distances(rows[:1], rows, "minkowski", p=3)
     distances.compute_distances_two_loop(rows[:2], rows[:2])
     distances.compute_distances_one_loop(rows[:2], rows[:2])
+    for dtype in np.float32, np.float64:
+        few = rows[-2:].astype(dtype)
+        distances.compute_distances(few, few)
+        neighbors.knn(few, few, 1)
+    for weights in "distance", np.exp:
+        classify(rows[:2], rows[:2], [0, 1], 1, weights=weights)
     distances.distance(rows[0], rows[1])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numbaknn._arguments import is_none, query_rows
-from numbaknn._filter_arguments import address_for, as_groups
+from numbaknn._filter_arguments import as_groups, labels_for
 from numbaknn._requests import Options, Target, find_nearest
 from numbaknn._rows import check_values
 from numbaknn._runtime.jit import driver, twin
@@ -34,7 +34,7 @@ def plan_blocks(X: Array, target: Target, k: int, options: Options) -> Blocks:
     size = max(1, num_neighbors // max(k, 1))
     is_single = size >= rows.size
     groups, train_groups = as_groups(options.groups, options.train_groups)
-    address_for(groups, "groups", rows.size)  # Checks their number before they are cut.
+    labels_for(groups, "groups", rows.size)  # Checks their number before they are cut.
     if not is_single:
         check_values(rows, "X")  # A search would count the row from its own block.
     bar = open_bar(options.progress and not is_single)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import Codes
+from numbaknn._encoding.codes import Codes
 from numbaknn._matrix.cells import Matrix, cell_address, write_cell
 from numbaknn._matrix.plan import Plan, bar_for
 from numbaknn._metrics import (

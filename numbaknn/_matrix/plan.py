@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import Encoding, native_encoding, plain_encoding, tile_for
+from numbaknn._encoding.codes import Encoding, native_encoding, plain_encoding, tile_for
 from numbaknn._metrics import (
     COSINE,
     EUCLIDEAN,

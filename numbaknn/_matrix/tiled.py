@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import (
+from numbaknn._encoding.codes import (
     FULL_RANGE,
     Codes,
     Workspace,
     carve_codes,
     carve_workspace,
-    encode,
     panel_size,
     row_size,
 )
+from numbaknn._encoding.encode import encode
 from numbaknn._matrix.cells import Matrix, cell_address
 from numbaknn._matrix.finish import Patch, finish
 from numbaknn._matrix.plan import Plan, bar_for
@@ -75,7 +75,7 @@ class _Bench(NamedTuple):
 def _carve_bench(cursor: Cursor, plan: Plan, panels: int) -> _Bench:
     encoding = plan.encoding
     bench = _Bench(
-        carve_codes(cursor, encoding.tile, GROUP),
+        carve_codes(cursor, encoding, GROUP),
         carve_workspace(cursor, encoding),
         carve(cursor, (panels, panel_size(encoding.tile)), np.uint8),
         carve(cursor, (panels, PANEL), np.float64),
@@ -90,7 +90,7 @@ def _carve_bench(cursor: Cursor, plan: Plan, panels: int) -> _Bench:
 @kernel
 def _encode_queries(job: _Job, item: int, worker: int) -> int:
     encoding = job.plan.encoding
-    codes = refer(carve_codes(cursor_at(address_in(job.batch)), encoding.tile, job.shape.batch))
+    codes = refer(carve_codes(cursor_at(address_in(job.batch)), encoding, job.shape.batch))
     space = refer(carve_workspace(cursor_at(address_in(job.arenas[worker])), encoding))
     slots = range(item * _QUERIES_PER_ENCODING, min((item + 1) * _QUERIES_PER_ENCODING, job.count))
     for slot in slots:
@@ -125,7 +125,7 @@ def _encode_panel(job: _Job, bench: _Bench, place: int, first_row: int) -> bool:
 @kernel
 def _fill_item(job: _Job, item: int, worker: int) -> int:
     shape, tile, blocks = job.shape, job.plan.encoding.tile, ceil_div(job.count, job.shape.queries)
-    codes = refer(carve_codes(cursor_at(address_in(job.batch)), tile, shape.batch))
+    codes = refer(carve_codes(cursor_at(address_in(job.batch)), job.plan.encoding, shape.batch))
     bench = refer(_carve_bench(cursor_at(address_in(job.arenas[worker])), job.plan, shape.panels))
     first_slot, first_row = item % blocks * shape.queries, item // blocks * shape.panels * PANEL
     stop = min(first_slot + shape.queries, job.count)
@@ -194,7 +194,7 @@ def fill_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None:
     workers = min(threads_for(cycles), budget // 2 // least)
     shape = _shape_for(matrix, plan, workers, budget)
     cursor = cursor_at(0)
-    carve_codes(cursor, tile, shape.batch)
+    carve_codes(cursor, plan.encoding, shape.batch)
     batch, arenas = (
         allocate_arenas(1, position(cursor)),
         allocate_arenas(workers, _bench_size(plan, shape.panels)),

@@ -16,8 +16,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, formula, twin
-from numbaknn._runtime.pointers import INT64, address_in
+from numbaknn._runtime.jit import driver, formula, inline, twin
+from numbaknn._runtime.pointers import INT64, address_in, prefetch
 
 Array = np.ndarray[Any, Any]
 Memory = int | float | str | None
@@ -141,6 +141,14 @@ twin(address_of)(lambda array: lambda array: address_in(array))
 twin(keep_alive)(lambda *objects: lambda *objects: None)
 
 
+@inline
+def prefetch_span(address: int, size: int) -> None:
+    line = address & -CACHE_LINE
+    while line < address + size:
+        prefetch(line)
+        line += CACHE_LINE
+
+
 @formula
 def ceil_div(amount: int, size: int) -> int:
     return (amount + size - 1) // size
@@ -153,8 +161,6 @@ def round_up(amount: int, size: int) -> int:
 
 @driver
 def check_budget(budget: int, least: int) -> None:
-    """Refuse a budget that cannot hold the smallest working set."""
+    """Refuse if `budget`, which is at least a third of the user's, is below what a kernel needs."""
     if budget < least:
-        raise InputError(
-            "memory must be at least {:,} bytes for these rows, not {:,}", least, budget
-        )
+        raise InputError("memory must be at least {:,} bytes for these rows", 3 * least + 3)

@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from numbaknn._encoding import Encoding, panel_size, projection_tile, read_scaled, tile_for
+from numbaknn._encoding.codes import Encoding, panel_size, projection_tile, tile_for
+from numbaknn._encoding.encode import read_scaled
 from numbaknn._matrix.product import multiply
 from numbaknn._metrics import sum_of_products
 from numbaknn._rows import Rows

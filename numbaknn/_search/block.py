@@ -9,14 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import Codes, Encoding, Workspace, carve_codes, carve_workspace, encode
+from numbaknn._encoding.codes import Codes, Encoding, Workspace, carve_codes, carve_workspace
+from numbaknn._encoding.encode import encode
 from numbaknn._metrics import read_point, reference_distance, to_length
 from numbaknn._rows import prefetch_row, rows_ahead
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.grid import Grid, lock_for
 from numbaknn._runtime.jit import formula, inline, kernel
-from numbaknn._runtime.memory import Array
-from numbaknn._search.bounds import QueryTerms, carve_query_terms, lower_threshold, set_query_terms
+from numbaknn._runtime.memory import Array, prefetch_span
+from numbaknn._runtime.pointers import address_in
+from numbaknn._search.bounds import (
+    QueryTerms,
+    carve_query_terms,
+    lower_threshold,
+    ruled_out_by_details,
+    set_query_terms,
+)
 from numbaknn._search.candidates import (
     Candidates,
     carve_candidates,
@@ -33,6 +41,7 @@ from numbaknn._simd.targets import PANEL, QUERY_RANGE
 from numbaknn._simd.tile import TILE_QUERIES
 
 STRIP = 48 // TILE_QUERIES * TILE_QUERIES  # Queries whose sums for a panel fit the nearest cache.
+_DETAILS_AHEAD = 4
 
 
 class Limits(NamedTuple):
@@ -85,7 +94,7 @@ def capacity_for(k: int, width: int) -> int:
 def carve_block(cursor: Cursor, encoding: Encoding, queries: int, capacity: int) -> Block:
     strip = min(queries, STRIP)
     return Block(
-        carve_codes(cursor, encoding.tile, queries),
+        carve_codes(cursor, encoding, queries),
         carve_query_terms(cursor, queries),
         carve_candidates(cursor, queries, capacity),
         carve(cursor, (queries,), np.int64),
@@ -132,8 +141,21 @@ def open_block(job: Screen, block: Block, places: range) -> None:
 @inline
 def _next_due(job: Screen, count: int) -> int:
     k = job.problem.collector.k
-    step = max(k, count // 2, 16) if job.chunk.form.has_upper else max(4 * k, count, 128)
+    step = max(k, count // 2, 16) if job.chunk.form.has_upper else max(4 * k, 2 * count, 256)
     return min(count + step, job.limits.capacity) if k else job.limits.capacity
+
+
+@kernel
+def _look_again(details: Array, query: Array, threshold: float, picked: Array, count: int) -> int:
+    """Keep the picked rows that their details do not rule out, and count them."""
+    kept = 0
+    for place in range(-_DETAILS_AHEAD, count):
+        if place + _DETAILS_AHEAD < count:
+            prefetch_span(address_in(details[picked[place + _DETAILS_AHEAD]]), query.size)
+        if place >= 0:
+            picked[kept] = row = picked[place]
+            kept += not ruled_out_by_details(query, details[row], threshold)
+    return kept
 
 
 @inline
@@ -158,9 +180,14 @@ def _measure_picked(job: Screen, block: Block, query: int, count: int) -> int:
 @kernel
 def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
     """Check about `wanted` candidates, and rule out what their distances allow."""
-    query, cut = block.codes.rows[slot], upper_bound_on(block.lists, slot, wanted)
+    query, cut = block.codes.rows[slot], math.inf
+    if block.lists.count[slot] > wanted + wanted // 4 + 2:
+        cut = upper_bound_on(block.lists, slot, wanted)
     count = pick(block.lists, slot, cut, block.picked)
-    found = stretch(block.found, 0, _measure_picked(job, block, query, count))
+    left, details, threshold = count, job.chunk.details, block.terms.threshold[slot]
+    if details.size and threshold < math.inf:
+        left = _look_again(details, block.codes.details[slot], threshold, block.picked, count)
+    found = stretch(block.found, 0, _measure_picked(job, block, query, left) if left else 0)
     kept = offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
     block.patience[slot] -= count - kept
     _follow_collector(job, block, slot)

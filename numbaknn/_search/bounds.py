@@ -11,11 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import Codes, Encoding
+from numbaknn._encoding.codes import Codes, Encoding
+from numbaknn._encoding.projection import detail_terms
 from numbaknn._metrics import INNER_PRODUCT, MINKOWSKI, stretch_for
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import formula, inline
-from numbaknn._runtime.memory import Array
+from numbaknn._runtime.memory import CACHE_LINE, Array
+from numbaknn._runtime.pointers import address_in
+from numbaknn._simd.dot import byte_product
 from numbaknn._simd.tile import BYTES, PRODUCT, SQUARED_GAP, relative_error
 from numbaknn._simd.vectors import Vector, larger, multiply_add, square_root
 
@@ -144,3 +147,13 @@ def bracket(
         high = square_root(larger(high + squares * form.slack, 0))
     spread = margin + terms.margin[slot]
     return low * (1 - form.slack) - spread, high * (1 + form.slack) + spread
+
+
+@inline
+def ruled_out_by_details(query: Array, row: Array, threshold: float) -> bool:
+    """The test of `ruled_out` for one pair, on all the columns of rows that were projected."""
+    x, y = detail_terms(query), detail_terms(row)
+    biased = byte_product(address_in(query), address_in(row), row.size - CACHE_LINE)
+    product = np.int32(biased - np.int64(x.bias)) * x.scale * y.scale
+    radius = (threshold + x.error + y.error + _FLOOR) * (1 + _ROUNDING)
+    return (x.square + y.square) * (1 - _ROUNDING) - 2 * product > radius * radius

@@ -5,23 +5,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import (
+from numbaknn._encoding.codes import (
     FULL_RANGE,
+    Codes,
     Encoding,
     carve_codes,
     carve_workspace,
-    encode,
+    detail_size,
     panel_size,
 )
+from numbaknn._encoding.encode import encode
 from numbaknn._rows import Rows, check_values, prefetch_row, rows_ahead
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
-from numbaknn._runtime.jit import driver, entry_kernel, formula, kernel
+from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
+from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._search.bounds import Form, RowTerms, form_of, set_row_terms
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.transpose import GROUP, to_lanes
+from numbaknn._simd.vectors import load, store
 
 MOST_ROWS = 1 << 30  # Rows within a chunk are numbered in int32.
 PADDING = -1  # The row in a lane past the last one.
@@ -37,6 +40,7 @@ class Chunk(NamedTuple):
     order: Array
     panels: Array
     terms: RowTerms
+    details: Array  # In the order of the rows, not of the lanes.
     boxes: Array  # Empty unless the panels are the leaves of a tree.
 
 
@@ -48,7 +52,7 @@ class _Job(NamedTuple):
 
 @formula
 def bytes_per_row(encoding: Encoding) -> int:
-    return panel_size(encoding.tile) // PANEL + 18
+    return panel_size(encoding.tile) // PANEL + detail_size(encoding) + 18
 
 
 @formula
@@ -59,7 +63,7 @@ def encoding_cycles(width: int) -> float:
 @formula
 def encoding_arena(encoding: Encoding) -> int:
     cursor = cursor_at(0)
-    carve_codes(cursor, encoding.tile, GROUP)
+    carve_codes(cursor, encoding, GROUP)
     carve_workspace(cursor, encoding)
     return position(cursor)
 
@@ -86,31 +90,40 @@ def scrambled_order(size: int) -> Array:
     return order
 
 
+@inline
+def _name_rows(chunk: Chunk, train: Rows, lane: int, codes: Codes) -> None:
+    """Padding repeats its panel's first row, which keeps the panel's box tight."""
+    order = chunk.order
+    for slot in range(GROUP):
+        row = order[lane + slot]
+        codes.rows[slot] = chunk.first + (order[lane & -PANEL] if row == PADDING else row)
+        if rows_ahead(train) >= GROUP:
+            prefetch_row(train, chunk.first + order[min(lane + slot + GROUP, order.size - 1)])
+
+
+@inline
+def _store_group(chunk: Chunk, lane: int, codes: Codes) -> None:
+    for slot in range(GROUP):
+        set_row_terms(chunk.form, codes, slot, chunk.terms, lane + slot)
+        for start in range(0, codes.details.shape[1], CACHE_LINE):
+            line = load(codes.details, (slot, start), CACHE_LINE)
+            store(chunk.details, (codes.rows[slot] - chunk.first, start), line)
+    words, panel = codes.words, address_in(chunk.panels[lane // PANEL])
+    to_lanes(chunk.encoding.tile, address_in(words), words.strides[0], panel, lane % PANEL)
+
+
 @kernel
 def _encode_panels(job: _Job, item: int, worker: int) -> int:
-    chunk, encoding, cursor = (
-        job.chunk,
-        job.chunk.encoding,
-        cursor_at(address_in(job.arenas[worker])),
-    )
-    codes = refer(carve_codes(cursor, encoding.tile, GROUP))
+    chunk, encoding = job.chunk, job.chunk.encoding
+    cursor = cursor_at(address_in(job.arenas[worker]))
+    codes = refer(carve_codes(cursor, encoding, GROUP))
     space = refer(carve_workspace(cursor, encoding))
     first = item * _PANELS_PER_ITEM * PANEL
     for lane in range(first, min(first + _PANELS_PER_ITEM * PANEL, chunk.order.size), GROUP):
-        for slot in range(GROUP):
-            row = chunk.order[lane + slot]
-            codes.rows[slot] = chunk.first + (chunk.order[lane & -PANEL] if row == PADDING else row)
-            if rows_ahead(job.train) >= GROUP:
-                prefetch_row(
-                    job.train,
-                    chunk.first + chunk.order[min(lane + slot + GROUP, chunk.order.size - 1)],
-                )
+        _name_rows(chunk, job.train, lane, codes)
         if not encode(encoding, job.train, codes, range(GROUP), FULL_RANGE, space):
             return 1
-        for slot in range(GROUP):
-            set_row_terms(chunk.form, codes, slot, chunk.terms, lane + slot)
-        words, panel = codes.words, address_in(chunk.panels[lane // PANEL])
-        to_lanes(encoding.tile, address_in(words), words.strides[0], panel, lane % PANEL)
+        _store_group(chunk, lane, codes)
     return 0
 
 
@@ -124,8 +137,11 @@ def encode_chunk(
     terms = RowTerms(
         allocate(shape, np.float32), allocate(shape, np.float32), allocate(shape, np.float32)
     )
+    details = allocate_arenas(lanes, detail_size(encoding))
     boxes = allocate((0, 0, 0, 0), np.float64)
-    chunk = Chunk(encoding, form_of(encoding, train.width), first, order, panels, terms, boxes)
+    chunk = Chunk(
+        encoding, form_of(encoding, train.width), first, order, panels, terms, details, boxes
+    )
     cycles = lanes * encoding_cycles(train.width)
     workers = min(threads_for(cycles), most_workers)
     job = _Job(chunk, train, allocate_arenas(workers, encoding_arena(encoding)))

@@ -5,39 +5,61 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, entry_kernel, inline
+from numbaknn._runtime.jit import driver, entry_kernel, formula, inline
 from numbaknn._runtime.memory import Array, allocate
 from numbaknn._runtime.pointers import peek
 
 NOT_AMONG_ROWS = -(2**62)
 
 
-class Filters(NamedTuple):
-    """Addresses of arrays that the caller keeps alive, or 0 for those not given."""
+class Labels(NamedTuple):
+    """One integer or bool for each row, in an array that the caller keeps alive."""
 
-    mask: int
-    groups: int
-    train_groups: int
+    address: int  # 0 if there are none.
+    stride: int
+    size: int  # In bytes. It is negative for signed integers.
+
+
+class Filters(NamedTuple):
+    """Which rows are on offer."""
+
+    mask: Labels
+    groups: Labels
+    train_groups: Labels
     own_row: int  # Query i is training row own_row + i, which it never matches.
 
 
-UNFILTERED = Filters(0, 0, 0, NOT_AMONG_ROWS)
+NO_LABELS = Labels(0, 0, 0)
+UNFILTERED = Filters(NO_LABELS, NO_LABELS, NO_LABELS, NOT_AMONG_ROWS)
+
+
+@formula
+def labels_from(labels: Labels, row: int) -> Labels:
+    return Labels(labels.address + row * labels.stride, labels.stride, labels.size)
 
 
 @inline
-def is_offered(filters: Filters, row: int) -> bool:
-    return filters.mask == 0 or peek(filters.mask + row, np.uint8) != 0
+def is_offered(mask: Labels, row: int) -> bool:
+    return mask.address == 0 or peek(mask.address + row * mask.stride, np.uint8) != 0
 
 
 @inline
-def _group(groups: int, row: int) -> int:
-    return peek(groups + 8 * row, np.int64)
+def _group(groups: Labels, row: int) -> int:
+    address, size = groups.address + row * groups.stride, abs(groups.size)
+    if size == 8:
+        return peek(address, np.int64)
+    if size == 4:
+        label = np.int64(peek(address, np.int32))
+    else:
+        label = np.int64(peek(address, np.int16) if size == 2 else peek(address, np.int8))
+    return label if groups.size < 0 else label & (1 << 8 * size) - 1
 
 
 @inline
 def may_match(filters: Filters, query: int, row: int) -> bool:
     """Whether a row that is offered is neither the query itself nor of its group."""
-    if filters.groups and _group(filters.groups, query) == _group(filters.train_groups, row):
+    groups = filters.groups
+    if groups.address and _group(groups, query) == _group(filters.train_groups, row):
         return False
     return row != filters.own_row + query
 
@@ -57,16 +79,17 @@ def _fewest_on_offer(filters: Filters, num_queries: int, num_train: int, witness
     Witnesses are offered rows, at most k of a group. Once there are 2k, every query has k.
     """
     k, size, full_group, has_full = witnesses.size // 2, 0, 0, False
+    has_groups = filters.groups.address != 0
     for row in range(num_train):
         if size == witnesses.size:
             return k
-        group = _group(filters.train_groups, row) if filters.groups else row
-        if is_offered(filters, row) and not (has_full and group == full_group):
+        group = _group(filters.train_groups, row) if has_groups else row
+        if is_offered(filters.mask, row) and not (has_full and group == full_group):
             witnesses[size] = group
             size += 1
-            if filters.groups and _count(witnesses, size, group) == k:
+            if has_groups and _count(witnesses, size, group) == k:
                 full_group, has_full = group, True
-    if filters.groups == 0:
+    if not has_groups:
         return size - (size > 0 and filters.own_row != NOT_AMONG_ROWS)
     fewest = size
     for query in range(num_queries):
@@ -80,7 +103,7 @@ def check_on_offer(filters: Filters, num_queries: int, num_train: int, k: int, o
     if k < 1:
         raise InputError("k must be at least 1, not {}", k)
     on_offer = max(0, num_train - int(filters.own_row != NOT_AMONG_ROWS))
-    if (filters.mask or filters.groups) and 0 < k - own <= on_offer:
+    if (filters.mask.address or filters.groups.address) and 0 < k - own <= on_offer:
         witnesses = allocate((2 * (k - own),), np.int64)
         on_offer = _fewest_on_offer(filters, num_queries, num_train, witnesses)
     if k - own > on_offer:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import Encoding, read_scaled
+from numbaknn._encoding.codes import Encoding
+from numbaknn._encoding.encode import read_scaled
 from numbaknn._rows import Rows
 from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -18,9 +19,11 @@ from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, view
 from numbaknn._search.chunk import PADDING
 from numbaknn._simd.targets import PANEL
+from numbaknn._simd.vectors import compress, count_bits, load, store
 
 _ROWS_PER_ITEM = 1 << 14  # A subtree of this size stays in cache while it is finished.
 _SAMPLE = 24
+_KEYS = 8  # In one vector.
 _ROW_BITS = 0xFFFFFFFF
 
 
@@ -29,6 +32,7 @@ class _Job(NamedTuple):
     rows: Rows
     points: Array
     keys: Array  # A column's value in the high half, and the row in the low half.
+    spare: Array
     order: Array
     node_size: int
     arenas: Array
@@ -37,7 +41,7 @@ class _Job(NamedTuple):
 @formula
 def ordering_bytes(width: int) -> int:
     """Temporary memory for each row."""
-    return 4 * width + 8
+    return 4 * width + 16
 
 
 @formula
@@ -71,22 +75,35 @@ def _widest_column(points: Array, keys: Array, start: int, stop: int) -> int:
 
 
 @inline
-def _select(keys: Array, start: int, middle: int, stop: int) -> None:
-    """Quickselect without branches. Keys are distinct, and random pivots suit any order."""
-    state = stop
-    while stop - start > 1:
+def _partition(keys: Array, spare: Array, start: int, stop: int, pivot: int) -> int:
+    """Put the keys below `pivot` first, and return where the others start."""
+    edge = moved = place = start
+    while place + _KEYS <= stop:
+        lanes = load(keys, place, _KEYS)
+        below = lanes < pivot
+        store(keys, edge, compress(lanes, below))
+        store(spare, moved, compress(lanes, ~below))
+        edge, moved = edge + count_bits(below), moved + _KEYS - count_bits(below)
+        place += _KEYS
+    for last in range(place, stop):
+        keys[edge] = spare[moved] = key = keys[last]
+        edge, moved = edge + (key < pivot), moved + (key >= pivot)
+    others, room = spare[start:moved], keys[edge:stop]
+    for cell in range(others.size):
+        room[cell] = others[cell]
+    return edge
+
+
+@inline
+def _select(keys: Array, spare: Array, start: int, middle: int, stop: int) -> None:
+    """Quickselect, until few keys can be on the wrong side. Random pivots suit any order."""
+    state, enough = stop, max(3, (stop - start) // 256)
+    while stop - start > enough:
         state = (state * 1103515245 + 12345) & 0x7FFFFFFF
-        size = stop - start
-        a, b = keys[start + (state * size >> 31)], keys[start + (state * 7 >> 3) % size]
-        pivot = max(min(a, b), min(max(a, b), keys[middle]))
-        edge = start
-        for place in range(start, stop):
-            key = keys[place]
-            keys[place], keys[edge] = keys[edge], key
-            edge += key < pivot
-        if edge == middle:
-            return
-        start, stop = (edge, stop) if edge < middle else (start, edge)
+        a = keys[start + (state * (stop - start) >> 31)]
+        b = keys[start + ((state * 40503 & 0x7FFFFFFF) * (stop - start) >> 31)]
+        edge = _partition(keys, spare, start, stop, max(min(a, b), min(max(a, b), keys[middle])))
+        start, stop = (edge, stop) if edge <= middle else (start, edge)
 
 
 @kernel
@@ -99,7 +116,7 @@ def _split(job: _Job, start: int, size: int) -> None:
             row = keys[place] & _ROW_BITS
             bits = np.int64(patterns[row, column])
             keys[place] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row  # Ordered as floats are.
-        _select(keys, start, start + size // 2, stop)
+        _select(keys, job.spare, start, start + size // 2, stop)
 
 
 @kernel
@@ -123,16 +140,17 @@ def kd_order(encoding: Encoding, rows: Rows, most_workers: int) -> Array:
     """The rows in tree order, padded to whole panels."""
     size, cycles = rows.size, ordering_cycles(rows.size)
     points, keys = allocate((size, rows.width), np.float32), allocate((size,), np.int64)
+    spare = allocate((size,), np.int64)
     order = allocate((round_up(size, PANEL),), np.int32)
     workers = min(threads_for(cycles), most_workers)
     arenas = allocate_arenas(workers, 8 * encoding.centre.size)
     node_size = _ROWS_PER_ITEM
     while node_size < size:
         node_size *= 2
-    job = _Job(encoding, rows, points, keys, order, node_size, arenas)
+    job = _Job(encoding, rows, points, keys, spare, order, node_size, arenas)
     run(_copy_points, job, Work(ceil_div(size, _ROWS_PER_ITEM), workers, 40.0 * size, 0), None)
     while node_size >= _ROWS_PER_ITEM:
-        job = _Job(encoding, rows, points, keys, order, node_size, arenas)
+        job = _Job(encoding, rows, points, keys, spare, order, node_size, arenas)
         run(_split_node, job, Work(ceil_div(size, node_size), workers, cycles / 4, 0), None)
         node_size //= 2
     return order

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import Encoding
+from numbaknn._encoding.codes import Encoding
 from numbaknn._metrics import Metric
 from numbaknn._rows import Rows, check_values, padded, slice_rows
 from numbaknn._runtime.jit import driver, entry_kernel
@@ -157,7 +157,7 @@ def _screen_prepared(call: Call, prepared: Prepared, pending: Array) -> Array:
     batch = _open_batch(call, prepared.strategy, chunk.encoding, pending)
     if batch.crew.workers == 0:
         return pending
-    if problem.filters.mask:
+    if problem.filters.mask.address:
         offered = lanes_for(problem, 0, problem.train.size, chunk.order, False)
     expect(call.bar, pending.size * problem.train.size)
     screen(problem, chunk, offered, batch, call.bar)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from numbaknn._encoding import MOST_BYTES, Encoding, native_encoding, plain_encoding, tile_for
+from numbaknn._encoding.codes import MOST_BYTES, Encoding, native_encoding, plain_encoding, tile_for
 from numbaknn._metrics import (
     COSINE,
     INNER_PRODUCT,
@@ -73,7 +73,7 @@ def is_valid(strategy: int, metric: Metric, width: int) -> bool:
     if strategy == TREE:
         return operation != PRODUCT and width <= WIDEST_TREE
     if strategy == PROJECTION:
-        return operation == SQUARED_GAP and width > projected_width(width)
+        return operation == SQUARED_GAP and projected_width(width) < width <= MOST_BYTES
     return strategy == FLOAT_SCREEN or (operation <= SQUARED_GAP and width <= MOST_BYTES)
 
 

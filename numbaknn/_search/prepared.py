@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from numbaknn._encoding import Encoding
+from numbaknn._encoding.codes import Encoding
 from numbaknn._metrics import Metric, has_bounds
 from numbaknn._rows import Rows, check_values, slice_rows
 from numbaknn._runtime.gate import available_threads
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array
 from numbaknn._search.chunk import MOST_ROWS, Chunk, encode_chunk, scrambled_order
+from numbaknn._search.filters import NO_LABELS
 from numbaknn._search.kd_order import kd_order
 from numbaknn._search.offered import offered_lanes
 from numbaknn._search.plan import (
@@ -59,4 +60,4 @@ def prepare(metric: Metric, train: Rows) -> Prepared:
         0 if strategy == SCAN else train.size,
     )
     chunk = prepare_chunk(strategy, encoding, train, 0, size, available_threads())
-    return Prepared(strategy, chunk, offered_lanes(chunk.order, 0))
+    return Prepared(strategy, chunk, offered_lanes(chunk.order, NO_LABELS))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics import CUSTOM, INNER_PRODUCT
+from numbaknn._rows import slice_rows
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel, kernel
@@ -20,6 +21,7 @@ from numbaknn._runtime.memory import (
 )
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._search.collector import Collector, Within
+from numbaknn._search.filters import Filters, labels_from
 from numbaknn._search.ladder import Request, search
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.sorting import Pairs, carve_sorter, sort_pairs, stretch
@@ -70,6 +72,36 @@ def _new_pairs(size: int) -> Pairs:
     return Pairs(allocate((size,), np.float64), allocate((size,), np.int64))
 
 
+@entry_kernel
+def _accumulate(counts: Array) -> None:
+    for cell in range(1, counts.size):
+        counts[cell] += counts[cell - 1]
+
+
+@driver
+def _search_into(
+    request: Request, prepared: Prepared | None, radius: float, result: Pairs, starts: Array
+) -> None:
+    """Search again, now that each query's place in the result is known."""
+    metric, queries, train, filters, budget, progress = request
+    step = max(1, budget // 128)
+    for first in range(0, queries.size, step):
+        part, counts = (
+            slice_rows(queries, first, first + step),
+            np.zeros(min(step, queries.size) + 1, np.int64),
+        )
+        shifted = Filters(
+            filters.mask,
+            labels_from(filters.groups, first),
+            filters.train_groups,
+            filters.own_row + first,
+        )
+        within = Within(radius, address_of(counts), address_of(starts) + 8 * first, 0)
+        again = Request(metric, part, train, shifted, budget, progress)
+        search(again, prepared, Collector(0, 0, 0, result, within), budget // 2)
+        keep_alive(counts)
+
+
 @driver
 def within_radius(
     request: Request, prepared: Prepared | None, radius: float
@@ -79,23 +111,20 @@ def within_radius(
         raise InputError("radius must be a number that is not negative, not {}", radius)
     queries, budget = request.queries.size, request.budget - request.budget // 3
     room = min(request.budget // 3 // _LOG_ENTRY_BYTES, queries * request.train.size)
-    counts, places, log = (
+    starts, places, log = (
         np.zeros(queries + 1, np.int64),
         allocate((room, 2), np.int64),
         _new_pairs(room),
     )
-    within = Within(radius, address_of(counts), 0, address_of(places))
+    within = Within(radius, address_of(starts), 0, address_of(places))
     search(request, prepared, Collector(0, 0, 0, log, within), budget)
-    logged, counts[0] = counts[0], 0
-    starts = counts.cumsum()
+    logged, starts[0] = starts[0], 0
+    _accumulate(starts)
     check_result_fits(16.0 * starts[-1], "use a smaller radius, or pass fewer queries at a time")
     result = _new_pairs(int(starts[-1]))
     if logged <= room:
         _place_logged(log, places[:logged], starts, result)
     else:
-        counts.fill(0)
-        within = Within(radius, address_of(counts), address_of(starts), 0)
-        search(request, prepared, Collector(0, 0, 0, result, within), budget)
+        _search_into(request, prepared, radius, result, starts)
     _put_in_order(result, starts, budget)
-    keep_alive(counts)
     return result.distances, result.indices, starts

@@ -106,7 +106,7 @@ def scan_item(job: Scan, item: int, worker: int) -> int:
     for row in rows:
         if not read_point(metric, problem.train, row, block.point):
             return 1
-        if is_offered(problem.filters, row):
+        if is_offered(problem.filters.mask, row):
             reference_distances(metric, block.points, block.point, width, block.distances)
             if not _keep_near(job, block, places, row):
                 return 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import Encoding, row_size
+from numbaknn._encoding.codes import Encoding, row_size
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, plan_grid
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -132,7 +132,8 @@ def screen_tree(job: Screen, item: int, worker: int) -> int:
 def limits_for(chunk: Chunk, k: int, width: int, spans: int) -> Limits:
     """A query gives up once it has wasted about what the next rung would cost."""
     rows = chunk.order.size // spans
-    rows_per_check = 32 if chunk.encoding.tile.word == BYTES or chunk.boxes.size else 4
+    is_coarse = chunk.encoding.tile.word == BYTES or chunk.boxes.size > 0
+    rows_per_check = 12 if chunk.details.size else 32 if is_coarse else 4
     visits = 16 + k // 8 + int(rows * (0.4 + width / 64) / leaf_cycles(width))
     return Limits(capacity_for(k, width), 4 * k + 64 + rows // rows_per_check, visits)
 

@@ -77,7 +77,7 @@ def _list_lanes(
     bits &= (
         ~(rows == max(-1, min(filters.own_row + query - chunk.first, 2**31 - 1))) & block.live[slot]
     )
-    if filters.groups:
+    if filters.groups.address:
         bits = _of_other_groups(job, query, lane, bits)
     sums = _scaled_sums(chunk.encoding.tile.word, block, slot, cell, load(terms.scale, lane, LANES))
     square, margin = load(terms.square, lane, LANES), load(terms.margin, lane, LANES)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding import Encoding, read_scaled
+from numbaknn._encoding.codes import Encoding
+from numbaknn._encoding.encode import read_scaled
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
@@ -60,7 +61,7 @@ def carve_path(cursor: Cursor, encoding: Encoding) -> Path:
 
 @formula
 def leaf_cycles(width: int) -> float:
-    return 90.0 + 6 * width
+    return 120.0 + 16 * width
 
 
 @inline

@@ -151,7 +151,7 @@ class TileBuilder:
 
 
 def emit_tiles(builder: Any, target: Target, variant: Any, count: Any, operands: Operands) -> None:
-    """Emit every variant, each for `count` queries: in whole tiles first, then one by one."""
+    """Emit every variant, each for `count` queries: in whole tiles first, then in smaller ones."""
     done = builder.append_basic_block()
     switch = builder.switch(variant, done)
     for word, operation in _VARIANTS:
@@ -159,8 +159,12 @@ def emit_tiles(builder: Any, target: Target, variant: Any, count: Any, operands:
         switch.add_case(ir.INT64(word * len(OPERATIONS) + operation), block)
         builder.position_at_end(block)
         tile = TileBuilder(builder, target, word, operation)
-        whole = builder.sub(count, builder.urem(count, ir.INT64(target.tile_queries)))
-        for start, stop, step in (ir.INT64(0), whole, target.tile_queries), (whole, count, 1):
+        stop = ir.INT64(0)
+        for step in sorted({target.tile_queries, 2, 1}, reverse=True):
+            start, stop = (
+                stop,
+                builder.sub(count, builder.urem(builder.sub(count, stop), ir.INT64(step))),
+            )
             with cgutils.for_range_slice(builder, start, stop, ir.INT64(step)) as (first, _):
                 queries = builder.add(operands.queries, builder.mul(first, operands.query_stride))
                 sums = builder.add(operands.sums, builder.mul(first, ir.INT64(tile.line)))

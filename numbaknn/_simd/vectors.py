@@ -121,6 +121,7 @@ def below_or(_: Any, vector: Any, limit: Any, otherwise: Any) -> Any:
 @intrinsic
 def compress(_: Any, vector: Any, bits: Any) -> Any:
     """The lanes whose bit is set, moved to the front. The rest hold anything."""
+    assert vector.lanes * vector.dtype.bitwidth <= 512, "LLVM crashes on more under AVX-512"
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes, flags = values[0].type, llvm.VectorType(llvm.IntType(1), vector.lanes)

@@ -59,6 +59,19 @@ def _to_doubles(builder: Any, raw: Any, dtype: np.dtype[Any]) -> tuple[Any, Any]
     return _from_half(builder, raw) if dtype.itemsize == 2 else _from_float(builder, raw, dtype)
 
 
+def _load_first(builder: Any, pointer: Any, count: Any, lanes: int) -> Any:
+    """A vector of the first `count` values, fewer than `lanes` or as many, and then zeros."""
+    part = llvm.VectorType(pointer.type.pointee.element, lanes)
+    bits = builder.trunc(
+        builder.sub(builder.shl(ir.INT64(1), count), ir.INT64(1)), llvm.IntType(lanes)
+    )
+    present = builder.bitcast(bits, llvm.VectorType(llvm.IntType(1), lanes))
+    operands = builder.bitcast(pointer, part.as_pointer()), ir.INT32(1), present, part(None)
+    values = ir.call(builder, f"llvm.masked.load.{ir.suffix(part)}.p0", part, *operands)
+    order = llvm.VectorType(ir.INT32, LANES)([min(lane, lanes) for lane in range(LANES)])
+    return builder.shuffle_vector(values, part(None), order)
+
+
 def _emit_loop(builder: Any, dtype: np.dtype[Any], values: Any, faults: Any) -> None:
     source, count, target = values
     raw_type = llvm.VectorType(llvm.IntType(8 * dtype.itemsize), LANES)
@@ -77,10 +90,13 @@ def _emit_loop(builder: Any, dtype: np.dtype[Any], values: Any, faults: Any) -> 
     with cgutils.for_range(builder, whole) as loop:
         convert(loop.index, builder.load(raw_at(loop.index), align=1))
     with builder.if_then(cgutils.is_not_null(builder, rest)):
-        present = builder.trunc(builder.sub(builder.shl(ir.INT64(1), rest), ir.INT64(1)), ir.INT16)
-        operands = raw_at(whole), ir.INT32(1), builder.bitcast(present, _FLAGS), raw_type(None)
-        name = f"llvm.masked.load.{ir.suffix(raw_type)}.p0"
-        convert(whole, ir.call(builder, name, raw_type, *operands))
+        tail = cgutils.alloca_once(builder, raw_type)
+        # Lanes that are masked off can still wait for their cache line, so short tails load few.
+        with builder.if_else(builder.icmp_unsigned("<=", rest, ir.INT64(4))) as branches:
+            for branch, lanes in zip(branches, (4, LANES), strict=True):
+                with branch:
+                    builder.store(_load_first(builder, raw_at(whole), rest, lanes), tail)
+        convert(whole, builder.load(tail))
 
 
 @intrinsic

@@ -1,0 +1,122 @@
+"""How rows are encoded, and where their codes lie in memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._metrics import Metric
+from numbaknn._rows import Rows, padded
+from numbaknn._runtime.arenas import Cursor, carve
+from numbaknn._runtime.jit import driver, formula
+from numbaknn._runtime.memory import CACHE_LINE, Array, ceil_div, round_up
+from numbaknn._simd.targets import PANEL
+from numbaknn._simd.tile import BYTES, PRODUCT, SINGLES, Tile, word_size
+from numbaknn._simd.transpose import GROUP
+from numbaknn._simd.widen import INT8, LANES
+
+MOST_BYTES = 131_000  # Wider rows could overflow an int32 sum of products.
+FULL_RANGE = 128  # Codes of training rows lie in [-128, 128).
+_CHUNK = 64  # Words: a panel's slice then fits the nearest cache.
+_LEAST_SCALE = 2.0**-60
+
+
+class Encoding(NamedTuple):
+    """How rows become words."""
+
+    metric: Metric
+    tile: Tile
+    centre: Array
+    unit: float
+    least_scale: float  # 1 for 8-bit data, which then needs no rounding at all.
+    ceiling: float  # A row whose squared norm reaches this is wild.
+    basis: Array  # Panels of directions to project on, or none. The last lane is zero.
+    basis_error: float  # The error of a projected row, as a share of the row's norm.
+
+
+class Codes(NamedTuple):
+    """Encoded rows. Row i stands for scale[i] * words[i]."""
+
+    rows: Array  # Which rows these are.
+    words: Array
+    scale: Array
+    square: Array  # The squared norm of what the words stand for.
+    error: Array
+    bias: Array  # What the panels' bias adds to each of this row's 8-bit products.
+    details: Array  # Empty unless the rows are projected.
+
+
+class Workspace(NamedTuple):
+    """Scratch memory for `encode`."""
+
+    point: Array
+    singles: Array  # A group of rows on their way to be projected.
+    projected: Array
+
+
+@formula
+def tile_for(word: int, operation: int, width: int) -> Tile:
+    depth = ceil_div(width, 4) if word == BYTES else width
+    return Tile(word, operation, depth, _CHUNK if depth <= 2 * _CHUNK**2 else 2 * _CHUNK)
+
+
+@driver
+def plain_encoding(
+    metric: Metric, tile: Tile, centre: Array, unit: float, ceiling: float
+) -> Encoding:
+    no_basis = np.empty((0, 0), np.uint8)
+    return Encoding(metric, tile, centre, unit, _LEAST_SCALE, ceiling, no_basis, 0.0)
+
+
+@driver
+def native_encoding(metric: Metric, rows: Rows, ceiling: float) -> Encoding:
+    """The encoding under which 8-bit rows are their own codes."""
+    centre = np.zeros(padded(rows.width))
+    for column in range(0 if rows.kind == INT8 else rows.width):
+        centre[column] = FULL_RANGE
+    tile, no_basis = tile_for(BYTES, PRODUCT, rows.width), np.empty((0, 0), np.uint8)
+    return Encoding(metric, tile, centre, 1.0, 1.0, ceiling, no_basis, 0.0)
+
+
+@formula
+def row_size(tile: Tile) -> int:
+    """The bytes of one row's words. An odd number of cache lines spreads rows over the cache."""
+    size = round_up(tile.depth, 1 if tile.word == BYTES else LANES) * word_size(tile.word)
+    return round_up(size, CACHE_LINE) | CACHE_LINE
+
+
+@formula
+def panel_size(tile: Tile) -> int:
+    return tile.depth * PANEL * word_size(tile.word)
+
+
+@formula
+def detail_size(encoding: Encoding) -> int:
+    return round_up(encoding.centre.size, CACHE_LINE) + CACHE_LINE if len(encoding.basis) else 0
+
+
+@formula
+def carve_codes(cursor: Cursor, encoding: Encoding, count: int) -> Codes:
+    return Codes(
+        carve(cursor, (count,), np.int64),
+        carve(cursor, (count, row_size(encoding.tile)), np.uint8),
+        carve(cursor, (count,), np.float32),
+        carve(cursor, (count,), np.float64),
+        carve(cursor, (count,), np.float64),
+        carve(cursor, (count,), np.int32),
+        carve(cursor, (count, detail_size(encoding)), np.uint8),
+    )
+
+
+@formula
+def carve_workspace(cursor: Cursor, encoding: Encoding) -> Workspace:
+    width, panels = encoding.centre.size, len(encoding.basis)
+    return Workspace(
+        carve(cursor, (width,), np.float64),
+        carve(cursor, (GROUP if panels else 0, width), np.float32),
+        carve(cursor, (panels, GROUP, PANEL), np.float32),
+    )
+
+
+@formula
+def projection_tile(width: int) -> Tile:
+    return tile_for(SINGLES, PRODUCT, width)

@@ -1,0 +1,68 @@
+"""Encode rows as their coordinates in a basis, and the norm of what the basis leaves.
+
+Distances between such rows are never larger than those between the rows themselves. Each row also
+gets a detail: all its columns in 8 bits, for a second look at the pairs that a projection passes.
+"""
+
+import math
+
+import numpy as np
+
+from numbaknn._encoding.codes import Codes, Encoding, Workspace, projection_tile
+from numbaknn._encoding.rounding import Rounded, make_wild, round_into, round_to_bytes
+from numbaknn._metrics import sum_of_products
+from numbaknn._runtime.jit import inline, kernel
+from numbaknn._runtime.memory import CACHE_LINE, Array
+from numbaknn._runtime.pointers import address_in, poke, refer, view
+from numbaknn._simd.targets import PANEL
+from numbaknn._simd.tile import run_tile
+from numbaknn._simd.vectors import load, splat, store
+from numbaknn._simd.widen import LANES
+
+
+@inline
+def detail_terms(detail: Array) -> Rounded:
+    """A detail is whole cache lines of codes, and then one line for these."""
+    terms = view(address_in(detail) + detail.size - CACHE_LINE, (4,), np.float64)
+    return Rounded(terms[0], terms[1], terms[2], terms[3])
+
+
+@kernel
+def stage(
+    encoding: Encoding, codes: Codes, slot: int, place: int, top: int, space: Workspace
+) -> None:
+    """Put the workspace's row in line for `project`, and write its detail."""
+    point, detail = space.point, codes.details[slot]
+    for column in range(0, point.size, LANES):
+        store(space.singles, (place, column), load(point, column, LANES))
+    codes.square[slot] = sum_of_products(point, point, 1.0)
+    store(detail, detail.size - 2 * CACHE_LINE, splat(np.uint8(0), CACHE_LINE))
+    rounded = round_to_bytes(point, encoding.least_scale, top, address_in(detail))
+    poke(address_in(detail) + detail.size - CACHE_LINE, rounded)
+
+
+@inline
+def _projection_error(basis_error: float, square: float, left: float) -> float:
+    doubt = 3 * basis_error * square  # In the square of what is left.
+    return basis_error * math.sqrt(square) + doubt / max(left, math.sqrt(doubt), 2.0**-60)
+
+
+@kernel
+def project(encoding: Encoding, codes: Codes, slots: range, top: int, space: Workspace) -> None:
+    """Encode the rows that are in line."""
+    singles, projected, basis = space.singles, space.projected, encoding.basis
+    tile, rows = refer(projection_tile(singles.shape[1])), address_in(singles)
+    for panel in range(len(basis)):
+        directions, sums = address_in(basis[panel]), address_in(projected[panel])
+        run_tile(tile, rows, singles.strides[0], len(slots), directions, sums)
+    point = view(address_in(space.point), (len(basis) * PANEL,), np.float64)
+    for slot in slots:
+        for column in range(0, point.size, LANES):
+            cell = column // PANEL, slot - slots.start, column % PANEL
+            store(point, column, load(projected, cell, LANES))
+        square = codes.square[slot]
+        point[-1] = math.sqrt(max(square - sum_of_products(point, point, 1.0), 0.0))
+        round_into(encoding, point, top, codes, slot)
+        codes.error[slot] += _projection_error(encoding.basis_error, square, point[-1])
+        if not square < encoding.ceiling:
+            make_wild(codes, slot)

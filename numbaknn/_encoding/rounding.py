@@ -1,0 +1,94 @@
+"""Round a float64 row to words, and measure what that loses."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding.codes import Codes, Encoding
+from numbaknn._runtime.jit import inline, kernel
+from numbaknn._runtime.memory import Array
+from numbaknn._runtime.pointers import address_in, view
+from numbaknn._simd.targets import PANEL_BIAS
+from numbaknn._simd.tile import BYTES, GAP, SINGLES
+from numbaknn._simd.vectors import (
+    convert,
+    larger,
+    largest,
+    load,
+    multiply_add,
+    nearest_integer,
+    smaller,
+    splat,
+    store,
+    total,
+)
+from numbaknn._simd.widen import LANES
+
+
+class Rounded(NamedTuple):
+    """One row's entries in `Codes`."""
+
+    scale: float
+    square: float
+    error: float
+    bias: float
+
+
+@kernel
+def round_to_bytes(point: Array, least_scale: float, top: int, address: int) -> Rounded:
+    """Write codes in [-top, top) at `address`."""
+    high = low = errors = squares = sums = splat(0.0, LANES)
+    for column in range(0, point.size, LANES):
+        values = load(point, column, LANES)
+        high, low = larger(values, high), smaller(values, low)
+    needed = largest(larger(high * (1 / (top - 1)), low * (-1 / top)))
+    scale = np.float64(np.float32(max(needed, least_scale)))
+    words, inverse = view(address, (point.size,), np.int8), 1 / scale
+    for column in range(0, point.size, LANES):
+        values = load(point, column, LANES)
+        rounded = nearest_integer(values * inverse)
+        store(words, column, rounded)
+        lost = multiply_add(rounded, -scale, values)
+        errors, squares = multiply_add(lost, lost, errors), multiply_add(rounded, rounded, squares)
+        sums += rounded
+    square = total(squares) * scale * scale
+    return Rounded(scale, square, math.sqrt(total(errors)), total(sums) * PANEL_BIAS)
+
+
+@inline
+def _round_to_floats(point: Array, dtype: type, address: int) -> Rounded:
+    words = view(address, (point.size,), dtype)
+    errors = squares = splat(0.0, LANES)
+    for column in range(0, point.size, LANES):
+        values = load(point, column, LANES)
+        store(words, column, values)
+        rounded = convert(convert(values, dtype), np.float64)
+        lost = values - rounded
+        errors, squares = multiply_add(lost, lost, errors), multiply_add(rounded, rounded, squares)
+    return Rounded(1.0, total(squares), math.sqrt(total(errors)), 0.0)
+
+
+@kernel
+def make_wild(codes: Codes, slot: int) -> None:
+    codes.scale[slot], codes.square[slot], codes.error[slot], codes.bias[slot] = 0, 0, math.inf, 0
+    for column in range(codes.words.shape[1]):
+        codes.words[slot, column] = 0
+
+
+@inline
+def round_into(encoding: Encoding, point: Array, top: int, codes: Codes, slot: int) -> None:
+    tile, address = encoding.tile, address_in(codes.words[slot])
+    if tile.word == BYTES:
+        scale, square, error, bias = round_to_bytes(point, encoding.least_scale, top, address)
+    elif tile.word == SINGLES:
+        scale, square, error, bias = _round_to_floats(point, np.float32, address)
+    else:
+        scale, square, error, bias = _round_to_floats(point, np.float64, address)
+    if tile.operation == GAP:  # Its norm is at most this many times the Euclidean one.
+        error *= math.sqrt(point.size)
+    if square + error < encoding.ceiling:
+        codes.scale[slot], codes.square[slot] = scale, square
+        codes.error[slot], codes.bias[slot] = error, bias
+    else:
+        make_wild(codes, slot)
