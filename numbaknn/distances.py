@@ -29,6 +29,7 @@ from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, Memory, keep_alive, parse_memory
 from numbaknn._runtime.progress import close_bar, expect, open_bar
+from numbaknn._shortcuts import small_matrix, with_shortcut
 
 
 @driver
@@ -45,6 +46,7 @@ def _open_matrix(
     return Matrix(metric, queries, train, describe(result)), result
 
 
+@with_shortcut(small_matrix)
 @driver
 def compute_distances(
     X: ArrayLike,
@@ -132,7 +134,7 @@ def distance_blocks(
     Two blocks and the working memory fit in `memory`, 256 MB by default, unless a single row of
     the matrix is larger than a third of it. The arguments are checked before the first block.
     """
-    test = np.atleast_2d(as_array(X, "X"))
+    test = as_array(X, "X")
     train = as_array(either(X_train, test), "X_train")
     queries, rows, measure = (
         query_rows(test, "X"),
@@ -149,8 +151,10 @@ def distance_blocks(
         is_tiled, bar = tiles_pay(measure, queries, rows), open_bar(progress)
         plan = plan_matrix(measure, queries, rows, dtype.itemsize == 4, False) if is_tiled else None
         expect(bar, queries.size * rows.size)
-        for first in range(0, len(test), step):
-            part = slice_rows(queries, first, first + step)
+        for first in range(0, queries.size, step):
+            part = slice_rows(
+                query_rows(test, "X"), first, first + step
+            )  # This keeps `test` alive.
             block = np.empty((part.size, len(train)), dtype)
             if plan is None:
                 fill_directly(Matrix(measure, part, rows, describe(block)), share, bar)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from numbaknn._encoding import MOST_BYTES, Encoding, native_encoding, plain_encoding, tile_for
+from numbaknn._encoding.codes import MOST_BYTES, Encoding, native_encoding, plain_encoding, tile_for
 from numbaknn._metrics import (
     COSINE,
     INNER_PRODUCT,
@@ -25,6 +25,7 @@ from numbaknn._search.tree import leaf_cycles
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import BYTES, DOUBLES, PRODUCT, SINGLES, SQUARED_GAP, Tile
 from numbaknn._survey import Survey, survey
+from numbaknn._sweep import sweep_cycles
 
 NAMES = "tree", "projection", "bytes", "floats"
 TREE, PROJECTION, BYTE_SCREEN, FLOAT_SCREEN, SCAN = range(5)  # The ladder, from the top.
@@ -72,7 +73,7 @@ def is_valid(strategy: int, metric: Metric, width: int) -> bool:
     if strategy == TREE:
         return operation != PRODUCT and width <= WIDEST_TREE
     if strategy == PROJECTION:
-        return operation == SQUARED_GAP and width > projected_width(width)
+        return operation == SQUARED_GAP and projected_width(width) < width <= MOST_BYTES
     return strategy == FLOAT_SCREEN or (operation <= SQUARED_GAP and width <= MOST_BYTES)
 
 
@@ -101,11 +102,7 @@ def screens_pay(demand: Demand) -> bool:
         return False
     if restriction() != PLANNED:
         return restriction() != 0
-    scan = (
-        (demand.queries + 1.0)
-        * demand.train.size
-        * cycles_per_pair(demand.metric, demand.train.width)
-    )
+    scan = sweep_cycles(demand.metric, demand.queries, demand.train)
     return scan > _SETUP_CYCLES and scan + 100.0 * demand.queries * demand.k > _flat_cycles(demand)
 
 

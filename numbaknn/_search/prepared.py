@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from numbaknn._encoding import Encoding
+from numbaknn._encoding.codes import Encoding
 from numbaknn._metrics import Metric, has_bounds
 from numbaknn._rows import Rows, check_values, slice_rows
 from numbaknn._runtime.gate import available_threads
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array
 from numbaknn._search.chunk import MOST_ROWS, Chunk, encode_chunk, scrambled_order
+from numbaknn._search.filters import NO_LABELS
 from numbaknn._search.kd_order import kd_order
 from numbaknn._search.offered import offered_lanes
 from numbaknn._search.plan import (
@@ -21,7 +22,7 @@ from numbaknn._search.plan import (
     first_look,
     is_promising,
 )
-from numbaknn._search.tree import build_boxes, no_boxes
+from numbaknn._search.tree import with_boxes
 
 _MANY_QUERIES, _TYPICAL_K = 10**9, 10
 
@@ -39,11 +40,9 @@ def prepare_chunk(
     strategy: int, encoding: Encoding, train: Rows, first: int, size: int, most_workers: int
 ) -> Chunk:
     if strategy != TREE:
-        return encode_chunk(encoding, train, first, scrambled_order(size), no_boxes(), most_workers)
-    rows = slice_rows(train, first, first + size)
-    order = kd_order(encoding, rows, most_workers)
-    boxes = build_boxes(encoding, rows, order, most_workers)
-    return encode_chunk(encoding, train, first, order, boxes, most_workers)
+        return encode_chunk(encoding, train, first, scrambled_order(size), most_workers)
+    order = kd_order(encoding, slice_rows(train, first, first + size), most_workers)
+    return with_boxes(encode_chunk(encoding, train, first, order, most_workers))
 
 
 @driver
@@ -61,4 +60,4 @@ def prepare(metric: Metric, train: Rows) -> Prepared:
         0 if strategy == SCAN else train.size,
     )
     chunk = prepare_chunk(strategy, encoding, train, 0, size, available_threads())
-    return Prepared(strategy, chunk, offered_lanes(chunk.order, 0))
+    return Prepared(strategy, chunk, offered_lanes(chunk.order, NO_LABELS))
