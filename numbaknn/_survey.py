@@ -27,6 +27,7 @@ class Survey(NamedTuple):
 
     centre: Array
     unit: float  # A power of two that brings a typical row near 1.
+    reach: float  # A typical row's largest magnitude, in those units.
     effective_width: float  # About how many directions hold the variance.
     closest: float  # The least |x - y|^2 / (|x|^2 + |y|^2) among some pairs.
     has_repeats: bool  # Whether any of those pairs is two copies of one row.
@@ -114,6 +115,6 @@ def survey(metric: Metric, rows: Rows, centred: bool) -> Survey:
     run_once(
         _survey, _Job(metric, rows, int(centred), centre, np.zeros((_GROUPS, width)), findings)
     )
-    return Survey(
-        centre, math.ldexp(1.0, -int(findings[0])), findings[1], findings[2], findings[3] > 0
-    )
+    exponent = int(findings[0])
+    unit, reach = math.ldexp(1.0, -exponent), 2.0 ** (findings[0] - exponent)
+    return Survey(centre, unit, reach, findings[1], findings[2], findings[3] > 0)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from numbaknn._metrics import Metric, cycles_per_pair
+from numbaknn._metrics import CUSTOM, Metric, cycles_per_pair
 from numbaknn._rows import Rows, padded
 from numbaknn._runtime.grid import Grid, plan_grid
 from numbaknn._runtime.jit import driver, formula
@@ -36,6 +36,7 @@ def plan_sweep(
     workers = min(threads_for(cycles), budget // least)
     cached = max(8, _BLOCK_BYTES // (8 * padded(train.width)))
     most = min(cached, MOST_QUERIES, (budget // workers - least) // step + 1)
-    grid = plan_grid(queries, most, 1, cycles, workers)
+    # A user's metric may be far slower than any guess, and Ctrl-C waits for a whole item.
+    grid = plan_grid(queries, most, 1, cycles * (100 if metric.kind == CUSTOM else 1), workers)
     work = Work(grid.items, workers, cycles, queries * train.size)
     return Sweep(grid, work, least + step * (grid.block - 1))

@@ -17,7 +17,7 @@ from numbaknn._simd.widen import INT8, LANES
 MOST_BYTES = 131_000  # Wider rows could overflow an int32 sum of products.
 FULL_RANGE = 128  # Codes of training rows lie in [-128, 128).
 _CHUNK = 64  # Words: a panel's slice then fits the nearest cache.
-_LEAST_SCALE = 2.0**-60
+LEAST_SCALE = 2.0**-60
 
 
 class Encoding(NamedTuple):
@@ -27,9 +27,10 @@ class Encoding(NamedTuple):
     tile: Tile
     centre: Array
     unit: float
-    least_scale: float  # 1 for 8-bit data, which then needs no rounding at all.
+    least_scale: float  # The only scale, for absolute differences. 1 makes 8-bit data exact.
     ceiling: float  # A row whose squared norm reaches this is wild.
     basis: Array  # Panels of directions to project on, or none. The last lane is zero.
+    leading: Array  # A few directions of greatest variance, to put rows in order by.
     basis_error: float  # The error of a projected row, as a share of the row's norm.
 
 
@@ -61,20 +62,19 @@ def tile_for(word: int, operation: int, width: int) -> Tile:
 
 @driver
 def plain_encoding(
-    metric: Metric, tile: Tile, centre: Array, unit: float, ceiling: float
+    metric: Metric, tile: Tile, centre: Array, unit: float, least_scale: float, ceiling: float
 ) -> Encoding:
-    no_basis = np.empty((0, 0), np.uint8)
-    return Encoding(metric, tile, centre, unit, _LEAST_SCALE, ceiling, no_basis, 0.0)
+    """An encoding that does not project."""
+    no_basis, no_leading = np.empty((0, 0), np.uint8), np.empty((0, 0))
+    return Encoding(metric, tile, centre, unit, least_scale, ceiling, no_basis, no_leading, 0.0)
 
 
 @driver
-def native_encoding(metric: Metric, rows: Rows, ceiling: float) -> Encoding:
+def native_encoding(metric: Metric, tile: Tile, rows: Rows, ceiling: float) -> Encoding:
     """The encoding under which 8-bit rows are their own codes."""
     centre = np.zeros(padded(rows.width))
-    for column in range(0 if rows.kind == INT8 else rows.width):
-        centre[column] = FULL_RANGE
-    tile, no_basis = tile_for(BYTES, PRODUCT, rows.width), np.empty((0, 0), np.uint8)
-    return Encoding(metric, tile, centre, 1.0, 1.0, ceiling, no_basis, 0.0)
+    centre[: rows.width].fill(0 if rows.kind == INT8 else FULL_RANGE)
+    return plain_encoding(metric, tile, centre, 1.0, 1.0, ceiling)
 
 
 @formula

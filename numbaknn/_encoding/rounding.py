@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding.codes import Codes, Encoding
+from numbaknn._encoding.codes import FULL_RANGE, Codes, Encoding
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, view
 from numbaknn._simd.targets import PANEL_BIAS
 from numbaknn._simd.tile import BYTES, GAP, SINGLES
 from numbaknn._simd.vectors import (
+    absolute,
     convert,
     larger,
     largest,
@@ -56,6 +57,21 @@ def round_to_bytes(point: Array, least_scale: float, top: int, address: int) -> 
     return Rounded(scale, square, math.sqrt(total(errors)), total(sums) * PANEL_BIAS)
 
 
+@kernel
+def _round_to_shared_scale(point: Array, scale: float, columns: int, address: int) -> Rounded:
+    """Codes for absolute differences. Their `square` is the sum of codes counted from the least."""
+    words, inverse = view(address, (point.size,), np.int8), 1 / scale
+    errors = sums = splat(0.0, LANES)
+    for column in range(0, point.size, LANES):
+        values = load(point, column, LANES)
+        rounded = nearest_integer(larger(smaller(values * inverse, FULL_RANGE - 1), -FULL_RANGE))
+        store(words, column, rounded)
+        errors += absolute(multiply_add(rounded, -scale, values))
+        sums += rounded
+    square = (total(sums) + FULL_RANGE * columns) * scale
+    return Rounded(scale, square, total(errors), float((PANEL_BIAS - FULL_RANGE) * columns))
+
+
 @inline
 def _round_to_floats(point: Array, dtype: type, address: int) -> Rounded:
     words = view(address, (point.size,), dtype)
@@ -79,14 +95,17 @@ def make_wild(codes: Codes, slot: int) -> None:
 @inline
 def round_into(encoding: Encoding, point: Array, top: int, codes: Codes, slot: int) -> None:
     tile, address = encoding.tile, address_in(codes.words[slot])
-    if tile.word == BYTES:
-        scale, square, error, bias = round_to_bytes(point, encoding.least_scale, top, address)
+    if tile.word == BYTES and tile.operation == GAP:
+        rounded = _round_to_shared_scale(point, encoding.least_scale, 4 * tile.depth, address)
+    elif tile.word == BYTES:
+        rounded = round_to_bytes(point, encoding.least_scale, top, address)
     elif tile.word == SINGLES:
-        scale, square, error, bias = _round_to_floats(point, np.float32, address)
+        rounded = _round_to_floats(point, np.float32, address)
     else:
-        scale, square, error, bias = _round_to_floats(point, np.float64, address)
-    if tile.operation == GAP:  # Its norm is at most this many times the Euclidean one.
-        error *= math.sqrt(point.size)
+        rounded = _round_to_floats(point, np.float64, address)
+    scale, square, error, bias = rounded
+    if tile.word != BYTES and tile.operation == GAP:
+        error *= math.sqrt(point.size)  # Its norm is at most this many times the Euclidean one.
     if square + error < encoding.ceiling:
         codes.scale[slot], codes.square[slot] = scale, square
         codes.error[slot], codes.bias[slot] = error, bias

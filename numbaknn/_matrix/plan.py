@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding.codes import Encoding, native_encoding, plain_encoding, tile_for
+from numbaknn._encoding.codes import (
+    LEAST_SCALE,
+    Encoding,
+    native_encoding,
+    plain_encoding,
+    tile_for,
+)
 from numbaknn._metrics import (
     COSINE,
     EUCLIDEAN,
@@ -21,7 +27,7 @@ from numbaknn._metrics import (
 from numbaknn._rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula, inline
 from numbaknn._simd.targets import QUERY_RANGE
-from numbaknn._simd.tile import DOUBLES, PRODUCT, SINGLES, SQUARED_GAP, Tile, relative_error
+from numbaknn._simd.tile import BYTES, DOUBLES, PRODUCT, SINGLES, SQUARED_GAP, Tile, relative_error
 from numbaknn._simd.widen import INT8
 from numbaknn._survey import survey
 from numbaknn._sweep import sweep_cycles
@@ -98,7 +104,7 @@ def _trust(tile: Tile, expands: bool, tolerance: float) -> Trust:
 def _plan(metric: Metric, tile: Tile, centre: np.ndarray, tolerance: float) -> Plan:
     expands = tile.operation == PRODUCT and metric.kind != INNER_PRODUCT
     ceiling = 2.0**1000 if tile.word == DOUBLES else 2.0**110
-    encoding = plain_encoding(metric, tile, centre, 1.0, ceiling)
+    encoding = plain_encoding(metric, tile, centre, 1.0, LEAST_SCALE, ceiling)
     return Plan(encoding, int(expands), _trust(tile, expands, tolerance))
 
 
@@ -115,7 +121,11 @@ def plan_matrix(
         and QUERY_RANGE == 128
         and (queries.kind == INT8) == (train.kind == INT8)
     ):
-        return Plan(native_encoding(metric, train, math.inf), 1, Trust(0.0, 0.0, -1.0))
+        return Plan(
+            native_encoding(metric, tile_for(BYTES, PRODUCT, width), train, math.inf),
+            1,
+            Trust(0.0, 0.0, -1.0),
+        )
     tolerance, origin = _tolerance(metric, width, is_single), np.zeros(padded(width))
     is_provable = relative_error(tile_for(SINGLES, operation, width)) <= _FOR_SUMS * tolerance
     is_exact = are_bytes and operation > SQUARED_GAP  # Sums of byte differences fit 24 bits.

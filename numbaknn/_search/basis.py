@@ -23,7 +23,7 @@ from numbaknn._simd.vectors import load, multiply_add, store
 from numbaknn._simd.widen import LANES
 from numbaknn._survey import sample_row
 
-_SAMPLE, _HELD_OUT, _ROUNDS = 1024, 32, 2
+_SAMPLE, _HELD_OUT, _ROUNDS, _LEADING = 1024, 32, 2, 6
 
 
 @formula
@@ -129,9 +129,10 @@ def with_basis(plain: Encoding, rows: Rows, room: int) -> tuple[Encoding, float]
         rough = multiply(multiply(rough, sample, room), sample.T, room)
         _orthonormalise(rough, rows.width, basis)
     share_left = _share_left(multiply(everything[_SAMPLE:], rough, room))
+    leading = basis[:_LEADING].copy()
     panels = allocate_arenas(lanes // PANEL, panel_size(projection_tile(width)))
     rounding = (relative_error(projection_tile(width)) + 2.0**-23) * math.sqrt(lanes)
     error = 1.01 * (_mix_and_pack(basis, panels) + rounding)
     error = error if error < 0.01 else math.inf  # Then every row is wild.
     tile, scaling = tile_for(BYTES, PRODUCT, lanes), (plain.unit, plain.least_scale, plain.ceiling)
-    return Encoding(plain.metric, tile, plain.centre, *scaling, panels, error), share_left
+    return Encoding(plain.metric, tile, plain.centre, *scaling, panels, leading, error), share_left

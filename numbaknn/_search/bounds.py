@@ -19,7 +19,7 @@ from numbaknn._runtime.jit import formula, inline
 from numbaknn._runtime.memory import CACHE_LINE, Array
 from numbaknn._runtime.pointers import address_in
 from numbaknn._simd.dot import byte_product
-from numbaknn._simd.tile import BYTES, PRODUCT, SQUARED_GAP, relative_error
+from numbaknn._simd.tile import BYTES, SQUARED_GAP, relative_error
 from numbaknn._simd.vectors import Vector, larger, multiply_add, square_root
 
 CEILING = 2.0**80  # On a scaled row's squared norm, so that no float32 sum overflows.
@@ -34,7 +34,7 @@ class Form(NamedTuple):
     """The constants of one screen's bounds."""
 
     kind: int
-    expands: int  # Whether a squared length is |x|^2 - 2 x.y + |y|^2, rather than the sum itself.
+    expands: int  # Whether to take square(x) - 2 sum + square(y), rather than the sum itself.
     has_upper: int  # Whether lengths bound distances from above as well as from below.
     slack: float
     typical_error: float  # Of a row, as a share of its norm. Any value gives a valid bound.
@@ -64,8 +64,8 @@ class QueryTerms(NamedTuple):
 def form_of(encoding: Encoding, width: int) -> Form:
     metric, tile = encoding.metric, encoding.tile
     signed = metric.kind == INNER_PRODUCT
-    expands = tile.operation == PRODUCT and not signed
-    kind = SIGNED if signed else SQUARED if expands or tile.operation == SQUARED_GAP else LINEAR
+    expands = tile.word == BYTES and not signed
+    kind = SIGNED if signed else SQUARED if tile.operation <= SQUARED_GAP else LINEAR
     has_upper = metric.kind != MINKOWSKI and len(encoding.basis) == 0
     slack = _ROUNDING + 2 * relative_error(tile)
     typical_error = 2.0**-7 if tile.word == BYTES else 2.0**-24
@@ -97,11 +97,12 @@ def set_row_terms(form: Form, codes: Codes, slot: int, terms: RowTerms, lane: in
 
 @inline
 def set_query_terms(form: Form, codes: Codes, slot: int, terms: QueryTerms) -> None:
-    margin, gain = codes.error[slot] + _FLOOR, -2.0 if form.expands else 1.0
+    margin, scale = codes.error[slot] + _FLOOR, codes.scale[slot]
+    gain = 1.0 if not form.expands else -2.0 if form.kind == LINEAR else -2.0 * scale
     if form.kind == SIGNED:
-        norm, gain = math.sqrt(codes.square[slot]), -1.0
+        norm, gain = math.sqrt(codes.square[slot]), -scale
         margin += norm + (margin + form.slack * norm) / form.typical_error
-    terms.gain[slot], terms.margin[slot] = gain * codes.scale[slot], margin * (1 + form.slack)
+    terms.gain[slot], terms.margin[slot] = gain, margin * (1 + form.slack)
     terms.square[slot] = codes.square[slot] if form.expands else 0.0
     terms.threshold[slot] = math.inf
 
@@ -110,11 +111,11 @@ def set_query_terms(form: Form, codes: Codes, slot: int, terms: QueryTerms) -> N
 def lower_threshold(form: Form, terms: QueryTerms, slot: int, length: float) -> None:
     threshold = terms.threshold[slot] = min(np.float32(length), terms.threshold[slot])
     radius = (threshold + np.float64(terms.margin[slot])) * (1 + form.slack)
+    square = terms.square[slot] * (1 - form.slack)
     if form.kind == SQUARED:
-        terms.reach[slot] = 2 * radius
-        terms.limit[slot] = radius * radius - terms.square[slot] * (1 - form.slack)
+        terms.reach[slot], terms.limit[slot] = 2 * radius, radius * radius - square
     elif form.kind == LINEAR:
-        terms.reach[slot], terms.limit[slot] = 1, radius
+        terms.reach[slot], terms.limit[slot] = 1, radius - square
     else:
         terms.reach[slot], terms.limit[slot] = terms.margin[slot], threshold
 
@@ -142,9 +143,9 @@ def bracket(
     if form.kind == SIGNED:
         spread = margin * terms.margin[slot]
         return low - spread, high + spread
+    low, high = larger(low - squares * form.slack, 0), larger(high + squares * form.slack, 0)
     if form.kind == SQUARED:
-        low = square_root(larger(low - squares * form.slack, 0))
-        high = square_root(larger(high + squares * form.slack, 0))
+        low, high = square_root(low), square_root(high)
     spread = margin + terms.margin[slot]
     return low * (1 - form.slack) - spread, high * (1 + form.slack) + spread
 

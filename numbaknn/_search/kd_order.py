@@ -2,6 +2,7 @@
 
 The tree is implicit: every aligned run of 2^j panels is a node, whose halves are split at the
 median of its widest column. The order affects only speed, so it works on rough float32 copies.
+The columns of rows that will be projected are their leading directions.
 """
 
 import math
@@ -11,6 +12,7 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding
 from numbaknn._encoding.encode import read_scaled
+from numbaknn._metrics import sum_of_products
 from numbaknn._rows import Rows
 from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -21,7 +23,8 @@ from numbaknn._search.chunk import PADDING
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import compress, count_bits, load, store
 
-_ROWS_PER_ITEM = 1 << 14  # A subtree of this size stays in cache while it is finished.
+_ROWS_PER_COPY = 512
+_ROWS_PER_ITEM = 1 << 12  # A subtree of this size stays in cache while it is finished.
 _SAMPLE = 24
 _KEYS = 8  # In one vector.
 _ROW_BITS = 0xFFFFFFFF
@@ -52,11 +55,13 @@ def ordering_cycles(size: int) -> float:
 @kernel
 def _copy_points(job: _Job, item: int, worker: int) -> int:
     point = view(address_in(job.arenas[worker]), (job.encoding.centre.size,), np.float64)
-    points = job.points
-    for row in range(item * _ROWS_PER_ITEM, min((item + 1) * _ROWS_PER_ITEM, len(points))):
+    points, leading = job.points, job.encoding.leading
+    for row in range(item * _ROWS_PER_COPY, min((item + 1) * _ROWS_PER_COPY, len(points))):
         read_scaled(job.encoding, job.rows, row, point)
         for column in range(points.shape[1]):
-            points[row, column] = point[column]
+            points[row, column] = (
+                sum_of_products(point, leading[column], 1.0) if len(leading) else point[column]
+            )
         job.keys[row] = row
     return 0
 
@@ -138,8 +143,11 @@ def _split_node(job: _Job, item: int, worker: int) -> int:
 @driver
 def kd_order(encoding: Encoding, rows: Rows, most_workers: int) -> Array:
     """The rows in tree order, padded to whole panels."""
-    size, cycles = rows.size, ordering_cycles(rows.size)
-    points, keys = allocate((size, rows.width), np.float32), allocate((size,), np.int64)
+    size, cycles = rows.size, ordering_cycles(rows.size) + rows.size * rows.width
+    points, keys = (
+        allocate((size, len(encoding.leading) or rows.width), np.float32),
+        allocate((size,), np.int64),
+    )
     spare = allocate((size,), np.int64)
     order = allocate((round_up(size, PANEL),), np.int32)
     workers = min(threads_for(cycles), most_workers)
@@ -148,7 +156,7 @@ def kd_order(encoding: Encoding, rows: Rows, most_workers: int) -> Array:
     while node_size < size:
         node_size *= 2
     job = _Job(encoding, rows, points, keys, spare, order, node_size, arenas)
-    run(_copy_points, job, Work(ceil_div(size, _ROWS_PER_ITEM), workers, 40.0 * size, 0), None)
+    run(_copy_points, job, Work(ceil_div(size, _ROWS_PER_COPY), workers, cycles / 4, 0), None)
     while node_size >= _ROWS_PER_ITEM:
         job = _Job(encoding, rows, points, keys, spare, order, node_size, arenas)
         run(_split_node, job, Work(ceil_div(size, node_size), workers, cycles / 4, 0), None)

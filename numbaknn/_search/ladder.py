@@ -80,8 +80,8 @@ def _leavers(problem: Problem, batch: Batch) -> Array:
 @driver
 def _open_batch(call: Call, strategy: int, encoding: Encoding, pending: Array) -> Batch:
     crew = plan_crew(call.problem, encoding, pending.size, call.budget // 4)
-    if strategy == TREE and crew.workers and pending.size > 4 * PANEL:
-        # Neighbouring queries then find their panels in cache. The top rung gets a run of queries.
+    if strategy <= PROJECTION and crew.workers and pending.size > 4 * PANEL:
+        # Neighbouring queries want the same rows. Either strategy comes first, so they are a run.
         queries = slice_rows(call.problem.queries, pending[0], pending[0] + pending.size)
         pending = (
             kd_order(encoding, queries, crew.workers)[: pending.size].astype(np.int64) + pending[0]
@@ -92,7 +92,11 @@ def _open_batch(call: Call, strategy: int, encoding: Encoding, pending: Array) -
 @driver
 def _chunk_rows(call: Call, strategy: int, encoding: Encoding, queries: int) -> int:
     """Rows in each of a few equal chunks, or 0 if not one panel fits."""
-    train, room, size = call.problem.train, call.budget // 2, bytes_per_row(encoding) + 4
+    train, room, size = (
+        call.problem.train,
+        call.budget // 2,
+        bytes_per_row(encoding) + 4 + 16 * len(encoding.leading),
+    )
     if strategy == TREE:
         size += ordering_bytes(train.width) + 1 + train.width * 18 // PANEL
         room -= 512 * train.width

@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from numbaknn._encoding.codes import MOST_BYTES, Encoding, native_encoding, plain_encoding, tile_for
+import numpy as np
+
+from numbaknn._encoding.codes import (
+    FULL_RANGE,
+    LEAST_SCALE,
+    MOST_BYTES,
+    Encoding,
+    native_encoding,
+    plain_encoding,
+    tile_for,
+)
 from numbaknn._metrics import (
     COSINE,
     INNER_PRODUCT,
@@ -23,7 +33,16 @@ from numbaknn._search.kd_order import ordering_cycles
 from numbaknn._search.screen import pair_cycles
 from numbaknn._search.tree import leaf_cycles
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import BYTES, DOUBLES, PRODUCT, SINGLES, SQUARED_GAP, Tile
+from numbaknn._simd.tile import (
+    BYTES,
+    DOUBLES,
+    GAP,
+    LARGEST_GAP,
+    PRODUCT,
+    SINGLES,
+    SQUARED_GAP,
+    Tile,
+)
 from numbaknn._survey import Survey, survey
 from numbaknn._sweep import sweep_cycles
 
@@ -34,6 +53,7 @@ WIDEST_TREE = 64
 MOST_VARIANCE_LEFT = 0.2  # By a projection that is worth using.
 
 _NARROWEST_BYTES = 7  # Below this, 8 bits are too coarse to separate neighbours.
+_HEADROOM = 1.7  # A shared scale clips values beyond this many times a typical row's largest.
 _SETUP_CYCLES = 4e5  # Mostly Python's.
 _BASIS_CYCLES_PER_COLUMN = 4e4
 
@@ -74,13 +94,13 @@ def is_valid(strategy: int, metric: Metric, width: int) -> bool:
         return operation != PRODUCT and width <= WIDEST_TREE
     if strategy == PROJECTION:
         return operation == SQUARED_GAP and projected_width(width) < width <= MOST_BYTES
-    return strategy == FLOAT_SCREEN or (operation <= SQUARED_GAP and width <= MOST_BYTES)
+    return strategy == FLOAT_SCREEN or (operation != LARGEST_GAP and width <= MOST_BYTES)
 
 
 @formula
 def _tile_of(strategy: int, metric: Metric, train: Rows) -> Tile:
     if strategy == BYTE_SCREEN:
-        return tile_for(BYTES, PRODUCT, train.width)
+        return tile_for(BYTES, GAP if operation_for(metric) == GAP else PRODUCT, train.width)
     return tile_for(SINGLES if fits_float32(train) else DOUBLES, operation_for(metric), train.width)
 
 
@@ -144,14 +164,15 @@ def first_look(metric: Metric, train: Rows) -> Survey:
 @driver
 def encoding_for(strategy: int, metric: Metric, train: Rows, seen: Survey) -> Encoding:
     """For PROJECTION, the encoding to which a basis must still be added."""
+    tile = _tile_of(strategy, metric, train)
     if (
         strategy == BYTE_SCREEN
         and holds_bytes(train)
         and metric.kind not in (COSINE, INNER_PRODUCT)
     ):
-        return native_encoding(metric, train, CEILING)
+        return native_encoding(metric, tile, train, CEILING)
     if strategy in (TREE, FLOAT_SCREEN):  # Differences need no centre, and are exact without one.
         seen = survey(metric, train, False)
-    return plain_encoding(
-        metric, _tile_of(strategy, metric, train), seen.centre, seen.unit, CEILING
-    )
+    shared_scale = float(np.float32(_HEADROOM * seen.reach / FULL_RANGE))
+    least_scale = shared_scale if tile.operation == GAP else LEAST_SCALE
+    return plain_encoding(metric, tile, seen.centre, seen.unit, least_scale, CEILING)

@@ -15,6 +15,7 @@ from numbaknn._search.offered import offered_lanes
 from numbaknn._search.plan import (
     BYTE_SCREEN,
     FLOAT_SCREEN,
+    PROJECTION,
     SCAN,
     TREE,
     Demand,
@@ -39,10 +40,11 @@ class Prepared(NamedTuple):
 def prepare_chunk(
     strategy: int, encoding: Encoding, train: Rows, first: int, size: int, most_workers: int
 ) -> Chunk:
-    if strategy != TREE:
+    if strategy > PROJECTION:
         return encode_chunk(encoding, train, first, scrambled_order(size), most_workers)
     order = kd_order(encoding, slice_rows(train, first, first + size), most_workers)
-    return with_boxes(encode_chunk(encoding, train, first, order, most_workers))
+    chunk = encode_chunk(encoding, train, first, order, most_workers)
+    return with_boxes(chunk) if strategy == TREE else chunk
 
 
 @driver

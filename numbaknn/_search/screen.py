@@ -25,7 +25,8 @@ from numbaknn._search.block import (
 )
 from numbaknn._search.chunk import Chunk
 from numbaknn._search.problem import Problem
-from numbaknn._search.sift import sift
+from numbaknn._search.sift import remoteness, sift
+from numbaknn._search.sorting import Pairs, carve_pairs, sort_pairs, stretch
 from numbaknn._search.tree import carve_path, leaf_cycles, walk
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import BYTES, TILE_QUERIES, Tile, word_size
@@ -80,6 +81,12 @@ def plan_crew(problem: Problem, encoding: Encoding, queries: int, room: int) -> 
     return Crew(min(workers, room // arena), block, arena)
 
 
+@formula
+def _route_length(chunk: Chunk) -> int:
+    """Projected rows are in k-d order, so some of their panels are much nearer than others."""
+    return len(chunk.panels) if len(chunk.encoding.leading) else 0
+
+
 @inline
 def _close(job: Screen, block: Block, slot: int, place: int) -> None:
     if block.live[slot]:
@@ -97,15 +104,28 @@ def _anyone_stays(block: Block, count: int) -> bool:
 
 
 @kernel
+def _plan_route(job: Screen, block: Block, panels: range, slot: int, route: Pairs) -> None:
+    """Take the panels nearest to a typical query first, so that thresholds fall at once."""
+    for step in range(len(panels)):
+        panel = panels.start + step
+        route.distances[step], route.indices[step] = remoteness(job, block, panel, slot), panel
+    sort_pairs(stretch(route, 0, len(panels)), block.sorter)
+
+
+@kernel
 def screen_panels(job: Screen, item: int, worker: int) -> int:
     cursor = cursor_at(address_in(job.arenas[worker]))
     block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.limits.capacity))
+    route = carve_pairs(cursor, _route_length(job.chunk))
     places, panels = locate(job.grid, item, job.pending.size, len(job.chunk.panels))
     count = len(places)
     open_block(job, block, places)
-    for panel in panels:
-        if (panel - panels.start) % _PANELS_BETWEEN_LOOKS == 0 and not _anyone_stays(block, count):
+    if route.indices.size:
+        _plan_route(job, block, panels, count // 2, route)
+    for step in range(len(panels)):
+        if step % _PANELS_BETWEEN_LOOKS == 0 and not _anyone_stays(block, count):
             break
+        panel = route.indices[step] if route.indices.size else panels.start + step
         for first in range(0, count if job.offered[panel] else 0, STRIP):
             sift(job, block, panel, range(first, min(first + STRIP, count)))
     for slot in range(count):
@@ -149,7 +169,7 @@ def screen(problem: Problem, chunk: Chunk, offered: Array, batch: Batch, bar: Ba
         grid = Grid(block, 1, ceil_div(queries, block))
     else:
         grid = plan_grid(queries, crew.block, TILE_QUERIES, cycles, crew.workers)
-    arenas = allocate_arenas(crew.workers, crew.arena)
+    arenas = allocate_arenas(crew.workers, crew.arena + 16 * _route_length(chunk))
     limits = limits_for(chunk, problem.collector.k, problem.train.width, grid.spans)
     job = Screen(
         problem,

@@ -21,6 +21,8 @@ from numbaknn._simd.vectors import (
     load,
     load_like,
     lowest_bit,
+    multiply_add,
+    total,
     without_lowest_bit,
 )
 from numbaknn._simd.widen import LANES
@@ -111,12 +113,27 @@ def _list_hits(job: Screen, block: Block, panel: int, first_slot: int, places: i
         due = without_lowest_bit(due)
 
 
-@kernel
-def sift(job: Screen, block: Block, panel: int, slots: range) -> None:
-    """List the rows of one panel that cannot be ruled out, for at most STRIP queries."""
+@inline
+def _run_tile(job: Screen, block: Block, panel: int, slots: range) -> None:
     tile, words = job.chunk.encoding.tile, block.codes.words
     queries, rows = address_in(words[slots.start]), address_in(job.chunk.panels[panel])
     run_tile(tile, queries, words.strides[0], len(slots), rows, address_in(block.sums))
+
+
+@kernel
+def remoteness(job: Screen, block: Block, panel: int, slot: int) -> float:
+    """A rough, finite measure of how far a panel of 8-bit codes is from one query."""
+    terms, first = job.chunk.terms, panel * PANEL
+    _run_tile(job, block, panel, range(slot, slot + 1))
+    sums = _scaled_sums(BYTES, block, slot, (0, 0), load(terms.scale, first, PANEL))
+    return total(multiply_add(sums, block.terms.gain[slot], load(terms.square, first, PANEL)))
+
+
+@kernel
+def sift(job: Screen, block: Block, panel: int, slots: range) -> None:
+    """List the rows of one panel that cannot be ruled out, for at most STRIP queries."""
+    tile = job.chunk.encoding.tile
+    _run_tile(job, block, panel, slots)
     if tile.word == BYTES:  # A copy of the loop for the case that matters most.
         places = _note_hits(job, block, panel, slots, BYTES)
     else:

@@ -26,7 +26,7 @@ BYTES, SINGLES, DOUBLES = range(3)  # What a word holds. Sums are int32, float32
 TILE_QUERIES = TARGET.tile_queries
 
 _WORD_TYPES = {BYTES: ir.INT32, SINGLES: ir.FLOAT32, DOUBLES: ir.FLOAT64}
-_VARIANTS = [(BYTES, PRODUCT), *itertools.product((SINGLES, DOUBLES), OPERATIONS)]
+_VARIANTS = [(BYTES, PRODUCT), (BYTES, GAP), *itertools.product((SINGLES, DOUBLES), OPERATIONS)]
 
 
 class Tile(NamedTuple):
@@ -134,6 +134,8 @@ class TileBuilder:
         if self.word == BYTES:
             codes = llvm.VectorType(ir.INT8, self.target.vector_bytes)
             panel, query = builder.bitcast(panel, codes), builder.bitcast(query, codes)
+            if self.operation == GAP:
+                panel, query = self._smaller_codes(panel, query), ir.constant(codes, 1)
             return self.target.byte_step(builder, sums, panel, query)
         if self.operation == PRODUCT:
             return ir.lanewise(builder, "fmuladd", panel, query, sums)
@@ -141,6 +143,12 @@ class TileBuilder:
         if self.operation == SQUARED_GAP:
             return ir.lanewise(builder, "fmuladd", gap, gap, sums)
         return self._join(sums, ir.lanewise(builder, "fabs", gap))
+
+    def _smaller_codes(self, panel: Any, query: Any) -> Any:
+        """Bytes sum min(x, y) for GAP, since |x - y| = x + y - 2 min(x, y) takes half the work."""
+        bias = self.target.panel_bias
+        biased = self.builder.xor(query, ir.constant(query.type, bias))
+        return ir.lanewise(self.builder, "umin" if bias else "smin", panel, biased)
 
     def _join(self, left: Any, right: Any) -> Any:
         if self.word == BYTES:
