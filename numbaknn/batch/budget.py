@@ -20,12 +20,12 @@ class Budget(NamedTuple):
     @property
     def engine(self) -> int:
         """The search's own working memory."""
-        return self.total // 4
+        return self.total // 6
 
     @property
     def queries(self) -> int:
         """One block of queries with its results."""
-        return self.total // 6
+        return self.total // 5
 
     @property
     def scratch(self) -> int:
@@ -35,7 +35,12 @@ class Budget(NamedTuple):
     @property
     def output_pairs(self) -> int:
         """How many (query, neighbour) pairs to write at a time. Ids make a pair large."""
-        return self.total // 1024 + 1
+        return self.total // 4096 + 1
+
+    @property
+    def row_group(self) -> int:
+        """One row group of Parquet output. Each leaves some metadata in memory until the end."""
+        return self.total // 16
 
     def rows_in(self, share: int, row_bytes: int) -> int:
         """How many rows fit in one of the shares. Refuses a budget that holds none."""

@@ -9,9 +9,10 @@ from batch.samples import assert_holds, save_vecs, whole_numbers
 from click.testing import CliRunner
 
 import numbaknn
+from numbaknn import _metrics
 from numbaknn.batch.jobs import nearest
 from numbaknn.batch.running import progress
-from numbaknn.cli import main
+from numbaknn.cli import main, options
 
 QUERIES, TRAIN = whole_numbers(30, 16, seed=1), whole_numbers(9000, 16)
 
@@ -103,6 +104,10 @@ def test_a_terminal_gets_a_bar(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     numbaknn.batch.search("q.fvecs", k=1, output="out.npz", progress=True)
     assert "\rsearching:   0%|" in capsys.readouterr().err
+
+
+def test_every_metric_is_on_offer():
+    assert tuple(options._METRICS) == _metrics.NAMES
 
 
 def test_info_shows_what_is_in_use():

@@ -89,7 +89,7 @@ class _Voter:
 def _write(file: BinaryIO, job: Job, voter: _Voter, found: Found) -> None:
     queries, predictions = job.problem.queries, voter.predict(found)
     if job.suffix in TABLE_SUFFIXES:
-        write_rows(file, job.suffix, predictions, {"query": queries})
+        write_rows(file, job.suffix, predictions, job.problem)
         return
     classes = voter.classes.labels
     dtype = classes.astype(str).dtype if classes.dtype.hasobject else classes.dtype

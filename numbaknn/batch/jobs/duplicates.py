@@ -41,9 +41,8 @@ def duplicates(
     if not math.isfinite(radius) or (radius < 0 and chosen.metric != "inner_product"):
         raise BatchError(f"radius must be a finite distance, not {radius}")
     options = {"job": "duplicates", "radius": float(radius)}
-    with started(
-        Request(queries, train, output, [*TABLE_SUFFIXES, ".npz"], options), chosen
-    ) as job:
+    request = Request(queries, train, output, [*TABLE_SUFFIXES, ".npz"], options)
+    with started(request, chosen) as job:
         problem = job.problem
         plan = job.checkpoint.plan(lambda: _plan(problem, job.runner.num_slots))
         tasks = [
@@ -79,7 +78,7 @@ def _write(file: BinaryIO, job: Job, parts: Sequence[Path]) -> None:
     read = partial(_read_pairs, parts, problem.budget.output_pairs)
     if job.suffix in TABLE_SUFFIXES:
         batches = ({name: pairs[name] for name in _COLUMNS} for pairs in read())
-        write_rows(file, job.suffix, batches, {"query": problem.queries, "neighbor": problem.train})
+        write_rows(file, job.suffix, batches, problem)
         return
     shape = (sum(map(_count_pairs, parts)),)
     columns = {name: map(itemgetter(name), read()) for name in _COLUMNS}

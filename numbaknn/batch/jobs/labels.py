@@ -40,7 +40,7 @@ class Labels:
     def distinct(self) -> set[Any]:
         """Every label that occurs. Refuses a missing one."""
         labels, row = set(), 0
-        for block in self._blocks():
+        for block in map(np.asarray, self._blocks()):
             if (is_nan := block != block).any():
                 shard, row_in_file = self._dataset.find(row + int(is_nan.argmax()))
                 raise BatchError(f"{shard.path}, row {row_in_file}: its label is NaN")
@@ -52,7 +52,7 @@ class Labels:
         """The labels of the given rows."""
         return take_from(self._blocks(), rows)
 
-    def _blocks(self) -> Iterator[np.ndarray]:
+    def _blocks(self) -> Iterator[Any]:
         if not self._arrays:
             yield from self._dataset.column("label")
         for array in self._arrays:

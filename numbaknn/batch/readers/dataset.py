@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from itertools import accumulate
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -98,8 +98,8 @@ class Dataset:
             raise BatchError(f"{lacking[0].path}: lacks the {role} column of the other files")
         return not lacking
 
-    def column(self, role: Role) -> Iterator[np.ndarray]:
-        """Stream the ids or the labels."""
+    def column(self, role: Role) -> Iterator[Any]:
+        """Stream the ids or the labels, as Arrow arrays."""
         from numbaknn.batch.readers.parquet import column_blocks
 
         return column_blocks([(s.notes, getattr(s.columns, role)) for s in self.shards if s.notes])
@@ -162,13 +162,13 @@ def unequal_widths(shard: Shard, other: Shard) -> BatchError:
     )
 
 
-def take_from(blocks: Iterable[np.ndarray], rows: np.ndarray) -> np.ndarray:
-    """Pick values by row number, in any order, from one pass over a streamed column."""
+def take_from(blocks: Iterable[Any], rows: np.ndarray) -> np.ndarray:
+    """Pick values by row number, in any order, from one pass over NumPy or Arrow arrays."""
     wanted, places = np.unique(rows, return_inverse=True)
     picked, start = [], 0
     for block in blocks:
         low, high = np.searchsorted(wanted, [start, start + len(block)])
-        picked.append(block[wanted[low:high] - start])
+        picked.append(np.asarray(block.take(wanted[low:high] - start)))
         start += len(block)
         if high == len(wanted):
             break

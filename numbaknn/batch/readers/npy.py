@@ -15,6 +15,7 @@ from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawMatrix
 from numbaknn.batch.readers.matrix import StreamedMatrix
+from numbaknn.batch.versions import check_result_version
 
 _DAMAGE = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 _CHUNK_BYTES = 1 << 20
@@ -51,6 +52,8 @@ class NpzMatrix(StreamedMatrix):
 def npz_members(path: Path) -> list[str]:
     """The names of the arrays in an .npz archive."""
     with blaming(path, *_DAMAGE), zipfile.ZipFile(path) as archive:
+        author, _, version = archive.comment.partition(b" ")
+        check_result_version(path, version if author == b"numbaknn" else None)
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
 

@@ -24,6 +24,7 @@ from numbaknn.batch.readers.columns import (
 )
 from numbaknn.batch.readers.matrix import StreamedMatrix, check_fits_float64
 from numbaknn.batch.readers.source import Shard, Table
+from numbaknn.batch.versions import check_result_version
 
 _BUFFER_BYTES = 1 << 16  # without a buffer size Arrow loads a whole row group
 _PAGE_BYTES = 2 << 20  # what Arrow holds for an open column: a dictionary page and a data page
@@ -106,6 +107,7 @@ def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetT
     """Choose the features of a Parquet file, and find their number and type."""
     with _opened(path) as file:
         schema, metadata = file.schema_arrow, file.metadata
+    check_result_version(path, (schema.metadata or {}).get(b"numbaknn"))
     group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     columns = choose_columns(path, schema.names, _candidates(schema), options)
     fields = [schema.field(name) for name in columns.features]
@@ -122,7 +124,7 @@ def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetT
     return ParquetTable(path, columns, scratch, (sum(group_rows), width), dtype, group_rows)
 
 
-def column_blocks(columns: Sequence[tuple[Path, str]]) -> Iterator[np.ndarray]:
+def column_blocks(columns: Sequence[tuple[Path, str]]) -> Iterator[pa.Array]:
     """Stream ids or labels from a column of each of some files, as text if any holds text."""
     kinds = {pq.read_schema(path).field(name).type for path, name in columns}
     as_text = len(kinds) > 1 and not kinds.isdisjoint([pa.string(), pa.large_string()])
@@ -132,8 +134,7 @@ def column_blocks(columns: Sequence[tuple[Path, str]]) -> Iterator[np.ndarray]:
                 _refuse_nulls(values, path, name, row)
                 if values.type == pa.uuid():
                     values = pa.array(map(str, values.to_pylist()))
-                values = values.cast(pa.string()) if as_text else values
-                yield values.to_numpy(zero_copy_only=False)
+                yield values.cast(pa.string()) if as_text else values
 
 
 def _candidates(schema: pa.Schema) -> list[str]:

@@ -26,14 +26,12 @@ def open_result(location: Location) -> Result:
     """Open neighbours that are stored as arrays."""
     if location.suffix in GROUND_TRUTH_SUFFIXES:
         return _open_ground_truth(location)
-    indices = formats.open_array(
-        location, "neighbors" if location.suffix in hdf5.SUFFIXES else "indices"
-    )
+    member = "neighbors" if location.suffix in hdf5.SUFFIXES else "indices"
+    indices = formats.open_array(location, member)
     if len(indices.shape) != 2 or indices.dtype.kind not in "iu":
         raise BatchError(f"{location.path}: holds {indices.dtype} {indices.shape}, not row numbers")
-    if location.suffix in formats.ARCHIVE_SUFFIXES and "distances" in formats.list_members(
-        location
-    ):
+    is_archive = location.suffix in formats.ARCHIVE_SUFFIXES
+    if is_archive and "distances" in formats.list_members(location):
         distances = formats.open_array(Location(location.path), "distances")
         return Result(indices, distances if distances.shape == indices.shape else None)
     return Result(indices, None)

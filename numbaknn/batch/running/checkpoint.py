@@ -23,8 +23,8 @@ import filelock
 from numbaknn.batch.durable import DRAFT_SUFFIX, flush_folder, whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.locations import CHECKPOINT_SUFFIX
+from numbaknn.batch.versions import CHECKPOINT_VERSION
 
-CHECKPOINT_VERSION = 1
 _LOG = logging.getLogger("numbaknn")
 
 

@@ -75,9 +75,7 @@ def _write_table(suffix: str, file: BinaryIO, found: Found) -> None:
         }
         for rows, neighbors in found.batches()
     )
-    write_rows(
-        file, suffix, batches, {"query": found.problem.queries, "neighbor": found.problem.train}
-    )
+    write_rows(file, suffix, batches, found.problem)
 
 
 def _write_ivecs(file: BinaryIO, found: Found) -> None:

@@ -7,7 +7,7 @@ from typing import IO, BinaryIO, NamedTuple
 import numpy as np
 from numpy.lib import format as npy_format
 
-from numbaknn.batch.writers import RESULT_VERSION
+from numbaknn.batch.versions import RESULT_VERSION
 
 
 class StreamedArray(NamedTuple):

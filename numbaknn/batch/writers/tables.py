@@ -10,33 +10,48 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from numbaknn.batch.writers import RESULT_VERSION
+from numbaknn.batch.versions import RESULT_VERSION
 
+_NO_HEADER = arrow_csv.WriteOptions(include_header=False)
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _SIGNED_NUMBER = r"^[+-][0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?$"
 
 
-def write_table(file: BinaryIO, suffix: str, batches: Iterable[Mapping[str, np.ndarray]]) -> None:
+def write_table(
+    file: BinaryIO, suffix: str, batches: Iterable[Mapping[str, np.ndarray]], group_bytes: int
+) -> None:
     """Write batches of named columns. There must be at least one, though it may be empty."""
-    tables: Iterator[pa.Table] = (_to_arrow(batch) for batch in batches)
+    tables = _as_tables(batches)
     if suffix == ".csv":
-        tables = map(_without_formulas, tables)
+        for number, table in enumerate(tables):
+            if number == 0:  # Arrow would quote the names
+                file.write(",".join(table.column_names).encode() + b"\n")
+            arrow_csv.write_csv(_without_formulas(table), file, _NO_HEADER)
+        return
     first = next(tables)
-    if suffix == ".csv":
-        file.write(",".join(first.column_names).encode() + b"\n")
-        options = arrow_csv.WriteOptions(include_header=False)
-        writer = arrow_csv.CSVWriter(file, first.schema, write_options=options)
-    else:
-        writer = pq.ParquetWriter(
-            file, first.schema.with_metadata({"numbaknn": f"{RESULT_VERSION}"})
-        )
-    with writer:
-        for table in chain([first], tables):
-            writer.write_table(table.cast(first.schema))
+    schema = first.schema.with_metadata({"numbaknn": f"{RESULT_VERSION}"})
+    with pq.ParquetWriter(file, schema) as writer:
+        for group in _joined(chain([first], tables), group_bytes):
+            writer.write_table(group)
 
 
-def _to_arrow(batch: Mapping[str, np.ndarray]) -> pa.Table:
-    return pa.table({name: pa.array(values) for name, values in batch.items()})
+def _as_tables(batches: Iterable[Mapping[str, np.ndarray]]) -> Iterator[pa.Table]:
+    """Tables that all have the types of the first."""
+    schema = None
+    for batch in batches:
+        table = pa.table(dict(batch))
+        schema = schema or table.schema
+        yield table.cast(schema)
+
+
+def _joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
+    for table in tables:
+        if sum(part.nbytes for part in held) >= size:
+            yield pa.concat_tables(held)
+            held = []
+        held.append(table)
+    yield pa.concat_tables(held)
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:
