@@ -17,6 +17,7 @@ from numbaknn._runtime.memory import CACHE_LINE, Array, address_of, allocate, ro
 from numbaknn._runtime.pointers import INT64, build_view
 
 Cursor = Any  # A list of one address in Python; the address of a stack cell in compiled code.
+_ITEMSIZES = {dtype.type: dtype.itemsize for dtype in map(np.dtype, ["u1", "i4", "i8", "f4", "f8"])}
 
 
 def cursor_at(address: int) -> Cursor:
@@ -30,7 +31,7 @@ def position(cursor: Cursor) -> int:
 
 def carve(cursor: Cursor, shape: tuple[int, ...], dtype: Any) -> Any:
     """Take an array that starts a cache line. From Python this only moves the cursor."""
-    cursor[0] += round_up(math.prod(shape) * np.dtype(dtype).itemsize, CACHE_LINE)
+    cursor[0] += math.prod(shape) * _ITEMSIZES[dtype] + CACHE_LINE - 1 & -CACHE_LINE
 
 
 @type_callable(carve)
