@@ -14,8 +14,8 @@ from numbaknn.batch.jobs import close_pairs, nearest
 from numbaknn.batch.running.checkpoint import Checkpoint
 
 QUERIES, TRAIN = whole_numbers(200, 16, seed=1), whole_numbers(15_000, 16)
-EXPECTED = naive.knn(QUERIES, TRAIN, 50)
-OPTIONS = {"k": 50, "output": "out.npz", "memory": "1MB"}  # 2 blocks of queries, 5 of rows
+EXPECTED = naive.knn(QUERIES, TRAIN, 100)
+OPTIONS = {"k": 100, "output": "out.npz", "memory": "1MB"}  # 2 blocks of queries, 5 of rows
 matrix_job = sys.modules["numbaknn.batch.jobs.distances"]
 
 
@@ -126,7 +126,7 @@ def test_a_changed_input_is_never_resumed_even_with_its_old_date(interrupt):
     if os.name == "posix":  # Windows has no time of last change that programs cannot set
         os.utime("t.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
     search()
-    assert_holds("out.npz", naive.knn(QUERIES, TRAIN[::-1], 50))
+    assert_holds("out.npz", naive.knn(QUERIES, TRAIN[::-1], 100))
 
 
 @pytest.mark.parametrize("change", [{"k": 5}, {"metric": "cosine"}, {"train": "q.npy"}])

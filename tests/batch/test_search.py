@@ -10,7 +10,6 @@ import pytest
 from batch.samples import FORMATS, assert_holds, whole_numbers
 from numpy.testing import assert_allclose, assert_array_equal
 
-import numbaknn
 from numbaknn import batch
 from numbaknn.batch.jobs import nearest
 
@@ -48,7 +47,7 @@ def test_no_way_of_cutting_the_work_changes_a_byte(monkeypatch, metric):
         "q.npy", "shard-*", k=100, output="cut.npz", metric=metric, memory="1MB", threads=1
     )
     assert Path("cut.npz").read_bytes() == Path("whole.npz").read_bytes()
-    assert_holds("cut.npz", numbaknn.knn(queries, train, 100, metric))
+    assert_holds("cut.npz", naive.knn(queries, train, 100, metric))
 
 
 @pytest.mark.parametrize("name", ["rows.npy", "lists.parquet"])
@@ -95,6 +94,23 @@ def test_ids_are_repeated_and_never_become_formulas():
     ]
     batch.search("a.csv", k=1, output="out.parquet", table=table)
     assert pd.read_parquet("out.parquet")["query_id"][0] == "=1+1"
+
+
+@pytest.mark.parametrize(
+    ("ids", "cause"), [(["a", None], "row 1: .* null"), ([[1], [2]], "not single values")]
+)
+def test_unusable_ids_are_refused_before_the_search(spy, ids, cause):
+    pd.DataFrame({"name": ids, "v": [[0.5], [1.5]]}).to_parquet("a.parquet")
+    calls = spy(nearest, "refine_knn")
+    with pytest.raises(batch.BatchError, match=cause):
+        batch.search("a.parquet", k=1, output="out.csv", table=batch.TableOptions(id_column="name"))
+    assert not calls
+
+
+def test_binary_ids_are_escaped_in_csv():
+    pd.DataFrame({"name": [b"=a", b"\xff"], "v": [[0.5], [1.5]]}).to_parquet("a.parquet")
+    batch.search("a.parquet", k=1, output="out.csv", table=batch.TableOptions(id_column="name"))
+    assert pd.read_csv("out.csv")["query_id"].tolist() == ["'=a", r"\xff"]
 
 
 def test_row_number_formats():

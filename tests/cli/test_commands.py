@@ -53,10 +53,10 @@ def test_one_miss_in_millions_does_not_print_as_perfect():
     assert run("recall result.npy exact.npy").stdout == "recall@100: 0.999999\n"
 
 
-@pytest.mark.parametrize("metric", ["sqeuclidean", "manhattan", "minkowski"])
-def test_the_metric_reaches_the_search(metric):
-    assert run(f"search q.fvecs t.fvecs -o out.npz --metric {metric} -p 3 -q").output == ""
-    assert_holds("out.npz", numbaknn.knn(QUERIES, TRAIN, 10, metric, p=3))
+@pytest.mark.parametrize(("metric", "p"), [("sqeuclidean", 2), ("manhattan", 2), ("minkowski", 3)])
+def test_the_metric_reaches_the_search(metric, p):
+    assert run(f"search q.fvecs t.fvecs -o out.npz --metric {metric} -p {p} -q").output == ""
+    assert_holds("out.npz", naive.knn(QUERIES, TRAIN, 10, metric, p=p), rtol=1e-14 * (p - 2))
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,7 @@ def test_the_metric_reaches_the_search(metric):
         ("search q.fvecs missing.npy -o out.npz", "missing.npy: no such file"),
         ("search q.fvecs t.fvecs -o out.npz --memory plenty", "plenty"),
         ("search bad.csv -o out.npz --encoding klingon", "klingon"),
+        ("search q.fvecs -o out.npz -p 3", "only with the metric minkowski"),
         ("distances q.fvecs -o q.fvecs", "is one of the inputs"),
         ("classify q.fvecs t.fvecs -o out.csv", "--label-column"),
         ("recall q.fvecs t.fvecs", "not row numbers"),

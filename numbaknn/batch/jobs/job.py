@@ -18,7 +18,7 @@ from numbaknn.batch.readers.locations import Files, Location, PathLike, locate
 from numbaknn.batch.running.checkpoint import Checkpoint
 from numbaknn.batch.running.runner import Runner
 from numbaknn.batch.settings import Settings
-from numbaknn.batch.writers.rows import TABLE_SUFFIXES
+from numbaknn.batch.writers.rows import TABLE_SUFFIXES, check_ids
 
 
 class Summary(NamedTuple):
@@ -72,6 +72,8 @@ def started(request: Request, settings: Settings) -> Iterator[Job]:
         with checkpoint.held({**request.options, **identity}, settings.restart):
             opener = Opener(checkpoint.folder, budget, runner)
             problem = pose(opener.open(inputs, settings.table), settings, budget)
+            if output.suffix.lower() in TABLE_SUFFIXES:
+                check_ids(problem)
             yield Job(problem, checkpoint, runner, output.suffix.lower())
     except OSError as error:
         if error.errno in DISK_FULL:
@@ -95,8 +97,6 @@ def pose(datasets: Mapping[str, Dataset], settings: Settings, budget: Budget) ->
         raise BatchError(f"{train.path}: has no rows")
     if len(queries) and queries.width != train.width:
         raise unequal_widths(queries.shards[0], train.shards[0])
-    for dataset in (queries, train):
-        dataset.has_column("id")  # refuses now, and not at the end, if only some shards have ids
     metric = settings.metric or _metric_of(train)
     return Problem(queries, train, "test" not in datasets, metric, settings.p, budget)
 
@@ -129,6 +129,8 @@ def _check_metric(settings: Settings) -> None:
     if not isinstance(settings.metric, str | None):
         raise TypeError("metric must be the name of a built-in metric in a batch job")
     as_metric(settings.metric or "euclidean", settings.p)
+    if settings.p != 2 and settings.metric != "minkowski":
+        raise BatchError("p has a meaning only with the metric minkowski")
 
 
 def _check_output(output: Path, suffixes: Collection[str], inputs: Sequence[Path]) -> None:

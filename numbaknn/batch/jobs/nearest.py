@@ -29,7 +29,6 @@ from numbaknn.neighbors import Neighbors, no_neighbors, refine_knn
 _MAX_QUERY_ROWS = 1 << 17
 _MAX_SPAN_BYTES = 1 << 33  # so that a large job begun on one machine can spread over a cluster
 _FAN_IN = 8
-_BYTES_A_NEIGHBOR = 32  # a distance and an index, in the best so far and in a working copy
 _MIN_SECONDS_BETWEEN_SAVES = 1.0
 _WORK_PER_SAVE = 100  # saving takes at most a hundredth of the time
 
@@ -57,7 +56,7 @@ def _check_k(problem: Problem, k: int) -> None:
 def _plan(problem: Problem, k: int, num_slots: int) -> dict[str, int]:
     """As few tasks as keep the slots busy, because each must find its threshold anew."""
     budget, queries, train = problem.budget, problem.queries, problem.train
-    most_queries = budget.rows_in(budget.queries, queries.row_bytes + _BYTES_A_NEIGHBOR * k)
+    most_queries = budget.rows_in(budget.queries, queries.row_bytes + 16 * k)
     query_rows = even_size(len(queries), min(most_queries, _MAX_QUERY_ROWS))
     num_blocks = max(ceil_div(len(queries), query_rows), 1)
     num_spans = max(ceil_div(len(train) * train.row_bytes, _MAX_SPAN_BYTES) // num_blocks, 1)

@@ -110,6 +110,9 @@ def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetT
     check_result_version(path, (schema.metadata or {}).get(b"numbaknn"))
     group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     columns = choose_columns(path, schema.names, _candidates(schema), options)
+    for field in map(schema.field, columns.notes):
+        if pa.types.is_nested(_storage(field.type)):
+            raise BatchError(f"{path}: column '{field.name}' holds {field.type}, not single values")
     fields = [schema.field(name) for name in columns.features]
     if not any(_is_list(field.type) for field in fields):
         width = len(fields)

@@ -130,7 +130,7 @@ class Checkpoint:
         changed = [name for name in options if saved["options"].get(name) != options[name]]
         if changed and _has_parts(folder):
             raise BatchError(
-                f"{self._root}: holds unfinished work with other {' and '.join(changed)}; "
+                f"{self._root}: holds unfinished work that differs in {', '.join(changed)}; "
                 "run the earlier command to finish it, or pass --restart to discard it"
             )
         if not changed and saved["stamps"] != self._stamps:

@@ -1,5 +1,6 @@
 """Tables of results about numbered rows, which carry the user's ids."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import BinaryIO
 
@@ -9,6 +10,13 @@ from numbaknn.batch.problem import Problem
 from numbaknn.batch.readers.dataset import take_from
 
 TABLE_SUFFIXES = (".csv", ".parquet")
+
+
+def check_ids(problem: Problem) -> None:
+    """Read the ids through, so that a bad one is refused before the work and not after it."""
+    for dataset in [problem.train] if problem.is_one_set else [problem.train, problem.queries]:
+        if dataset.has_column("id"):
+            deque(dataset.column("id"), maxlen=0)
 
 
 def write_rows(

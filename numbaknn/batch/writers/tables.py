@@ -60,9 +60,11 @@ def _without_formulas(table: pa.Table) -> pa.Table:
 
 
 def _as_plain_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type not in (pa.string(), pa.binary()):
+    if column.type == pa.binary():
+        texts = [value.decode(errors="backslashreplace") for value in column.to_pylist()]
+        column = pa.chunked_array([texts], pa.string())
+    if column.type != pa.string():
         return column
-    column = column.cast(pa.string())
     is_formula = pc.and_not(
         pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _SIGNED_NUMBER)
     )
