@@ -27,7 +27,7 @@ _KINDS = {dtype: kind for kind, dtype in enumerate(DTYPES)}
 _LAYOUTS = {
     dtype.newbyteorder(order): (kind, dtype.itemsize, int(not dtype.newbyteorder(order).isnative))
     for dtype, kind in _KINDS.items()
-    for order in "<>"
+    for order in ("<", ">")
 }
 _UNKNOWN_METRIC = (
     f"metric must be one of {', '.join(_metrics.NAMES)}, or an @njit function; got {{!r}}"
@@ -105,9 +105,9 @@ def _either_compiled(value: Any, default: Any) -> Any:
 
 
 def describe(array: Array) -> Rows:
-    if array.ndim == 1:
-        return Rows(address_of(array), 1, array.size, 0, *array.strides, *_LAYOUTS[array.dtype])
-    return Rows(address_of(array), *array.shape, *array.strides, *_LAYOUTS[array.dtype])
+    """Where a 1-D or 2-D array's values are. The caller keeps the array alive."""
+    size, strides = len(array) if array.ndim == 2 else 1, (array.strides[0], array.strides[-1])
+    return Rows(address_of(array), size, array.shape[-1], *strides, *_LAYOUTS[array.dtype])
 
 
 @twin(describe)
@@ -215,5 +215,5 @@ def _as_metric_compiled(metric: Any, p: Any) -> Any:
     if isinstance(metric, types.UnicodeType):
         return lambda metric, p: _named_metric(metric, as_real(p, "p"))
     if isinstance(metric, types.Dispatcher):
-        return lambda metric, p: Metric(np.int64(_metrics.CUSTOM), 0.0, wrap_custom(metric))
+        return lambda metric, p: Metric(int(_metrics.CUSTOM), 0.0, wrap_custom(metric))
     raise TypeError(f"metric must be a name or an @njit function of two rows, not {metric}")

@@ -35,7 +35,7 @@ class Patch(NamedTuple):
     """Some queries against one panel."""
 
     first_slot: int  # Among the encoded queries.
-    count: int
+    queries: int
     first_row: int
     squares: Array  # Of the panel's rows.
     bars: Array
@@ -58,14 +58,14 @@ def _finish_as(
     matrix: Matrix, plan: Plan, codes: Codes, patch: Patch, word: type, real: type
 ) -> None:
     kind, out, first_row = matrix.metric.kind, matrix.out, patch.first_row
-    sums = view(address_in(patch.sums), (patch.count, PANEL), word)
+    sums = view(address_in(patch.sums), (patch.queries, PANEL), word)
     squares, bars = (
         convert(load(patch.squares, 0, PANEL), real),
         convert(load(patch.bars, 0, PANEL), real),
     )
     lanes = min(PANEL, matrix.train.size - first_row)
     is_whole = lanes == PANEL and out.column_stride == out.itemsize
-    for place in range(patch.count):
+    for place in range(patch.queries):
         slot = patch.first_slot + place
         query, values = (
             codes.rows[slot],

@@ -13,11 +13,13 @@ from numbaknn._metrics import SAFE_SUM, euclidean
 from numbaknn._rows import Rows, padded, read_row, slice_rows
 from numbaknn._runtime.gate import enter_pool, leave_pool
 from numbaknn._runtime.jit import driver, entry_kernel, kernel, parallel_kernel
-from numbaknn._runtime.memory import Array, allocate
+from numbaknn._runtime.memory import Array, allocate, round_up
 from numbaknn._runtime.pointers import refer
+from numbaknn._simd.vectors import load, splat, store
 
-_BLOCK_VALUES = 1 << 17  # A block of training rows stays in cache, and Ctrl-C never waits long.
+_BLOCK_VALUES = 1 << 16  # A block of training rows stays in cache, and Ctrl-C never waits long.
 _QUERY_BLOCKS = 8
+_SPAN = 32  # Training samples in one vector.
 _LONGEST_PLAIN_SUM = 8000  # Terms that can be added one by one within the float64 tolerance.
 
 
@@ -37,13 +39,13 @@ def one_loop(X: Array, X_train: Array, columns: Array, distances: Array) -> None
 @kernel
 def _distance_row(x: Array, X_train: Array, columns: Array, row: Array) -> None:
     """sqrt(((X_train - x) ** 2).sum(axis=1)), vectorised over the training samples."""
-    for j in range(row.size):
-        row[j] = 0.0
-    for column in range(len(columns)):
-        value, values = x[column], columns[column]
-        for j in range(row.size):
-            row[j] += (values[j] - value) ** 2
-    for j in range(row.size):
+    for first in range(0, row.size, _SPAN):
+        sums = splat(0.0, _SPAN)
+        for column in range(len(columns)):
+            gaps = load(columns, (column, first), _SPAN) - x[column]
+            sums += gaps * gaps
+        store(row, first, sums)
+    for j in range(len(X_train)):
         is_safe = SAFE_SUM < row[j] < math.inf and len(columns) <= _LONGEST_PLAIN_SUM
         row[j] = math.sqrt(row[j]) if is_safe else euclidean(x, X_train[j])
 
@@ -88,9 +90,9 @@ def _block_of(rows: Rows, first: int, most: int) -> Array:
 
 
 @entry_kernel
-def _write_block(distances: Array, out: Rows, first_query: int, first_row: int) -> None:
+def _write_block(distances: Array, out: Rows, first_query: int, first_row: int, rows: int) -> None:
     for i in range(distances.shape[0]):
-        for j in range(distances.shape[1]):
+        for j in range(rows):
             write_cell(out, first_query + i, first_row + j, distances[i, j])
 
 
@@ -98,14 +100,17 @@ def _write_block(distances: Array, out: Rows, first_query: int, first_row: int) 
 def fill_by_loops(matrix: Matrix, by_rows: bool) -> None:
     """Run the one-loop kernel if `by_rows`, and otherwise the two-loop kernel."""
     width = matrix.train.width
-    step = max(1, min(_BLOCK_VALUES // padded(width), 512))
+    step = min(_BLOCK_VALUES // padded(width) // _SPAN * _SPAN, 512) or 1 + _BLOCK_VALUES // padded(
+        width
+    )
     for first_query in range(0, matrix.queries.size, _QUERY_BLOCKS * step):
         X = _block_of(matrix.queries, first_query, _QUERY_BLOCKS * step)
         for first_row in range(0, matrix.train.size, step):
             X_train = _block_of(matrix.train, first_row, step)
-            distances = allocate((len(X), len(X_train)), np.float64)
+            span = round_up(len(X_train), _SPAN)
+            distances = allocate((len(X), span), np.float64)
             if by_rows:
-                run_one_loop(X, X_train, allocate((width, len(X_train)), np.float64), distances)
+                run_one_loop(X, X_train, np.zeros((width, span)), distances)
             else:
                 run_two_loop(X, X_train, distances)
-            _write_block(distances, matrix.out, first_query, first_row)
+            _write_block(distances, matrix.out, first_query, first_row, len(X_train))

@@ -54,7 +54,7 @@ class _Job(NamedTuple):
     plan: Plan
     shape: Shape
     first: int
-    count: int
+    size: int
     batch: Array
     arenas: Array
 
@@ -92,7 +92,7 @@ def _encode_queries(job: _Job, item: int, worker: int) -> int:
     encoding = job.plan.encoding
     codes = refer(carve_codes(cursor_at(address_in(job.batch)), encoding, job.shape.batch))
     space = refer(carve_workspace(cursor_at(address_in(job.arenas[worker])), encoding))
-    slots = range(item * _QUERIES_PER_ENCODING, min((item + 1) * _QUERIES_PER_ENCODING, job.count))
+    slots = range(item * _QUERIES_PER_ENCODING, min((item + 1) * _QUERIES_PER_ENCODING, job.size))
     for slot in slots:
         codes.rows[slot] = job.first + slot
     return int(not encode(encoding, job.matrix.queries, codes, slots, FULL_RANGE, space))
@@ -124,11 +124,11 @@ def _encode_panel(job: _Job, bench: _Bench, place: int, first_row: int) -> bool:
 
 @kernel
 def _fill_item(job: _Job, item: int, worker: int) -> int:
-    shape, tile, blocks = job.shape, job.plan.encoding.tile, ceil_div(job.count, job.shape.queries)
+    shape, tile, blocks = job.shape, job.plan.encoding.tile, ceil_div(job.size, job.shape.queries)
     codes = refer(carve_codes(cursor_at(address_in(job.batch)), job.plan.encoding, shape.batch))
     bench = refer(_carve_bench(cursor_at(address_in(job.arenas[worker])), job.plan, shape.panels))
     first_slot, first_row = item % blocks * shape.queries, item // blocks * shape.panels * PANEL
-    stop = min(first_slot + shape.queries, job.count)
+    stop = min(first_slot + shape.queries, job.size)
     panels = min(shape.panels, ceil_div(job.matrix.train.size - first_row, PANEL))
     if shape.mirrors and job.first + first_slot >= first_row + panels * PANEL:
         return 0

@@ -155,6 +155,6 @@ def ruled_out_by_details(query: Array, row: Array, threshold: float) -> bool:
     """The test of `ruled_out` for one pair, on all the columns of rows that were projected."""
     x, y = detail_terms(query), detail_terms(row)
     biased = byte_product(address_in(query), address_in(row), row.size - CACHE_LINE)
-    product = np.int32(biased - np.int64(x.bias)) * x.scale * y.scale
+    product = float(np.int32(biased - int(x.bias))) * x.scale * y.scale
     radius = (threshold + x.error + y.error + _FLOOR) * (1 + _ROUNDING)
     return (x.square + y.square) * (1 - _ROUNDING) - 2 * product > radius * radius

@@ -30,7 +30,7 @@ _BISECTIONS = 20
 class Candidates(NamedTuple):
     """One list for each query of a block."""
 
-    count: Array
+    counts: Array
     rows: Array
     lower: Array
     upper: Array  # Where a screen has no upper bound, this only ranks the rows.
@@ -58,11 +58,11 @@ def append(
     lists: Candidates, slot: int, bits: int, rows: Vector, lower: Vector, upper: Vector
 ) -> None:
     """Add the lanes whose bit is set."""
-    count = lists.count[slot]
+    count = lists.counts[slot]
     store(lists.rows, (slot, count), compress(rows, bits))
     store(lists.lower, (slot, count), compress(lower, bits))
     store(lists.upper, (slot, count), compress(upper, bits))
-    lists.count[slot] = count + count_bits(bits)
+    lists.counts[slot] = count + count_bits(bits)
 
 
 @inline
@@ -73,7 +73,7 @@ def _present(count: int, start: int) -> int:
 @kernel
 def upper_bound_on(lists: Candidates, slot: int, wanted: int) -> float:
     """A value that `wanted` of the upper bounds, and few more, are at or below. Else infinity."""
-    count, upper = lists.count[slot], lists.upper[slot]
+    count, upper = lists.counts[slot], lists.upper[slot]
     if count < wanted:
         return math.inf
     lows = splat(np.float32(math.inf), LANES)
@@ -101,7 +101,7 @@ def upper_bound_on(lists: Candidates, slot: int, wanted: int) -> float:
 @inline
 def pick(lists: Candidates, slot: int, cut: float, picked: Array) -> int:
     """Copy out the rows whose upper bound is at most `cut`, and count them."""
-    count, size = lists.count[slot], 0
+    count, size = lists.counts[slot], 0
     for start in range(0, count, LANES):
         bits = (load(lists.upper, (slot, start), LANES) <= cut) & _present(count, start)
         store(picked, size, compress(load(lists.rows, (slot, start), LANES), bits))
@@ -112,7 +112,7 @@ def pick(lists: Candidates, slot: int, cut: float, picked: Array) -> int:
 @kernel
 def prune(lists: Candidates, slot: int, cut: float, threshold: float) -> None:
     """Drop the rows that `pick` takes at `cut`, and those proven to be beyond `threshold`."""
-    count, lists.count[slot] = lists.count[slot], 0
+    count, lists.counts[slot] = lists.counts[slot], 0
     for start in range(0, count, LANES):
         cell = slot, start
         lower, upper = load(lists.lower, cell, LANES), load(lists.upper, cell, LANES)

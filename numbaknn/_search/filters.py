@@ -52,7 +52,7 @@ def _group(groups: Labels, row: int) -> int:
         label = np.int64(peek(address, np.int32))
     else:
         label = np.int64(peek(address, np.int16) if size == 2 else peek(address, np.int8))
-    return label if groups.size < 0 else label & (1 << 8 * size) - 1
+    return int(label if groups.size < 0 else label & (1 << 8 * size) - 1)
 
 
 @inline

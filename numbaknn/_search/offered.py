@@ -20,7 +20,7 @@ def _set_bits(order: Array, mask: Labels, offered: Array) -> None:
         bits = 0
         for lane in range(PANEL):
             row = order[panel * PANEL + lane]
-            bits |= np.int64(row >= 0 and is_offered(mask, row)) << lane
+            bits |= int(row >= 0 and is_offered(mask, row)) << lane
         offered[panel] = bits
 
 

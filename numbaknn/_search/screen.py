@@ -12,19 +12,10 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar
-from numbaknn._search.block import (
-    STRIP,
-    Block,
-    Limits,
-    Screen,
-    capacity_for,
-    carve_block,
-    open_block,
-    prefetch_candidates,
-    settle,
-)
+from numbaknn._search.block import STRIP, Block, Limits, Screen, capacity_for, carve_block
 from numbaknn._search.chunk import Chunk
 from numbaknn._search.problem import Problem
+from numbaknn._search.settle import open_block, prefetch_candidates, settle
 from numbaknn._search.sift import remoteness, sift
 from numbaknn._search.sorting import Pairs, carve_pairs, sort_pairs, stretch
 from numbaknn._search.tree import carve_path, leaf_cycles, walk

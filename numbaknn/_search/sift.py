@@ -8,10 +8,11 @@ import numpy as np
 
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.pointers import address_in, view
-from numbaknn._search.block import Block, Screen, tighten
+from numbaknn._search.block import Block, Screen
 from numbaknn._search.bounds import bracket, row_offsets, ruled_out
 from numbaknn._search.candidates import append
 from numbaknn._search.filters import may_match
+from numbaknn._search.settle import tighten
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import BYTES, SINGLES, run_tile
 from numbaknn._simd.vectors import (
@@ -107,7 +108,7 @@ def _list_hits(job: Screen, block: Block, panel: int, first_slot: int, places: i
                 panel * PANEL + start,
                 lanes >> start & _GROUP_BITS,
             )
-            due |= (block.lists.count[slot] >= block.due[slot]) << place
+            due |= (block.lists.counts[slot] >= block.due[slot]) << place
     while due:
         tighten(job, block, first_slot + lowest_bit(due))
         due = without_lowest_bit(due)

@@ -15,8 +15,9 @@ from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, refer, view
-from numbaknn._search.block import Block, Screen, leave
+from numbaknn._search.block import Block, Screen
 from numbaknn._search.chunk import Chunk
+from numbaknn._search.settle import leave
 from numbaknn._search.sift import sift
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import GAP, SINGLES, SQUARED_GAP

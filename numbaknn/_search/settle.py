@@ -1,0 +1,153 @@
+"""How a query's candidates are narrowed down and given the reference distance.
+
+Candidates wait for as long as there is room, since a later row often rules them out for free.
+Then they are checked, the likeliest first.
+"""
+
+import math
+
+from numbaknn._encoding.encode import encode
+from numbaknn._metrics import read_point, reference_distance, to_length
+from numbaknn._rows import prefetch_row, rows_ahead
+from numbaknn._runtime.grid import lock_for
+from numbaknn._runtime.jit import inline, kernel
+from numbaknn._runtime.memory import Array, prefetch_span
+from numbaknn._runtime.pointers import address_in
+from numbaknn._search.block import Block, Screen
+from numbaknn._search.bounds import (
+    lower_threshold,
+    ruled_out_by_details,
+    set_query_terms,
+)
+from numbaknn._search.candidates import (
+    pick,
+    prune,
+    upper_bound_on,
+)
+from numbaknn._search.collector import cutoff, offer, prefetch_list
+from numbaknn._search.sorting import stretch
+from numbaknn._simd.targets import PANEL, QUERY_RANGE
+
+_DETAILS_AHEAD = 4
+
+
+@inline
+def _follow_collector(job: Screen, block: Block, slot: int) -> None:
+    chunk, distance = job.chunk, cutoff(job.problem.collector, block.codes.rows[slot])
+    length = to_length(job.problem.metric, distance, chunk.encoding.unit) * chunk.form.stretch
+    lower_threshold(chunk.form, block.terms, slot, length)
+
+
+@kernel
+def open_block(job: Screen, block: Block, places: range) -> None:
+    """Encode the queries at some places of the pending list."""
+    codes = block.codes
+    for place in places:
+        codes.rows[place - places.start] = job.pending[place]
+        prefetch_row(job.problem.queries, job.pending[place])
+        prefetch_list(job.problem.collector, job.pending[place])
+    encode(
+        job.chunk.encoding, job.problem.queries, codes, range(len(places)), QUERY_RANGE, block.space
+    )
+    for slot in range(len(places)):
+        set_query_terms(job.chunk.form, codes, slot, block.terms)
+        _follow_collector(job, block, slot)
+        stays = codes.error[slot] < math.inf and not job.has_left[places.start + slot]
+        block.live[slot], block.lists.counts[slot] = -1, 0
+        if not stays:
+            leave(block, slot)
+        block.due[slot], block.patience[slot] = _next_due(job, 0), job.limits.patience
+
+
+@inline
+def _next_due(job: Screen, count: int) -> int:
+    k = job.problem.collector.k
+    step = max(k, count // 2, 16) if job.chunk.form.has_upper else max(4 * k, 2 * count, 256)
+    return min(count + step, job.limits.capacity) if k else job.limits.capacity
+
+
+@kernel
+def _look_again(details: Array, query: Array, threshold: float, picked: Array, count: int) -> int:
+    """Keep the picked rows that their details do not rule out, and count them."""
+    kept = 0
+    for place in range(-_DETAILS_AHEAD, count):
+        if place + _DETAILS_AHEAD < count:
+            prefetch_span(address_in(details[picked[place + _DETAILS_AHEAD]]), query.size)
+        if place >= 0:
+            picked[kept] = row = picked[place]
+            kept += not ruled_out_by_details(query, details[row], threshold)
+    return kept
+
+
+@inline
+def _measure_picked(job: Screen, block: Block, query: int, count: int) -> int:
+    """Give picked rows the reference distance. Put those within the cutoff in `found`."""
+    problem, picked, first, found = job.problem, block.picked, job.chunk.first, block.found
+    metric, train, point, other = problem.metric, problem.train, block.point, block.space.point
+    ahead, farthest, near = rows_ahead(train), cutoff(problem.collector, query), 0
+    for place in range(min(ahead, count)):
+        prefetch_row(train, first + picked[place])
+    read_point(metric, problem.queries, query, point)
+    for place in range(count):
+        if place + ahead < count:
+            prefetch_row(train, first + picked[place + ahead])
+        read_point(metric, train, first + picked[place], other)
+        distance = reference_distance(metric, point, other, train.width)
+        found.distances[near], found.indices[near] = distance, first + picked[place]
+        near += distance <= farthest
+    return near
+
+
+@kernel
+def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
+    """Check about `wanted` candidates, and rule out what their distances allow."""
+    query, cut = block.codes.rows[slot], math.inf
+    if block.lists.counts[slot] > wanted + wanted // 4 + 2:
+        cut = upper_bound_on(block.lists, slot, wanted)
+    count = pick(block.lists, slot, cut, block.picked)
+    left, details, threshold = count, job.chunk.details, block.terms.threshold[slot]
+    if details.size and threshold < math.inf:
+        left = _look_again(details, block.codes.details[slot], threshold, block.picked, count)
+    found = stretch(block.found, 0, _measure_picked(job, block, query, left) if left else 0)
+    kept = offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
+    block.patience[slot] -= count - kept
+    _follow_collector(job, block, slot)
+    prune(block.lists, slot, cut, block.terms.threshold[slot])
+
+
+@kernel
+def settle(job: Screen, block: Block, slot: int, left: int) -> None:
+    """Check or rule out candidates until at most `left` wait."""
+    wanted = job.problem.collector.k or job.limits.capacity + PANEL
+    while block.lists.counts[slot] > left:
+        _check_likeliest(job, block, slot, wanted)
+        wanted = 2 * wanted + 2
+
+
+@kernel
+def tighten(job: Screen, block: Block, slot: int) -> None:
+    """Lower the threshold by the candidates so far, and make room for more."""
+    k, lists = job.problem.collector.k, block.lists
+    if k and job.chunk.form.has_upper:
+        lower_threshold(job.chunk.form, block.terms, slot, upper_bound_on(lists, slot, k))
+        prune(lists, slot, -math.inf, block.terms.threshold[slot])
+    elif k:
+        _check_likeliest(job, block, slot, k)
+    if 4 * lists.counts[slot] > 3 * job.limits.capacity:
+        settle(job, block, slot, job.limits.capacity // 2)
+    block.due[slot] = _next_due(job, lists.counts[slot])
+    if block.patience[slot] < 0:
+        leave(block, slot)
+
+
+@inline
+def prefetch_candidates(job: Screen, block: Block, slot: int) -> None:
+    for place in range(min(block.lists.counts[slot], 2 * rows_ahead(job.problem.train))):
+        prefetch_row(job.problem.train, job.chunk.first + block.lists.rows[slot, place])
+
+
+@inline
+def leave(block: Block, slot: int) -> None:
+    """Give up on this screen for one query."""
+    block.live[slot] = block.lists.counts[slot] = 0
+    block.terms.limit[slot], block.terms.reach[slot] = -math.inf, 0  # So that few rows pass.
