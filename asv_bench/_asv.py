@@ -15,6 +15,7 @@ QUICK = (
     r"neighbors\.Metric.*manhattan",
     r"neighbors\.HardData.*far_clusters",
     r"neighbors\.IndexQuery.*\(128, 1\)",
+    r"learning\.Classify.*\(10, 'uniform'\)",
     r"memory\..*search",
     r"startup\.Import.*numbaknn",
 )
@@ -28,8 +29,9 @@ def add_selection(parser):
     choice.add_argument("--bench", action="append", metavar="REGEX", help="those that match")
 
 
-def selection(patterns):
-    return [f"--bench={pattern}" for pattern in patterns or ()]
+def options(arguments):
+    """What both commands pass to asv."""
+    return ["--show-stderr", *(f"--bench={pattern}" for pattern in arguments.bench or ())]
 
 
 def asv(*arguments):

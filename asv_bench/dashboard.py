@@ -15,8 +15,7 @@ def main():
     arguments = parser.parse_args()
 
     _asv.describe_machine()
-    options = ["--skip-existing-successful", "--show-stderr", *_asv.selection(arguments.bench)]
-    run_status = _asv.asv("run", *options, arguments.commits)
+    run_status = _asv.asv("run", *_asv.options(arguments), arguments.commits)
     publish_status = _asv.asv("publish")  # one failed benchmark should not hide the others
     if publish_status == 0:
         print(f"View it with: python -m http.server -b 127.0.0.1 -d {_asv.SUITE / '.asv/html'}")

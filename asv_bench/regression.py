@@ -18,8 +18,7 @@ def main():
     arguments = parser.parse_args()
 
     _asv.describe_machine()
-    options = [f"--factor={1 + arguments.band}", "--interleave-rounds", "--show-stderr"]
-    options += _asv.selection(arguments.bench)
+    options = [f"--factor={1 + arguments.band}", "--interleave-rounds", *_asv.options(arguments)]
     sys.exit(_asv.asv("continuous", *options, arguments.base, arguments.head))
 
 

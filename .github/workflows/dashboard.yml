@@ -27,12 +27,15 @@ jobs:
       # Hosted runners differ in CPU from run to run, so no earlier result is reused:
       # every point of a graph comes from this one machine.
       - run: python -m asv_bench.dashboard --quick main~20..main
+      # A benchmark that fails on one commit fails the job, but must not hold back the site.
       - uses: actions/upload-pages-artifact@v3
+        if: ${{ !cancelled() }}
         with:
           path: asv_bench/.asv/html
 
   publish:
     needs: benchmark
+    if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     permissions:
       pages: write

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from .harness.availability import require
-from .harness.data import gaussian
+from .harness.contests import radius_holding
+from .harness.data import gaussian, labelled
 from .harness.processes import run_python
 from .harness.timed import Timed, call_of
 
@@ -31,8 +32,7 @@ SAVERS = {"npy": np.save, "fvecs": _save_fvecs, "parquet": _save_parquet, "csv":
 
 
 class OnFiles(Timed):
-    def __init__(self):
-        self._folder = None
+    _folder = None  # made on first use, because asv builds every benchmark just to list it
 
     def path(self, name):
         """A file in a folder that vanishes with this object."""
@@ -68,10 +68,24 @@ class Format(OnFiles):
         return self.search(self.saved(gaussian(10, 50_000, 64), suffix))
 
 
+class OtherJobs(OnFiles):
+    params = ("classify", "distances", "duplicates")
+    param_names = ("job",)
+
+    def prepare(self, job):
+        data = labelled(gaussian(1000, 20_000, 128), 10)
+        np.save(self.path("labels.npy"), data.labels)
+        keywords = {
+            "classify": {"k": 10, "train_labels": self.path("labels.npy")},
+            "duplicates": {"radius": radius_holding(data, 10)},
+        }.get(job, {})
+        output = self.path("out.npy" if job == "distances" else "out.csv")
+        return call_of(f"batch.{job}", *self.saved(data), output=output, **keywords)
+
+
 class CommandLine(OnFiles):
     """The whole process, start-up included."""
 
-    repeat = 3
     params = ("--help", "search")
     param_names = ("command",)
 

@@ -4,26 +4,26 @@ asv's own `peakmem_` would mostly measure LLVM; tracemalloc sees NumPy's and Num
 """
 
 import tracemalloc
-from typing import ClassVar
 
 from .harness import data
 from .harness.timed import call_of
 
+CALLS = {
+    "matrix": lambda: call_of("compute_distances", *data.gaussian(1000, 20_000, 512).rows),
+    "search": lambda: call_of("knn", *data.gaussian(2000, 500_000, 128).rows, 10),
+    "k = 1000": lambda: call_of("knn", *data.gaussian(2000, 50_000, 128).rows, 1000),
+    "width 3": lambda: call_of("knn", *data.uniform(100_000, 1_000_000, 3).rows, 10),
+    "equal rows": lambda: call_of("knn", *data.half_equal(1000, 50_000, 128).rows, 10),
+}
+
 
 class WorkingMemory:
-    calls: ClassVar = {
-        "matrix": lambda: call_of("compute_distances", *data.gaussian(1000, 20_000, 512).rows),
-        "search": lambda: call_of("knn", *data.gaussian(2000, 500_000, 128).rows, 10),
-        "k = 1000": lambda: call_of("knn", *data.gaussian(2000, 50_000, 128).rows, 1000),
-        "width 3": lambda: call_of("knn", *data.uniform(100_000, 1_000_000, 3).rows, 10),
-        "equal rows": lambda: call_of("knn", *data.half_equal(1000, 50_000, 128).rows, 10),
-    }
-    params = tuple(calls)
+    params = tuple(CALLS)
     param_names = ("work",)
     unit = "bytes"
 
     def setup(self, work):
-        self.call = self.calls[work]()
+        self.call = CALLS[work]()
         self.call()  # compiles
 
     def track_peak(self, work):

@@ -1,12 +1,12 @@
 """Search from Python."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from .harness import contests, data, jitted, real_data
 from .harness.data import DTYPES, METRICS, gaussian
 from .harness.timed import Timed, call_of
+
+LAYOUTS = {"fortran": np.asfortranarray, "strided": data.strided, "mapped": data.memory_mapped}
 
 
 class Width(Timed):
@@ -51,16 +51,11 @@ class Metric(Timed):
 
 
 class Layout(Timed):
-    layouts: ClassVar = {
-        "fortran": np.asfortranarray,
-        "strided": data.strided,
-        "mapped": data.memory_mapped,
-    }
-    params = tuple(layouts)
+    params = tuple(LAYOUTS)
     param_names = ("layout",)
 
     def prepare(self, layout):
-        arranged = gaussian(1000, 50_000, 128).transformed(self.layouts[layout])
+        arranged = gaussian(1000, 50_000, 128).transformed(LAYOUTS[layout])
         return call_of("knn", *arranged.rows, 10)
 
 
@@ -120,3 +115,13 @@ class IndexQuery(Timed):
 
     def prepare(self, width, num_queries):
         return contests.index_search(gaussian(num_queries, 200_000, width), {}).ours
+
+
+class IndexRadius(Timed):
+    params = (3, 128)
+    param_names = ("width",)
+
+    def prepare(self, width):
+        points = gaussian(100, 200_000, width)
+        index, radius = call_of("Index", points.train)(), contests.radius_holding(points, 10)
+        return lambda: index.radius_neighbors(points.queries, radius)

@@ -1,33 +1,32 @@
 """What a new process pays before its first answer."""
 
-from .harness import processes
+from functools import partial
+
 from .harness.availability import require
-from .harness.stopwatch import best_of
+from .harness.processes import importing, on_cold_cache, on_warm_cache
+from .harness.timed import Timed
 
 
-class Import:
-    params = ("numbaknn", "numba")  # numba is the floor
+class Import(Timed):
+    params = ("numbaknn", "numba")  # numba is for scale
     param_names = ("module",)
-    unit = "seconds"
 
-    def track_import(self, module):
-        return best_of(lambda: processes.importing(module))
+    def prepare(self, module):
+        return partial(importing, module)
 
 
-class WarmCache:
+class WarmCache(Timed):
     params = ("textbook", "search", "trivial_njit")  # trivial_njit is the floor
     param_names = ("program",)
-    unit = "seconds"
 
-    def setup(self, program):
+    def prepare(self, program):
         require("numbaknn.knn")
-        processes.on_warm_cache(program)
-
-    def track_process(self, program):
-        return best_of(lambda: processes.on_warm_cache(program))
+        return partial(on_warm_cache, program)
 
 
 class ColdCache:
+    """Too slow to repeat, so it is timed once."""
+
     params = ("textbook", "search", "search_from_njit")
     param_names = ("program",)
     unit = "seconds"
@@ -36,4 +35,4 @@ class ColdCache:
         require("numbaknn.knn")
 
     def track_process(self, program):
-        return processes.on_cold_cache(program).seconds
+        return on_cold_cache(program).seconds

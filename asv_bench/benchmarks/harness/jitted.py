@@ -22,6 +22,11 @@ def knn_graph(rows, k):
 
 
 @numba.njit
+def radius_neighbors(queries, train, radius):
+    return nk.radius_neighbors(queries, train, radius)
+
+
+@numba.njit
 def classify(queries, train, labels, k):
     return nk.classify(queries, train, labels, k)
 
@@ -42,6 +47,14 @@ def index_loop(queries, train):
     for i in numba.prange(len(queries)):
         nearest[i] = index.knn(queries[i], 10).indices[0]
     return nearest
+
+
+@numba.njit
+def buffered_loop(queries, train):
+    index = nk.Index(train)
+    distances, indices, scratch = np.empty(10), np.empty(10, np.int64), index.scratch(10)
+    for query in queries:
+        index.knn_into(query, distances, indices, scratch)
 
 
 @numba.njit

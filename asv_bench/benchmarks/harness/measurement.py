@@ -73,14 +73,10 @@ def _measure_here(name, alone):
 def measure(names, alone=False):
     """Yield the `Result` of each case as it finishes; `alone` leaves the rivals untimed."""
     for avx2_only, group in itertools.groupby(names, is_avx2_only):
+        request = json.dumps([list(group), alone])
         # Not from the repository's root, whose numbaknn would hide the commit that asv built.
         with subprocess.Popen(
-            [
-                sys.executable,
-                "-m",
-                "benchmarks.harness.measurement",
-                json.dumps([list(group), alone]),
-            ],
+            [sys.executable, "-m", "benchmarks.harness.measurement", request],
             cwd=Path(__file__).parents[2],
             env=environment.for_comparison(avx2_only),
             stdout=subprocess.PIPE,
