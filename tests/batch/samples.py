@@ -11,10 +11,10 @@ def whole_numbers(num_rows, width, seed=0, dtype=np.float32):
     return np.random.default_rng(seed).integers(0, 6, (num_rows, width)).astype(dtype)
 
 
-def assert_holds(path, expected, rtol=0):
+def assert_holds(path, expected):
     with np.load(path) as saved:
         assert sorted(saved.files) == ["distances", "indices"]
-        np.testing.assert_allclose(saved["distances"], expected[0], rtol, strict=True)
+        np.testing.assert_array_equal(saved["distances"], expected[0], strict=True)
         np.testing.assert_array_equal(saved["indices"], expected[1].astype(np.int64), strict=True)
 
 

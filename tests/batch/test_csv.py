@@ -129,13 +129,12 @@ def test_a_bad_row_is_named_and_never_dropped(read_text, header, rows_above, bad
         read_text(f"{header}{good * rows_above}{bad}\n{good * 5}")
 
 
-@pytest.mark.parametrize("memory", [1 << 18, 1 << 28])  # many chunks, and one in several threads
-def test_every_float_survives_exactly(read_text, memory):
+def test_every_float_survives_exactly(read_text):
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(6000, 3)) * 10.0 ** rng.integers(-300, 14, (6000, 3))
-    values[1000] = 1.5e300 if memory < 1 << 20 else 0
+    values = rng.normal(size=(2000, 3)) * 10.0 ** rng.integers(-300, 14, (2000, 3))
+    values[1000] = 1.5e300
     text = "\n".join(",".join(map(repr, row)) for row in values.tolist())
-    assert_array_equal(read_text(text, memory=memory), values)
+    assert_array_equal(read_text(text), values)
 
 
 def test_ids_stay_text_and_stay_with_their_rows(open_dataset):

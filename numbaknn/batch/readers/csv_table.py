@@ -34,6 +34,7 @@ from numbaknn.batch.readers.columns import (
     refuse_identifiers,
 )
 from numbaknn.batch.readers.csv_layout import Layout, Record, find_layout, records
+from numbaknn.batch.readers.lookahead import map_ahead
 from numbaknn.batch.readers.matrix import LARGEST_EXACT_INTEGER
 from numbaknn.batch.readers.numerals import any_numeral, find_decimal, numeral
 from numbaknn.batch.readers.source import Shard, Table
@@ -41,12 +42,18 @@ from numbaknn.batch.readers.source import Shard, Table
 _LOG = logging.getLogger("numbaknn")
 _COPY_TYPE = np.dtype("<f8")
 _MAX_LINES_IN_A_CELL = 1000
-_MIN_BYTES_A_THREAD = 1 << 18
+_MAX_THREADS = 4  # each holds a chunk, and one thread must read and write for them all
 
 
 class _Rows(NamedTuple):
     features: np.ndarray
     notes: dict[str, pa.Array]
+
+
+class _Chunk(NamedTuple):
+    text: str
+    num_lines: int
+    rows: _Rows | None  # Arrow's answer, if it stands
 
 
 @dataclass
@@ -89,11 +96,12 @@ class CsvTable(Table):
         self._first_empty_line, size = None, self.path.stat().st_size
         with _opened(self.path, self.options) as file:
             line = len(list(islice(file, self.layout.lines_above))) + 1
-            while chunk := _read_chunk(file, self.scratch // 2):
-                text = chunk.encode()
-                num_lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-                yield self._parse_fast(text, num_lines) or self._parse_with_care(chunk, line)
-                line += num_lines
+            texts = iter(lambda: _read_chunk(file, self.scratch // 2), "")
+            threads = min(numba.get_num_threads(), _MAX_THREADS)
+            for chunk in map_ahead(self._parse_chunk, texts, threads):
+                rows = None if self._first_empty_line else chunk.rows
+                yield rows or self._parse_with_care(chunk.text, line)
+                line += chunk.num_lines
                 report(file.buffer.tell() / size)
         if self._first_empty_line:
             _LOG.warning(
@@ -120,15 +128,10 @@ class CsvTable(Table):
         types = dict.fromkeys(self.columns.features, pa.float64())
         types |= dict.fromkeys(self.columns.notes, pa.string()) | dict.fromkeys(padding, pa.null())
         names = self.layout.names + padding
-        blocks = min(numba.get_num_threads(), len(text) // _MIN_BYTES_A_THREAD + 1)
         return arrow_csv.read_csv(
             pa.py_buffer(text),
-            arrow_csv.ReadOptions(
-                use_threads=blocks > 1, block_size=len(text) // blocks + 1, column_names=names
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=self.layout.delimiter, newlines_in_values=b'"' in text
-            ),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(text), column_names=names),
+            arrow_csv.ParseOptions(delimiter=self.layout.delimiter),
             arrow_csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
@@ -137,15 +140,20 @@ class CsvTable(Table):
             ),
         )
 
+    def _parse_chunk(self, text: str) -> _Chunk:
+        encoded = text.encode()
+        num_lines = int(np.count_nonzero(np.frombuffer(encoded, np.uint8) == ord("\n")))
+        return _Chunk(text, num_lines, self._parse_fast(encoded, num_lines))
+
     def _parse_fast(self, text: bytes, num_lines: int) -> _Rows | None:
         try:
             table = self._parse_with_arrow(text)
         except pa.ArrowInvalid:
             return None
-        if len(table) != num_lines or self._first_empty_line:
+        if len(table) != num_lines:
             return None
-        batches = table.select(self.columns.features).to_batches()
-        features = np.concatenate([part.to_tensor(null_to_nan=True).to_numpy() for part in batches])
+        (batch,) = table.select(self.columns.features).combine_chunks().to_batches()
+        features = batch.to_tensor(null_to_nan=True).to_numpy()
         notes = {name: pc.utf8_trim_whitespace(table[name]) for name in self.columns.notes}
         is_ordinary = np.abs(features).max() < LARGEST_EXACT_INTEGER  # NaN fails as well
         lacks_label = self.columns.label and pc.any(pc.equal(notes[self.columns.label], "")).as_py()

@@ -2,9 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from itertools import accumulate
+from itertools import accumulate, cycle
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.columns import summarise
+from numbaknn.batch.readers.lookahead import map_ahead
 from numbaknn.batch.readers.matrix import check_fits_float64
 from numbaknn.batch.readers.source import Shard
 
@@ -64,15 +64,8 @@ class Dataset:
         Two buffers take turns, so a block is valid only until the next is asked for.
         """
         buffers = np.empty((2, min(size, len(rows)), self.width), self.dtype)
-        with ThreadPoolExecutor(1) as reader:
-            ahead = None
-            for number, piece in enumerate(pieces(rows, size)):
-                ready = ahead.result() if ahead else None
-                ahead = reader.submit(self.read, piece, buffers[number % 2])
-                if ready:
-                    yield ready
-            if ahead:
-                yield ahead.result()
+        reads = zip(pieces(rows, size), cycle(buffers))
+        return map_ahead(lambda read: self.read(*read), reads, depth=1)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The vectors with the given row numbers, which must be sorted."""
