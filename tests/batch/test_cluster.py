@@ -50,7 +50,9 @@ def test_a_cluster_writes_the_bytes_that_one_machine_does(client, job, options):
     assert Path(options["output"]).read_bytes() == alone
 
 
-def test_the_client_neither_searches_nor_merges(client, monkeypatch):
+@pytest.mark.parametrize("least_queries", [300, 301])  # each worker takes half the queries, or rows
+def test_the_client_neither_searches_nor_merges(client, monkeypatch, least_queries):
+    monkeypatch.setattr(nearest, "_MIN_QUERY_ROWS", least_queries)
     monkeypatch.delattr(nearest, "refine_knn")
     monkeypatch.delattr(nearest, "_save")
     result = CliRunner().invoke(

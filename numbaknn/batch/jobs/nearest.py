@@ -26,7 +26,7 @@ from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.writers.neighbors import Found
 from numbaknn.neighbors import Neighbors, no_neighbors, refine_knn
 
-_MAX_QUERY_ROWS = 1 << 17
+_MIN_QUERY_ROWS, _MAX_QUERY_ROWS = 1 << 12, 1 << 17
 _MAX_SPAN_BYTES = 1 << 33  # so that a large job begun on one machine can spread over a cluster
 _FAN_IN = 8
 _MIN_SECONDS_BETWEEN_SAVES = 1.0
@@ -57,12 +57,19 @@ def _plan(problem: Problem, k: int, num_slots: int) -> dict[str, int]:
     """As few tasks as keep the slots busy, because each must find its threshold anew."""
     budget, queries, train = problem.budget, problem.queries, problem.train
     most_queries = budget.rows_in(budget.queries, queries.row_bytes + 16 * k)
-    query_rows = even_size(len(queries), min(most_queries, _MAX_QUERY_ROWS))
-    num_blocks = max(ceil_div(len(queries), query_rows), 1)
-    num_spans = max(ceil_div(len(train) * train.row_bytes, _MAX_SPAN_BYTES) // num_blocks, 1)
+    num_blocks = ceil_div(len(queries), min(most_queries, _MAX_QUERY_ROWS)) or 1
+    least_tasks = ceil_div(len(train) * train.row_bytes, _MAX_SPAN_BYTES)
+    num_spans = least_tasks // num_blocks or 1
     while _idle_share(num_spans * num_blocks, num_slots) > 1 / 8:
-        num_spans += 1
-    return {"query_rows": query_rows, "span_rows": ceil_div(len(train), num_spans)}
+        # Short spans spend their time on thresholds, and small blocks on reading.
+        if least_tasks == num_spans == 1 and len(queries) // (num_blocks + 1) >= _MIN_QUERY_ROWS:
+            num_blocks += 1
+        else:
+            num_spans += 1
+    return {
+        "query_rows": ceil_div(len(queries), num_blocks) or 1,
+        "span_rows": ceil_div(len(train), num_spans),
+    }
 
 
 def _idle_share(num_tasks: int, num_slots: int) -> float:
