@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 # Other tests run these, except for benchmarks.md, whose example is part of a benchmark file.
-NOT_RUN_HERE = {"batch.md", "benchmarks.md"}
+NOT_RUN_HERE = {"batch.md", "sklearn.md", "tutorial.md", "fashion_mnist.py", "benchmarks.md"}
 
 
 def python_blocks(page):

@@ -1,12 +1,15 @@
 """Ways to steer the engine, and to compare what it returns with the oracle."""
 
 import contextlib
+from unittest import mock
 
 import naive
 import numba
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
+from numbaknn import distances
+from numbaknn._matrix.plan import can_tile
 from numbaknn._search.plan import restricted_to
 
 # A forced screen that stops pruning falls back on the next one allowed, or on the direct scan.
@@ -36,6 +39,13 @@ def threads(count):
         numba.set_num_threads(before)
 
 
+def planned_and_tiled(X, X_train, metric="euclidean", p=2):
+    """A matrix as users get it, and as the tile computes it however small it is."""
+    with mock.patch.object(distances, "tiles_pay", can_tile):
+        tiled = distances.compute_distances(X, X_train, metric, p=p)
+    return distances.compute_distances(X, X_train, metric, p=p), tiled
+
+
 def assert_same(found, expected, context=""):
     """Two arrays, or two tuples of arrays, have the same types, shapes and bits."""
     if not isinstance(expected, tuple):
@@ -57,8 +67,8 @@ def assert_nearly_exact(found, X, X_train, metric, p):
     close = {"rtol": 1e-12, "atol": 1e-322}
     assert_allclose(found.distances, np.sort(matrix)[:, : found.indices.shape[1]], **close)
     assert_allclose(found.distances, np.take_along_axis(matrix, found.indices, 1), **close)
-    for distances, indices in zip(*found, strict=True):
-        pairs = list(zip(distances, indices, strict=True))
+    for row in zip(*found, strict=True):
+        pairs = list(zip(*row, strict=True))
         assert pairs == sorted(set(pairs))
 
 
@@ -79,3 +89,8 @@ def assert_accurate(matrix, X, X_train, metric="euclidean", p=2):
     wrong = np.argwhere(~((low <= matrix) & (matrix <= high)))
     cell = tuple(wrong[0]) if len(wrong) else None
     assert cell is None, f"{len(wrong)} cells; {matrix[cell]!r} at {cell} for {reference[cell]!r}"
+
+
+def assert_matrices_accurate(X, X_train, metric="euclidean", p=2):
+    for matrix in planned_and_tiled(X, X_train, metric, p):
+        assert_accurate(matrix, X, X_train, metric, p)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import naive
 import numpy as np
 import pytest
-from engine.checks import assert_accurate, assert_same
+from engine.checks import assert_accurate, assert_same, planned_and_tiled
 from engine.samples import sample
 from numpy.testing import assert_allclose
 
@@ -74,7 +74,7 @@ def test_search(strategy, case, width):
 @every_size
 def test_matrices(case, width):
     X, X_train, query, first = bury(case, width)
-    matrices = [nk.compute_distances(X, X_train, case.metric)]
+    matrices = [*planned_and_tiled(X, X_train, case.metric)]
     if case.metric == "euclidean":
         matrices.append(nk.compute_distances_two_loop(X, X_train))
         matrices.append(nk.compute_distances_one_loop(X, X_train))

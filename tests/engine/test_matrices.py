@@ -5,7 +5,13 @@ import sys
 import naive
 import numpy as np
 import pytest
-from engine.checks import assert_accurate, assert_same, threads
+from engine.checks import (
+    assert_accurate,
+    assert_matrices_accurate,
+    assert_same,
+    planned_and_tiled,
+    threads,
+)
 from engine.samples import KINDS, first_column_counts_double, problems, sample
 from hypothesis import given
 from hypothesis import strategies as st
@@ -35,7 +41,7 @@ def test_the_textbook_example(function):
 @given(data=st.data(), metric=metrics, p=powers)
 def test_every_cell_is_accurate(kind, data, metric, p):
     X, X_train = data.draw(problems(kind, most_queries=60, most_train=500))
-    assert_accurate(nk.compute_distances(X, X_train, metric, p=p), X, X_train, metric, p)
+    assert_matrices_accurate(X, X_train, metric, p)
 
 
 @every_kind
@@ -52,7 +58,7 @@ def test_the_textbook_functions_are_accurate(kind, dtype):
 def test_wide_rows_are_accurate(kind, dtype):
     X, X_train = sample(kind, 14, 80, 3072, dtype)
     for metric in naive.METRICS[:-1]:
-        assert_accurate(nk.compute_distances(X, X_train, metric), X, X_train, metric)
+        assert_matrices_accurate(X, X_train, metric)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
@@ -61,7 +67,7 @@ def test_rows_too_wide_for_a_32_bit_sum_of_bytes(dtype):
     X[0] = X_train[0] = X.max()
     X[1] = X_train[1] = X.min()
     for metric in "euclidean", "inner_product":
-        assert_accurate(nk.compute_distances(X, X_train, metric), X, X_train, metric)
+        assert_matrices_accurate(X, X_train, metric)
     assert_accurate(nk.compute_distances_no_loop(X, X_train), X, X_train)
 
 
@@ -71,10 +77,10 @@ def test_a_table_against_itself_is_symmetric_with_zeros_for_equal_rows(kind, dat
     _, rows = data.draw(problems(kind, most_train=150))
     X = np.vstack([rows, rows[:1]])
     for X_train in None, X, X.copy():
-        matrix = nk.compute_distances(X, X_train, metric, p=p)
-        assert_same(matrix.T, matrix)
-        assert metric == "inner_product" or not (matrix.diagonal().any() or matrix[0, -1])
-    assert_accurate(nk.compute_distances(X, None, metric, p=p), X, X, metric, p)
+        for matrix in planned_and_tiled(X, X_train, metric, p):
+            assert_same(matrix.T, matrix)
+            assert metric == "inner_product" or not (matrix.diagonal().any() or matrix[0, -1])
+    assert_matrices_accurate(X, None, metric, p)
 
 
 @pytest.mark.parametrize("metric", naive.METRICS)

@@ -4,13 +4,14 @@ import naive
 import numpy as np
 import pytest
 from engine.checks import (
+    assert_accurate,
     assert_every_strategy_gives,
     assert_nearly_exact,
     assert_same,
     forced,
     threads,
 )
-from engine.samples import KINDS, first_column_counts_double, problems, sample, seeds
+from engine.samples import KINDS, LAYOUTS, first_column_counts_double, problems, sample, seeds
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -200,3 +201,15 @@ def test_to_csr_keeps_explicit_zeros():
         assert (found.distances == 0).any()
         assert graph.data.tolist() == found.distances.ravel().tolist()
         assert graph.indices.tolist() == found.indices.ravel().tolist()
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_small_calls_without_options(metric, dtype):
+    """These may skip planning, and so have limits of their own on width, k and queries."""
+    shapes = [(1, 1, 1, 1), (65, 9, 3, 9), (200, 100, 8, 5), (2, 4000, 2, 4000), (3, 5, 2900, 2)]
+    for *shape, k in [*shapes, (2, 3, 7000, 1)]:
+        for layout in LAYOUTS.values():
+            X, X_train = map(layout, sample("ties", *shape, dtype))
+            assert_same(nk.knn(X, X_train, k, metric), naive.knn(X, X_train, k, metric))
+        assert_accurate(nk.compute_distances(X, X_train, metric), X, X_train, metric)

@@ -5,7 +5,7 @@ import platform
 
 import naive
 import pytest
-from engine.checks import assert_accurate, assert_same, forced
+from engine.checks import assert_matrices_accurate, assert_same, forced
 from engine.samples import KINDS, sample
 from llvmlite import binding, ir
 from process.running import run
@@ -47,7 +47,7 @@ def check_this_path():
                 found = nk.knn(X, X_train, 6, metric)
             assert_same(found, expected, f"{strategy}, {metric}, {X.dtype}, width {X.shape[1]}")
             bits.update(found.distances.tobytes() + found.indices.tobytes())
-        assert_accurate(nk.compute_distances(X, X_train, metric), X, X_train, metric)
+        assert_matrices_accurate(X, X_train, metric)
     return bits.hexdigest()
 
 

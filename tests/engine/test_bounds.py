@@ -1,0 +1,253 @@
+"""Inputs on which the error bounds have next to no slack, so that a weaker bound loses a row.
+
+On most data errors cancel, and a threshold lies far from any distance. Here errors add up, and
+each search starts from the very distance that it must find.
+"""
+
+import naive
+import numpy as np
+import pytest
+from engine.checks import (
+    assert_accurate,
+    assert_every_strategy_gives,
+    assert_matrices_accurate,
+    assert_same,
+    forced,
+)
+from engine.samples import KINDS, as_type, sample
+
+import numbaknn as nk
+from numbaknn._arguments import as_metric, table_rows
+from numbaknn._search import basis, plan
+from numbaknn._search.prepared import prepare_chunk
+from numbaknn._simd.targets import PANEL, PANEL_BIAS
+from numbaknn.neighbors import no_neighbors, refine_knn
+
+METRICS = naive.METRICS[:-1]
+every_metric = pytest.mark.parametrize("metric", METRICS)
+every_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+def assert_exact(X, X_train, k, metric):
+    expected = naive.knn(X, X_train, k, metric)
+    assert_every_strategy_gives(expected, lambda: nk.knn(X, X_train, k, metric))
+
+
+def assert_found_on_the_threshold(X, X_train, metric, p=2):
+    """Give each query its nearest distance as the threshold. Its row must still be found."""
+    with forced("scan"):
+        expected = nk.knn(X, X_train, 1, metric, p=p)
+
+    def search():
+        best = no_neighbors(len(X), 1)
+        best.distances[:] = expected.distances
+        refine_knn(best, X, X_train, 0, metric, p=p)
+        return best
+
+    assert_every_strategy_gives(expected, search)
+
+
+@every_metric
+@every_float
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_row_on_the_threshold_is_found(kind, dtype, metric):
+    """At width 2, the rounding of two rows often points straight along their difference."""
+    for seed, (num_train, width) in enumerate([(8, 2), (300, 2), (70, 1), (20, 70), (1, 300)]):
+        assert_found_on_the_threshold(*sample(kind, 300, num_train, width, dtype, seed), metric)
+
+
+def spiked_rows(rng, size, width):
+    """One large value sets the 8-bit scale, and all the others round the same way."""
+    rows = np.ones((size, width)) * rng.uniform(-0.5, 0.5, (size, 1))
+    rows[:, 0] = rng.choice([0, 0, 63, 127, -127], size)
+    return rows * rng.choice([1, 1, 3, 100], (size, 1))
+
+
+@every_metric
+@pytest.mark.parametrize("width", [8, 200])
+def test_8_bit_errors_that_add_up(metric, width):
+    rng = np.random.default_rng(0)
+    for num_train in 1, 1, 1, 1, 1, 1, 2, 3, 5, 40:
+        X, X_train = spiked_rows(rng, 300, width), spiked_rows(rng, num_train, width)
+        assert_found_on_the_threshold(X, X_train, metric)
+
+
+def test_products_that_look_larger_in_8_bits_than_they_are():
+    """A spike rounds the rest of its row to 0, so those rows seem to beat the nearest ones."""
+    X_train = -np.ones((200, 50)) * np.random.default_rng(0).uniform(0.3, 0.5, (200, 1))
+    X_train[::2] /= 2
+    X_train[1::2, 0] = 127
+    assert_exact(np.r_[0, np.ones(49)][None], X_train, 3, "inner_product")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_float64_queries_a_few_float32_places_from_float32_rows(metric):
+    rng = np.random.default_rng(0)
+    X_train = np.float32(rng.uniform(1, 2, (100, 50)))
+    assert_found_on_the_threshold(X_train + rng.uniform(0, 3, (100, 1)) * 2.0**-23, X_train, metric)
+
+
+def test_products_of_large_queries_with_rows_that_underflow():
+    rng = np.random.default_rng(0)
+    for exponent in -125, -140, -150, -160:
+        rare, X = np.split(rng.uniform(1, 2, (52, 4)), [2])
+        X_train = np.vstack([-np.ones((200, 4)), rare * 2.0**exponent])
+        for dtype in np.float32, np.float64:
+            assert_found_on_the_threshold(X * 2.0**30, dtype(X_train), "inner_product")
+
+
+def test_under_cosine_zero_rows_are_further_than_the_origin_is():
+    """A zero row is at distance 1, yet lies no further away than a unit row at distance 0.5."""
+    X, X_train = sample("gaussian", 4, 300, 12)
+    X_train = X_train[naive.distances(X[0], X_train, "cosine")[0] > 0.7]
+    X_train[::3] = 0
+    assert_exact(X[:1], X_train, 3, "cosine")
+
+
+@pytest.mark.parametrize("p", [0.5, 1.5, 3, 9])
+def test_minkowski_is_bounded_only_from_below(p):
+    X, X_train = sample("sparse", 20, 600, 70)
+    with forced("scan"):
+        expected = nk.knn(X, X_train, 3, "minkowski", p=p)
+    assert_every_strategy_gives(expected, lambda: nk.knn(X, X_train, 3, "minkowski", p=p))
+
+
+def creeping_rows(rng, size, width, power):
+    """After the first, each term of a float32 sum is about half a last place, and rounds alike."""
+    terms = np.ones((size, width)) * 2.0**-24 * rng.uniform(0.9, 1.2, (size, 1))
+    terms[:, 0] = rng.uniform(1, 1.001, size)
+    return np.float32(terms ** (1 / power))
+
+
+@pytest.mark.parametrize("width", [64, 128, 30_000])
+def test_float32_roundings_that_add_up(width):
+    rng = np.random.default_rng(0)
+    origin = np.zeros((1, width), np.float32)
+    for metric, power in ("manhattan", 1), ("euclidean", 2), ("sqeuclidean", 2):
+        X = creeping_rows(rng, 40, width, power)
+        assert_found_on_the_threshold(X, origin, metric)
+        assert_matrices_accurate(X, origin, metric)
+    assert_found_on_the_threshold(X, -X[:1], "inner_product")
+    assert_matrices_accurate(X, X, "inner_product")
+
+
+@every_metric
+@every_float
+def test_rows_at_every_scale_among_ordinary_ones(metric, dtype):
+    """Somewhere between the scales, float32 squares underflow and overflow."""
+    rng = np.random.default_rng(0)
+    ordinary = np.vstack([np.eye(4), -np.eye(4)] * 30)
+    for exponent in [*range(-84, -44, 3), *range(34, 76, 3)]:
+        X, rare = np.split(rng.normal(size=(103, 4)) * 2.0**exponent, [100])
+        X, X_train = X.astype(dtype), np.vstack([ordinary, rare]).astype(dtype)
+        assert_found_on_the_threshold(X, X_train, metric)
+        assert_matrices_accurate(X, X_train, metric)
+
+
+@pytest.mark.parametrize("p", [0.02, 0.5, 1.01, 1.5, 1.99, 2.01, 3, 8, 9, 100])
+def test_minkowski_where_hoelders_inequality_is_an_equality(p):
+    """That is, where all the differences are equal, or all but one are zero."""
+    sizes = np.random.default_rng(0).uniform(1, 2, (100, 1))
+    for width in 5, 70:
+        X = np.vstack([sizes * np.ones(width), sizes * np.eye(width)[0]])
+        assert_found_on_the_threshold(X, np.zeros((1, width)), "minkowski", p)
+
+
+@every_metric
+@every_float
+def test_upper_bounds_among_rows_that_are_almost_equally_far(metric, dtype):
+    """The rows nearly touch a sphere around the query, so a screen would order them wrongly."""
+    rng = np.random.default_rng(0)
+    for width, spread in (2, 1e-2), (2, 1e-7), (3, 1e-8), (9, 1e-7), (70, 1e-7):
+        for _ in range(8):
+            x, rows = np.split(rng.normal(size=(61, width)), [1])
+            if metric in ("cosine", "inner_product"):
+                x, rows = naive.unit_rows(x), naive.unit_rows(rows - rows @ x.T * x / (x @ x.T)) + x
+            else:
+                rows /= naive.distances(0 * x, rows, metric.removeprefix("sq")).T
+                rows += x
+            x, rows = dtype(x), dtype(rows * (1 + spread * rng.normal(size=(60, 1))))
+            assert_exact(x, rows, 3, metric)
+
+
+@every_float
+@pytest.mark.parametrize("width", [2, 7, 10, 64, 700])
+@pytest.mark.parametrize("shape", ["even", "uneven", "creeping"])
+def test_matrix_cells_at_every_degree_of_cancellation(dtype, width, shape):
+    """A few pairs at each closeness, among rows far enough apart to get the fastest kernels."""
+    rng = np.random.default_rng(0)
+    X = {
+        "even": rng.choice([-1, 1], (200, width)) * rng.uniform(1, 2, (200, 1)),
+        "uneven": rng.normal(size=(200, width)),
+        "creeping": creeping_rows(rng, 200, width, 2) * rng.choice([-1, 1], (200, 1)),
+    }[shape]
+    closeness = np.geomspace(1e-9, 1, 200)[:, None]
+    moved = X * (1 + closeness * rng.normal(size=X.shape))
+    X, X_train = dtype(X), dtype(np.vstack([moved, -moved]))
+    assert_accurate(nk.compute_distances_no_loop(X, X_train), X, X_train)
+    for metric in "sqeuclidean", "cosine":
+        assert_matrices_accurate(X, X_train, metric)
+
+
+@pytest.mark.parametrize("k", [1, 5])
+def test_surplus_copies_are_dropped_only_when_they_cannot_be_wanted(strategy, k):
+    """The first copies are the query, masked, or in its group. The last row only seems a copy."""
+    _, X = sample("all_equal", 1, 400, 9)
+    X[-1, -1] = np.nextafter(X[-1, -1], 9)
+    X[0, 0] += 1e-3
+    numbers = np.arange(400)
+    for filters in {}, {"mask": numbers > 50}, {"groups": numbers // 100}:
+        assert_same(nk.knn_graph(X, k, **filters), naive.knn_graph(X, k, **filters))
+    assert_same(nk.knn(X[-2:], X, k), naive.knn(X[-2:], X, k))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_codes_too_wide_for_a_32_bit_sum(dtype):
+    _, row = sample("extreme_bytes", 1, 1, 140_000)
+    X_train = as_type(np.vstack([row, -row]), dtype)
+    for metric in "euclidean", "inner_product":
+        assert_found_on_the_threshold(X_train, X_train, metric)
+
+
+@pytest.mark.parametrize("width", [70, 600])
+def test_a_projection_is_bounded_only_from_below(width):
+    assert_exact(*sample("gaussian", 30, 1500, width), 3, "euclidean")
+
+
+@pytest.fixture(params=[0, 0.002, 0.3])
+def flawed_basis(request, monkeypatch):
+    """Make the first direction of every basis too long, as if Gram-Schmidt had gone wrong."""
+    orthonormalise = basis._orthonormalise
+
+    def stretch(rough, width, directions):
+        orthonormalise(rough, width, directions)
+        directions[0] *= 1 + request.param
+
+    monkeypatch.setattr(basis, "_orthonormalise", stretch)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01, 1])
+def test_a_projected_rows_margin_covers_its_distance_from_the_exact_projection(flawed_basis, noise):
+    """No search can show this, since errors of 8-bit codes in 64 directions never line up."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4 * PANEL, 1)) * rng.normal(size=96) + noise * rng.normal(
+        size=(4 * PANEL, 96)
+    )
+    metric, rows = as_metric("euclidean", 2), table_rows(X, "X")
+    plain = plan.encoding_for(plan.PROJECTION, metric, rows, plan.first_look(metric, rows))
+    encoding, _ = basis.with_basis(plain, rows, 10**7)
+    chunk = prepare_chunk(plan.PROJECTION, encoding, rows, 0, len(X), 1)
+
+    def by_row(panels, dtype, depth, per_word):
+        words = (
+            panels[:, : 4 * depth * PANEL].view(dtype).reshape(len(panels), depth, PANEL, per_word)
+        )
+        return words.swapaxes(1, 2).reshape(-1, depth * per_word).astype(float)
+
+    left, _, right = np.linalg.svd(by_row(encoding.basis, "f4", 96, 1)[:-1], full_matrices=False)
+    directions, points = left @ right, (X[chunk.order] - encoding.centre) * encoding.unit
+    inside = points @ directions.T
+    exact = np.c_[inside, np.linalg.norm(points - inside @ directions, axis=1)]
+    codes = by_row(chunk.panels ^ PANEL_BIAS, "i1", encoding.tile.depth, 4)
+    errors = np.linalg.norm(codes * chunk.terms.scale[:, None] - exact, axis=1)
+    assert not (errors > chunk.terms.margin).any()  # A margin of NaN keeps its row.
