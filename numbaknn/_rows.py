@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._runtime.errors import InputError, NonFiniteError
-from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
-from numbaknn._runtime.memory import Array, allocate, prefetch_span
-from numbaknn._runtime.pointers import address_in, peek, poke, refer
-from numbaknn._simd.widen import FLOAT16, FLOAT32, FLOAT64, INT8, LANES, swap_bytes, widen
+from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.memory import Array, prefetch_span
+from numbaknn._runtime.pointers import address_in, peek, poke
+from numbaknn._simd.widen import FLOAT32, INT8, LANES, swap_bytes, widen
 
-_VALUES_PER_CHECK = 1 << 26  # Python gets to see Ctrl-C between checks.
 _BYTES_AHEAD = 4096
 
 
@@ -93,45 +91,3 @@ def prefetch_row(rows: Rows, row: int) -> None:
     """Start to fetch a row that will soon be read."""
     size = min(rows.width * rows.itemsize, _BYTES_AHEAD)
     prefetch_span(rows.address + row * rows.row_stride, size)
-
-
-@entry_kernel
-def _first_bad_cell(rows: Rows, buffer: Array) -> int:
-    """The flat position of the first value that `read_row` objects to, or -1."""
-    whole = refer(rows)
-    for row in range(rows.size):
-        if not read_row(whole, row, buffer):
-            start, stride = rows.address + row * rows.row_stride, rows.column_stride
-            cells = refer(
-                Rows(start, rows.width, 1, stride, 0, rows.kind, rows.itemsize, rows.swapped)
-            )
-            for column in range(rows.width):
-                if not read_row(cells, column, buffer):
-                    return row * rows.width + column
-    return -1
-
-
-@driver
-def check_values(rows: Rows, name: str) -> None:
-    """Raise an error that names the first value which is not finite, or not exact in float64."""
-    is_float = FLOAT16 <= rows.kind <= FLOAT64
-    if not is_float and rows.itemsize < 8:
-        return
-    buffer = allocate((padded(rows.width),), np.float64)
-    step = max(1, _VALUES_PER_CHECK // rows.width)
-    for start in range(0, rows.size, step):
-        cell = _first_bad_cell(slice_rows(rows, start, start + step), buffer)
-        row, column = start + cell // rows.width, cell % rows.width
-        if cell >= 0 and is_float:
-            raise NonFiniteError(name, row, column)
-        if cell >= 0:
-            message = "{} holds an integer that float64 cannot hold exactly at row {}, column {}"
-            raise InputError(message, name, row, column)
-
-
-@driver
-def refuse_values(queries: Rows, train: Rows) -> None:
-    """Raise the error for a fault that a task has reported."""
-    check_values(queries, "X")
-    check_values(train, "X_train")
-    raise InputError("metric raised an error or returned NaN for a pair of rows")

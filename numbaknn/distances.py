@@ -24,12 +24,13 @@ from numbaknn._matrix.plan import can_tile, plan_matrix, tiles_pay
 from numbaknn._matrix.textbook import fill_by_loops
 from numbaknn._matrix.tiled import fill_by_tiles
 from numbaknn._metrics import Metric
-from numbaknn._rows import check_values, slice_rows
+from numbaknn._rows import slice_rows
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, Memory, keep_alive, parse_memory
 from numbaknn._runtime.progress import close_bar, expect, open_bar
 from numbaknn._shortcuts import small_matrix, with_shortcut
+from numbaknn._values import check_values
 
 
 @driver

@@ -17,7 +17,6 @@ from numbaknn._arguments import (
     table_rows,
 )
 from numbaknn._requests import Options, Target, find_nearest, find_within
-from numbaknn._rows import refuse_values
 from numbaknn._runtime.classes import compile_class
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
@@ -26,6 +25,7 @@ from numbaknn._search.filters import UNFILTERED, check_on_offer
 from numbaknn._search.prepared import prepare
 from numbaknn._search.single import new_scratch, scratch_size, search_one
 from numbaknn._search.sorting import Pairs
+from numbaknn._values import refuse_values
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 _FORMAT = 1

@@ -7,10 +7,10 @@ import numpy as np
 from numbaknn._arguments import is_none, query_rows
 from numbaknn._filter_arguments import as_groups, labels_for
 from numbaknn._requests import Options, Target, find_nearest
-from numbaknn._rows import check_values
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, parse_memory
 from numbaknn._runtime.progress import Bar, expect, open_bar
+from numbaknn._values import check_values
 from numbaknn.results import Neighbors
 
 _BYTES_FOUND = 16  # For each neighbour: a distance and an index.

@@ -7,7 +7,7 @@ import numpy as np
 
 from numbaknn._matrix.cells import Matrix, write_cell
 from numbaknn._metrics import read_point, reference_distances
-from numbaknn._rows import padded, refuse_values
+from numbaknn._rows import padded
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate
 from numbaknn._runtime.jit import driver, formula, kernel
@@ -16,6 +16,7 @@ from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in
 from numbaknn._runtime.progress import Bar
 from numbaknn._sweep import MOST_QUERIES, plan_sweep
+from numbaknn._values import refuse_values
 
 
 class Direct(NamedTuple):

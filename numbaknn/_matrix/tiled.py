@@ -21,7 +21,6 @@ from numbaknn._encoding.encode import encode
 from numbaknn._matrix.cells import Matrix, cell_address
 from numbaknn._matrix.finish import Patch, finish
 from numbaknn._matrix.plan import Plan, bar_for
-from numbaknn._rows import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
@@ -31,6 +30,7 @@ from numbaknn._runtime.progress import Bar
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import TILE_QUERIES, run_tile
 from numbaknn._simd.transpose import GROUP, to_lanes
+from numbaknn._values import refuse_values
 
 _STRIP = 48 // TILE_QUERIES * TILE_QUERIES
 _PANELS_BYTES = 1 << 18

@@ -24,7 +24,7 @@ def plan_grid(queries: int, most: int, step: int, cycles: float, workers: int) -
 
     Training rows are split only when there are too few blocks, or when a block takes too long.
     """
-    blocks = ceil_div(queries, most)
+    blocks = max(ceil_div(queries, most), min(workers, queries // max(8, 4 * step)))
     if blocks >= workers:
         blocks = round_up(blocks, workers)
     block = min(most, queries, round_up(ceil_div(queries, blocks), step))

@@ -15,7 +15,7 @@ from numbaknn._encoding.codes import (
     panel_size,
 )
 from numbaknn._encoding.encode import encode
-from numbaknn._rows import Rows, check_values, prefetch_row, rows_ahead
+from numbaknn._rows import Rows, prefetch_row, rows_ahead
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
@@ -25,6 +25,7 @@ from numbaknn._search.bounds import Form, RowTerms, form_of, set_row_terms
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.transpose import GROUP, to_lanes
 from numbaknn._simd.vectors import load, store
+from numbaknn._values import check_values
 
 MOST_ROWS = 1 << 30  # Rows within a chunk are numbered in int32.
 PADDING = -1  # The row in a lane past the last one.

@@ -10,7 +10,7 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding
 from numbaknn._metrics import Metric
-from numbaknn._rows import Rows, check_values, padded, slice_rows
+from numbaknn._rows import Rows, padded, slice_rows
 from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import refer
@@ -29,6 +29,7 @@ from numbaknn._search.scan import scan
 from numbaknn._search.screen import Batch, plan_crew, screen
 from numbaknn._simd.targets import PANEL
 from numbaknn._survey import SURVEY_ROWS, Survey
+from numbaknn._values import check_values
 
 _CHUNK_BYTES_PER_QUERY = (
     1 << 16

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from numbaknn._rows import check_values
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, allocate, check_result_fits
 from numbaknn._search.collector import NO_ROW, NOT_WITHIN, Collector
@@ -12,6 +11,7 @@ from numbaknn._search.filters import check_on_offer
 from numbaknn._search.ladder import Request, search
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.sorting import Pairs
+from numbaknn._values import check_values
 
 
 @driver

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from numbaknn._encoding.codes import Encoding
 from numbaknn._metrics import Metric, has_bounds
-from numbaknn._rows import Rows, check_values, slice_rows
+from numbaknn._rows import Rows, slice_rows
 from numbaknn._runtime.gate import available_threads
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array
@@ -24,6 +24,7 @@ from numbaknn._search.plan import (
     is_promising,
 )
 from numbaknn._search.tree import with_boxes
+from numbaknn._values import check_values
 
 _MANY_QUERIES, _TYPICAL_K = 10**9, 10
 

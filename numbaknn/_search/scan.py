@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics import read_point, reference_distances
-from numbaknn._rows import padded, refuse_values
+from numbaknn._rows import padded
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, lock_for
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -21,6 +21,7 @@ from numbaknn._search.sorting import Pairs, Sorter, carve_pairs, carve_sorter, s
 from numbaknn._simd.vectors import load, lowest_bit, without_lowest_bit
 from numbaknn._simd.widen import LANES
 from numbaknn._sweep import MOST_QUERIES, plan_sweep
+from numbaknn._values import refuse_values
 
 
 class Scan(NamedTuple):

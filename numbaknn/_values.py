@@ -1,0 +1,83 @@
+"""Find values that are not finite, or not exact in float64, and name them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._rows import Rows, padded, read_row, slice_rows
+from numbaknn._runtime.errors import InputError, NonFiniteError
+from numbaknn._runtime.jit import driver, entry_kernel, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, allocate, ceil_div
+from numbaknn._runtime.pointers import refer
+from numbaknn._simd.widen import FLOAT16, FLOAT64, LANES
+
+_VALUES_PER_CHECK = 1 << 26  # Python gets to see Ctrl-C between checks.
+_VALUES_PER_ITEM = 1 << 16
+
+
+@entry_kernel
+def _first_bad_cell(rows: Rows, buffer: Array) -> int:
+    """The flat position of the first value that `read_row` objects to, or -1."""
+    whole = refer(rows)
+    for row in range(rows.size):
+        if not read_row(whole, row, buffer):
+            start, stride = rows.address + row * rows.row_stride, rows.column_stride
+            cells = refer(
+                Rows(start, rows.width, 1, stride, 0, rows.kind, rows.itemsize, rows.swapped)
+            )
+            for column in range(rows.width):
+                if not read_row(cells, column, buffer):
+                    return row * rows.width + column
+    return -1
+
+
+class _Check(NamedTuple):
+    rows: Rows
+    step: int
+    buffers: Array
+
+
+@kernel
+def _check_item(job: _Check, item: int, worker: int) -> int:
+    good = True
+    for row in range(item * job.step, min((item + 1) * job.step, job.rows.size)):
+        good &= read_row(job.rows, row, job.buffers[worker])
+    return int(not good)
+
+
+@driver
+def _pass_on_threads(rows: Rows) -> bool:
+    """Whether all values are good, by a quick look that is worth taking only at many."""
+    cycles, length = rows.size * (10 + rows.width / 2), padded(rows.width)
+    workers = min(threads_for(cycles / 4), _VALUES_PER_ITEM // length)
+    if workers < 2:
+        return False
+    job = _Check(rows, _VALUES_PER_ITEM // length, allocate((workers, length + LANES), np.float64))
+    return run(_check_item, job, Work(ceil_div(rows.size, job.step), workers, cycles, 0), None)
+
+
+@driver
+def check_values(rows: Rows, name: str) -> None:
+    """Raise an error that names the first value which is not finite, or not exact in float64."""
+    is_float = FLOAT16 <= rows.kind <= FLOAT64
+    if (not is_float and rows.itemsize < 8) or _pass_on_threads(rows):
+        return
+    buffer = allocate((padded(rows.width),), np.float64)
+    step = max(1, _VALUES_PER_CHECK // rows.width)
+    for start in range(0, rows.size, step):
+        cell = _first_bad_cell(slice_rows(rows, start, start + step), buffer)
+        row, column = start + cell // rows.width, cell % rows.width
+        if cell >= 0 and is_float:
+            raise NonFiniteError(name, row, column)
+        if cell >= 0:
+            message = "{} holds an integer that float64 cannot hold exactly at row {}, column {}"
+            raise InputError(message, name, row, column)
+
+
+@driver
+def refuse_values(queries: Rows, train: Rows) -> None:
+    """Raise the error for a fault that a task has reported."""
+    check_values(queries, "X")
+    check_values(train, "X_train")
+    raise InputError("metric raised an error or returned NaN for a pair of rows")
