@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics import Metric, chebyshev, read_point, sum_of_products
+from numbaknn._metrics import Metric, read_point, sum_of_products
 from numbaknn._rows import Rows, padded
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import run_once
@@ -30,7 +30,6 @@ class Survey(NamedTuple):
     reach: float  # A typical row's largest magnitude, in those units.
     effective_width: float  # About how many directions hold the variance.
     closest: float  # The least |x - y|^2 / (|x|^2 + |y|^2) among some pairs.
-    has_repeats: bool  # Whether any of those pairs is two copies of one row.
 
 
 class _Job(NamedTuple):
@@ -89,16 +88,12 @@ def _survey(job: _Job, item: int, worker: int) -> int:
         point, last = job.buffers[number % 2], job.buffers[1 - number % 2]
         top = _read_centred(job, number, point)
         square = sum_of_products(point, point, 1.0)
-        is_pair = number > 0 and sample_row(number, job.rows.size) != sample_row(
-            number - 1, job.rows.size
-        )
-        job.findings[3] += is_pair and chebyshev(point, last) == 0
         if 0 < square < math.inf and 0 < last_square < math.inf:
             product = sum_of_products(point, last, 1.0)
             exponents += math.log2(top)
             cosines += product / square * product / last_square
             pairs += 1
-            if is_pair:
+            if sample_row(number, job.rows.size) != sample_row(number - 1, job.rows.size):
                 closest = min(closest, 1 - 2 * product / (square + last_square))
         last_square = square
     job.findings[0] = max(-_LARGEST_EXPONENT, min(exponents / max(pairs, 1.0), _LARGEST_EXPONENT))
@@ -111,10 +106,10 @@ def _survey(job: _Job, item: int, worker: int) -> int:
 def survey(metric: Metric, rows: Rows, centred: bool) -> Survey:
     """Survey the rows around their centre, or around the origin."""
     width = padded(rows.width)
-    centre, findings = np.zeros(width), np.zeros(4)
+    centre, findings = np.zeros(width), np.zeros(3)
     run_once(
         _survey, _Job(metric, rows, int(centred), centre, np.zeros((_GROUPS, width)), findings)
     )
     exponent = int(findings[0])
     unit, reach = math.ldexp(1.0, -exponent), 2.0 ** (findings[0] - exponent)
-    return Survey(centre, unit, reach, findings[1], findings[2], findings[3] > 0)
+    return Survey(centre, unit, reach, findings[1], findings[2])

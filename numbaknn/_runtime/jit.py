@@ -24,6 +24,7 @@ from numba.extending import models, overload, register_model
 
 from numbaknn._runtime import cache
 from numbaknn._runtime.compiling import interrupts_held
+from numbaknn._runtime.pipeline import CompactCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,7 +53,7 @@ imputils.lower_constant(_KernelType)(lambda context, *_: context.get_dummy_value
 
 class _Dispatcher(CPUDispatcher):
     def __init__(self, function: Any, **options: Any) -> None:
-        super().__init__(function, targetoptions=_OPTIONS | options)
+        super().__init__(function, targetoptions=_OPTIONS | options, pipeline_class=CompactCompiler)
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         # Numba would compile a separate copy for each constant that is passed.

@@ -24,7 +24,7 @@ from numbaknn._simd.vectors import (
 )
 from numbaknn._simd.widen import LANES
 
-_BISECTIONS = 20
+_BISECTIONS = 14
 
 
 class Candidates(NamedTuple):
@@ -88,12 +88,13 @@ def upper_bound_on(lists: Candidates, slot: int, wanted: int) -> float:
         return math.inf
     if wanted == 1:
         return low
+    most = wanted + 2 + wanted // 16
     for _ in range(_BISECTIONS):
         middle, below = (low + high) * np.float32(0.5), 0
         for start in range(0, count, LANES):
             below += count_bits(load(upper, start, LANES) <= middle)
         low, high = (low, middle) if below >= wanted else (middle, high)
-        if 0 <= below - wanted <= 1 + wanted // 16:
+        if wanted <= below <= most or low == high:
             break
     return high
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.pointers import address_in, atomic_add, atomic_swap, peek, poke, prefetch
-from numbaknn._search.sorting import Pairs, Sorter, merge_into, sort_pairs, stretch
+from numbaknn._search.sorting import Pairs, Sorter, merge_into, precedes, sort_pairs, stretch
+from numbaknn._simd.widen import LANES
 
 NO_ROW = np.iinfo(np.int64).max  # A placeholder's index, which loses every tie.
 
@@ -70,6 +71,19 @@ def _keep_within(collector: Collector, query: int, found: Pairs) -> None:
             poke(within.places + 16 * (first + cell), (query, rank + cell))
 
 
+@inline
+def _without_losers(found: Pairs, distance: float, index: int) -> Pairs:
+    """Rows that tie with the cutoff can be very many, and are slow to sort."""
+    count = 0
+    for cell in range(found.indices.size):
+        found.distances[count], found.indices[count] = pair = (
+            found.distances[cell],
+            found.indices[cell],
+        )
+        count += precedes(pair[0], pair[1], distance, index)
+    return stretch(found, 0, count)
+
+
 @kernel
 def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: int) -> int:
     """Offer training rows that are within the cutoff, and count those that are kept.
@@ -81,11 +95,14 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
     if collector.k == 0:
         _keep_within(collector, query, found)
         return found.indices.size
+    best = stretch(collector.kept, query * collector.stride, collector.k)
+    if found.indices.size > LANES and not lock:
+        found = _without_losers(found, best.distances[-1], best.indices[-1])
     if found.indices.size > 1:
         sort_pairs(found, sorter)
     while lock and atomic_swap(lock, 1):
         pass
-    count = merge_into(stretch(collector.kept, query * collector.stride, collector.k), found)
+    count = merge_into(best, found)
     if lock:
         atomic_swap(lock, 0)
     return count

@@ -19,9 +19,10 @@ from numbaknn._search import plan
 from numbaknn._search.basis import basis_bytes, with_basis
 from numbaknn._search.chunk import MOST_ROWS, bytes_per_row, encoding_arena
 from numbaknn._search.collector import Collector, retract
+from numbaknn._search.copies import COPIES_BYTES
 from numbaknn._search.filters import Filters
 from numbaknn._search.kd_order import kd_order, ordering_bytes
-from numbaknn._search.offered import lanes_for
+from numbaknn._search.offered import lanes_for, offered_lanes
 from numbaknn._search.plan import FLOAT_SCREEN, PROJECTION, SCAN, TREE, Demand
 from numbaknn._search.prepared import Prepared, prepare_chunk
 from numbaknn._search.problem import Problem
@@ -96,7 +97,7 @@ def _chunk_rows(call: Call, strategy: int, encoding: Encoding, queries: int) -> 
     train, room, size = (
         call.problem.train,
         call.budget // 2,
-        bytes_per_row(encoding) + 4 + 16 * len(encoding.leading),
+        bytes_per_row(encoding) + COPIES_BYTES + 16 * len(encoding.leading),
     )
     if strategy == TREE:
         size += ordering_bytes(train.width) + 1 + train.width * 18 // PANEL
@@ -112,17 +113,11 @@ def _chunk_rows(call: Call, strategy: int, encoding: Encoding, queries: int) -> 
 
 @driver
 def _screen_stretch(
-    call: Call,
-    strategy: int,
-    encoding: Encoding,
-    batch: Batch,
-    first: int,
-    size: int,
-    drop_copies: bool,
+    call: Call, strategy: int, encoding: Encoding, batch: Batch, first: int, size: int
 ) -> None:
     workers = max(1, call.budget // 4 // encoding_arena(encoding))
     chunk = prepare_chunk(strategy, encoding, call.problem.train, first, size, workers)
-    offered = lanes_for(call.problem, first, size, chunk.order, drop_copies)
+    offered = lanes_for(call.problem, chunk, strategy == FLOAT_SCREEN)
     screen(call.problem, chunk, offered, batch, call.bar)
 
 
@@ -142,17 +137,14 @@ def _screen_afresh(call: Call, strategy: int, seen: Survey, pending: Array) -> A
         return pending
     if step < train.size and pending.size >= _QUERIES_WORTH_A_CHECK:
         check_values(train, "X_train")  # Or a bad value in the last chunk would be found late.
-    batch, drop_copies = (
-        _open_batch(call, strategy, encoding, pending),
-        seen.has_repeats or strategy == FLOAT_SCREEN,
-    )
+    batch = _open_batch(call, strategy, encoding, pending)
     expect(call.bar, pending.size * train.size)
     for first in range(0, train.size, step):
         size = min(step, train.size - first)
         if batch.has_left.all():
             expect(call.bar, -pending.size * size)
         else:
-            _screen_stretch(call, strategy, encoding, batch, first, size, drop_copies)
+            _screen_stretch(call, strategy, encoding, batch, first, size)
     return _leavers(problem, batch)
 
 
@@ -163,7 +155,7 @@ def _screen_prepared(call: Call, prepared: Prepared, pending: Array) -> Array:
     if batch.crew.workers == 0:
         return pending
     if problem.filters.mask.address:
-        offered = lanes_for(problem, 0, problem.train.size, chunk.order, False)
+        offered = offered_lanes(chunk.order, problem.filters.mask)
     expect(call.bar, pending.size * problem.train.size)
     screen(problem, chunk, offered, batch, call.bar)
     return _leavers(problem, batch)

@@ -1,6 +1,7 @@
 """Which strategies are worth trying, and the encoding that each uses. This affects only speed."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -110,8 +111,8 @@ def _flat_cycles(demand: Demand) -> float:
     metric, train, width = demand.metric, demand.train, demand.train.width
     takes_bytes = width >= _NARROWEST_BYTES and is_valid(BYTE_SCREEN, metric, width)
     tile = _tile_of(BYTE_SCREEN if takes_bytes else FLOAT_SCREEN, metric, train)
-    checks = (2 * demand.k + 8) * (60 + cycles_per_pair(metric, width))
-    per_query = train.size * pair_cycles(tile) + checks + 1000
+    checks = (1.5 * demand.k + 1) * (60 + cycles_per_pair(metric, width))
+    per_query = train.size * pair_cycles(tile) + checks + 500 + width
     return _SETUP_CYCLES + train.size * encoding_cycles(width) + demand.queries * per_query
 
 
@@ -123,7 +124,8 @@ def screens_pay(demand: Demand) -> bool:
     if restriction() != PLANNED:
         return restriction() != 0
     scan = sweep_cycles(demand.metric, demand.queries, demand.train)
-    return scan > _SETUP_CYCLES and scan + 100.0 * demand.queries * demand.k > _flat_cycles(demand)
+    keeping = 400 + 50 * demand.k * math.log(1 + demand.train.size / max(demand.k, 1))
+    return scan > _SETUP_CYCLES and scan + demand.queries * keeping > _flat_cycles(demand)
 
 
 @driver

@@ -80,9 +80,8 @@ def _route_length(chunk: Chunk) -> int:
 
 @inline
 def _close(job: Screen, block: Block, slot: int, place: int) -> None:
-    if block.live[slot]:
-        settle(job, block, slot, 0)
-    else:
+    settle(job, block, slot, 0)
+    if not block.live[slot]:
         job.has_left[place] = True
 
 

@@ -112,15 +112,20 @@ def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
     kept = offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
     block.patience[slot] -= count - kept
     _follow_collector(job, block, slot)
-    prune(block.lists, slot, cut, block.terms.threshold[slot])
+    if cut < math.inf:
+        prune(block.lists, slot, cut, block.terms.threshold[slot])
+    else:
+        block.lists.counts[slot] = 0
 
 
 @kernel
 def settle(job: Screen, block: Block, slot: int, left: int) -> None:
-    """Check or rule out candidates until at most `left` wait."""
+    """Check or rule out candidates until at most `left` wait, or leave if too many remain."""
     wanted = job.problem.collector.k or job.limits.capacity + PANEL
     while block.lists.counts[slot] > left:
         _check_likeliest(job, block, slot, wanted)
+        if block.lists.counts[slot] - left > max(block.patience[slot], wanted):
+            leave(block, slot)
         wanted = 2 * wanted + 2
 
 
