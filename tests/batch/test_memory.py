@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from batch.samples import save_columns, save_vecs
 
+import numbaknn
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reset the peak")
 
 BUDGET = 24 * 10**6
@@ -33,6 +35,7 @@ print(status("VmHWM") - before)
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
+    numbaknn.precompile()  # or the compiler's memory might be counted
     folder, rng = tmp_path_factory.mktemp("large"), np.random.default_rng(0)
     large = rng.random((10 * BUDGET // (4 * 64), 64), np.float32)
     np.save(folder / "few.npy", large[:100])
