@@ -1,9 +1,22 @@
 """Build commits in asv's environments, benchmark them and publish the dashboard."""
 
 import argparse
+import json
 import sys
 
 from . import _asv
+
+RESULTS = _asv.SUITE / ".asv" / "results"
+
+
+def hide_unmeasured():
+    """asv would fill the front page with an empty tile for each benchmark that never ran."""
+    measured = {"version"}  # the one key of the listing that is not a benchmark
+    for path in RESULTS.glob("*/*.json"):
+        measured.update(json.loads(path.read_bytes()).get("results", ()))
+    for path in RESULTS.glob("benchmarks.json"):  # absent if no run got as far as listing them
+        listing = json.loads(path.read_bytes())
+        path.write_text(json.dumps({key: listing[key] for key in listing if key in measured}))
 
 
 def main():
@@ -16,6 +29,7 @@ def main():
 
     _asv.describe_machine()
     run_status = _asv.asv("run", *_asv.options(arguments), arguments.commits)
+    hide_unmeasured()
     publish_status = _asv.asv("publish")  # one failed benchmark should not hide the others
     if publish_status == 0:
         print(f"View it with: python -m http.server -b 127.0.0.1 -d {_asv.SUITE / '.asv/html'}")
