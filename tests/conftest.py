@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Test processes share the cores, and an OpenMP thread that spins while it waits starves the others.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 pytest.register_assert_rewrite("engine.checks", "process.running")
 
 # The same examples on every run. HYPOTHESIS_PROFILE=explore tries many new ones instead.

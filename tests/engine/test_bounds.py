@@ -206,7 +206,17 @@ def test_codes_too_wide_for_a_32_bit_sum(dtype):
     _, row = sample("extreme_bytes", 1, 1, 140_000)
     X_train = as_type(np.vstack([row, -row]), dtype)
     for metric in "euclidean", "inner_product":
-        assert_found_on_the_threshold(X_train, X_train, metric)
+        radius = naive.distances(X_train, X_train, metric).diagonal().max()
+        with forced("bytes"):  # An Index encodes its rows however few the queries are.
+            found = nk.Index(X_train, metric).radius_neighbors(X_train, radius)
+        assert found.indices.tolist() == [0, 1]
+
+
+@every_metric
+def test_rows_that_8_bits_hold_exactly(metric):
+    """With no error in the codes, only the allowance for float32 rounding keeps these rows."""
+    X = 127.0 * np.arange(1, 200)[:, None] * np.ones(70)
+    assert_found_on_the_threshold(X, np.zeros((1, 70)), metric)
 
 
 @pytest.mark.parametrize("width", [70, 600])

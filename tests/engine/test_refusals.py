@@ -62,9 +62,17 @@ def test_bad_rows(rows, cause):
             function(rows)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product", "chebyshev"])
 @pytest.mark.parametrize("width", [3, 70])
-@pytest.mark.parametrize(("dtype", "value"), [("f4", np.nan), ("f8", np.inf), ("i8", 2**60 + 1)])
+@pytest.mark.parametrize(
+    ("metric", "dtype", "value"),
+    [
+        ("euclidean", "f4", np.nan),
+        ("cosine", "f8", np.inf),
+        ("inner_product", "f2", -np.inf),
+        ("manhattan", "i8", 2**60 + 1),
+        ("chebyshev", "f8", np.nan),
+    ],
+)
 def test_a_bad_cell_is_found_among_many(strategy, metric, width, dtype, value):
     for side, row in (0, 0), (0, 69), (1, 0), (1, 1237), (1, 2999):
         pair = sample("low_rank", 70, 3000, width, dtype)

@@ -155,9 +155,8 @@ def test_rows_too_wide_for_a_32_bit_sum_of_bytes(dtype, metric):
     X, X_train = sample("extreme_bytes", 3, 20, 140_000, dtype)
     X[0] = X_train[0] = X.max()
     X[1] = X_train[1] = X.min()
-    assert_every_strategy_gives(
-        naive.knn(X, X_train, 3, metric), lambda: nk.knn(X, X_train, 3, metric)
-    )
+    expected = naive.knn(X, X_train, 3, metric)
+    assert_every_strategy_gives(expected, lambda: nk.Index(X_train, metric).knn(X, 3))
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -191,6 +190,20 @@ def test_groups_may_be_any_labels():
     names = np.array(["ann", "bob", "cy"])
     filters = {"groups": [*names[[2, 2, 1, 0, 1]], "dee"], "train_groups": names[np.arange(90) % 3]}
     assert_same(nk.knn(X, X_train, 5, **filters), naive.knn(X, X_train, 5, **filters))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "u8", ">i4", "f4"])
+def test_filters_of_any_type_and_layout(strategy, dtype):
+    """The label -1 is not 255 or 65,535, though it has their bits."""
+    X, X_train = sample("gaussian", 9, 300, 4)
+    train_groups = np.array([-1, 0, 1] * 200).astype(dtype)[::-2]
+    groups = np.array([-1, 0, 1, 255, 257, 65_535, 2**32 - 1, 2**32, 2**32 + 1])
+    filters = {
+        "mask": (np.arange(600) % 7 > 0)[::2],
+        "groups": groups,
+        "train_groups": train_groups,
+    }
+    assert_same(nk.knn(X, X_train, 20, **filters), naive.knn(X, X_train, 20, **filters))
 
 
 def test_to_csr_keeps_explicit_zeros():
