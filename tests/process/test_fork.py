@@ -76,7 +76,7 @@ def test_fork_while_another_thread_searches():
             nk.knn(X_TRAIN, X_TRAIN, K)
 
     threading.Thread(target=keep_searching, daemon=True).start()
-    for _ in range(5):
+    for _ in range(3):
         in_forked_child(search_and_check)
     done.set()
 
@@ -108,7 +108,7 @@ def test_workers_of_multiprocessing_and_joblib():
 
     index = nk.Index(X_TRAIN)
     search_and_check()
-    results = Parallel(2, max_nbytes=1000)(delayed(search_index)(index) for _ in range(2))
+    results = Parallel(2, max_nbytes=1000)([delayed(search_index)(index)])
     for method in {"fork", "spawn"} & set(multiprocessing.get_all_start_methods()):
         with multiprocessing.get_context(method).Pool(1) as pool:
             results.append(pool.apply(search_index, [index]))

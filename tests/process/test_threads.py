@@ -39,22 +39,30 @@ def test_many_threads_call_at_once():
     assert threads_at_work() == 2
 
 
+@njit
+def copy_into(target, source):
+    """Slice assignment would take seconds to compile."""
+    for cell in range(source.size):
+        target.flat[cell] = source.flat[cell]
+
+
 @njit(parallel=True)
-def search_in_prange(X, X_train, parts):
-    distances, indices = np.empty((parts, len(X), K)), np.empty((parts, len(X), K), np.int64)
-    textbook, threads = np.empty((2, parts, len(X), len(X_train)))
-    for part in prange(parts):
-        distances[part], indices[part] = nk.knn(X, X_train, K)
-        textbook[part] = nk.compute_distances_two_loop(X, X_train)
-        threads[part] = nk.compute_distances(X, X_train, thread_number)
-    return distances, indices, textbook, threads
+def search_in_prange(X, X_train, distances, indices, textbook, threads):
+    for part in prange(len(distances)):
+        found = nk.knn(X, X_train, K)
+        copy_into(distances[part], found.distances)
+        copy_into(indices[part], found.indices)
+        copy_into(textbook[part], nk.compute_distances_two_loop(X, X_train))
+        copy_into(threads[part], nk.compute_distances(X, X_train, thread_number))
 
 
 @on_each_layer
 def test_calls_from_a_users_prange_are_right_and_serial():
     for count, parts in (2, 2), (2, 1), (1, 1):
         numba.set_num_threads(count)
-        for *found, textbook, threads in zip(*search_in_prange(X, X_TRAIN, parts), strict=True):
+        results = [np.zeros((parts, len(X), size)) for size in (K, K, len(X_TRAIN), len(X_TRAIN))]
+        search_in_prange(X, X_TRAIN, *results)
+        for *found, textbook, threads in zip(*results, strict=True):
             check_neighbors(found)
             check_matrix(textbook)
             assert threads_in(threads) == 1

@@ -36,7 +36,10 @@ def search_and_check(_=None):
 @njit
 def thread_number(x, y):
     """A metric that tells which thread ran it, and is slow enough for all to get a turn."""
-    return numba.get_thread_id() + 0.0 * np.sin(x - y).sum()
+    waves = 0.0
+    for column in range(len(x)):
+        waves += np.sin(x[column] - y[column])
+    return numba.get_thread_id() + 0.0 * waves
 
 
 def threads_in(distances):
