@@ -38,8 +38,8 @@ class Rounded(NamedTuple):
 
 @kernel
 def round_to_bytes(point: Array, least_scale: float, top: int, address: int) -> Rounded:
-    """Write codes in [-top, top) at `address`."""
-    high = low = errors = squares = sums = splat(0.0, LANES)
+    """Write codes in [-top, top) at `address`. The error is at right angles to them."""
+    high = low = errors = overlaps = squares = sums = splat(0.0, LANES)
     for column in range(0, point.size, LANES):
         values = load(point, column, LANES)
         high, low = larger(values, high), smaller(values, low)
@@ -52,9 +52,12 @@ def round_to_bytes(point: Array, least_scale: float, top: int, address: int) -> 
         store(words, column, rounded)
         lost = multiply_add(rounded, -scale, values)
         errors, squares = multiply_add(lost, lost, errors), multiply_add(rounded, rounded, squares)
-        sums += rounded
-    square = total(squares) * scale * scale
-    return Rounded(scale, square, math.sqrt(total(errors)), total(sums) * PANEL_BIAS)
+        overlaps, sums = multiply_add(lost, rounded, overlaps), sums + rounded
+    square = total(squares)
+    scale = np.float64(np.float32(scale + total(overlaps) / max(square, 1.0)))  # Least squares.
+    return Rounded(
+        scale, square * scale * scale, math.sqrt(total(errors)), total(sums) * PANEL_BIAS
+    )
 
 
 @kernel

@@ -141,8 +141,6 @@ def plan_matrix(
         identity = _plan(metric, tile_for(word, PRODUCT, width), seen.centre, tolerance)
         if by_identity or seen.closest > 1.1 * identity.trust.square:
             return identity
-        if metric.kind == COSINE and (
-            seen.closest < 0.05 or seen.unit * 0.1 > 1 / math.sqrt(width)
-        ):
+        if metric.kind == COSINE and (seen.closest < 0.05 or seen.unit * 0.1 > math.sqrt(width)):
             word = DOUBLES  # Unit vectors this close are spoiled by rounding to float32.
     return _plan(metric, tile_for(word, operation, width), origin, tolerance)

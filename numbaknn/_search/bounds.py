@@ -2,8 +2,8 @@
 
 A screen works with lengths: norms of differences between scaled rows, or negated products. The
 tile gives the length between two encoded rows, up to rounding, and the true length is within the
-rows' errors of that. Arithmetic is float32, and `slack` covers its rounding. Every test is written
-so that an infinity or a NaN keeps the row.
+rows' errors of that. Thresholds and brackets hold keys, which are lengths, squared if Euclidean.
+Arithmetic is float32, and `slack` covers its rounding. An infinity or a NaN always keeps the row.
 """
 
 import math
@@ -20,7 +20,7 @@ from numbaknn._runtime.memory import CACHE_LINE, Array
 from numbaknn._runtime.pointers import address_in
 from numbaknn._simd.dot import byte_product
 from numbaknn._simd.tile import BYTES, SQUARED_GAP, relative_error
-from numbaknn._simd.vectors import Vector, larger, multiply_add, square_root
+from numbaknn._simd.vectors import Vector, absolute, multiply_add, smaller, square_root
 
 CEILING = 2.0**80  # On a scaled row's squared norm, so that no float32 sum overflows.
 _FLOOR = 2.0**-50  # Added to errors, so that underflow cannot matter.
@@ -37,6 +37,7 @@ class Form(NamedTuple):
     expands: int  # Whether to take square(x) - 2 sum + square(y), rather than the sum itself.
     has_upper: int  # Whether lengths bound distances from above as well as from below.
     slack: float
+    lever: float  # Infinite unless each row's error is at right angles to its codes.
     typical_error: float  # Of a row, as a share of its norm. Any value gives a valid bound.
     stretch: float
 
@@ -55,7 +56,7 @@ class QueryTerms(NamedTuple):
     gain: Array
     square: Array
     margin: Array
-    threshold: Array  # No row whose length is above this is wanted.
+    threshold: Array  # No row whose key is above this is wanted.
     reach: Array
     limit: Array
 
@@ -69,9 +70,9 @@ def form_of(encoding: Encoding, width: int) -> Form:
     has_upper = metric.kind != MINKOWSKI and len(encoding.basis) == 0
     slack = _ROUNDING + 2 * relative_error(tile)
     typical_error = 2.0**-7 if tile.word == BYTES else 2.0**-24
-    return Form(
-        kind, int(expands), int(has_upper), slack, typical_error, stretch_for(metric, width)
-    )
+    lever = _FLOOR if expands and len(encoding.basis) == 0 else math.inf
+    stretch = stretch_for(metric, width)
+    return Form(kind, int(expands), int(has_upper), slack, lever, typical_error, stretch)
 
 
 @formula
@@ -108,9 +109,16 @@ def set_query_terms(form: Form, codes: Codes, slot: int, terms: QueryTerms) -> N
 
 
 @inline
-def lower_threshold(form: Form, terms: QueryTerms, slot: int, length: float) -> None:
-    threshold = terms.threshold[slot] = min(np.float32(length), terms.threshold[slot])
-    radius = (threshold + np.float64(terms.margin[slot])) * (1 + form.slack)
+def key_for(form: Form, length: float) -> float:
+    length *= form.stretch
+    return length * length if form.kind == SQUARED else length
+
+
+@inline
+def lower_threshold(form: Form, terms: QueryTerms, slot: int, key: float) -> None:
+    threshold = terms.threshold[slot] = min(np.float32(key), terms.threshold[slot])
+    length = math.sqrt(threshold) if form.kind == SQUARED else threshold
+    radius = (length + np.float64(terms.margin[slot])) * (1 + form.slack)
     square = terms.square[slot] * (1 - form.slack)
     if form.kind == SQUARED:
         terms.reach[slot], terms.limit[slot] = 2 * radius, radius * radius - square
@@ -137,17 +145,21 @@ def ruled_out(terms: QueryTerms, slot: int, sums: Vector, offsets: Vector, margi
 def bracket(
     form: Form, terms: QueryTerms, slot: int, sums: Vector, square: Vector, margin: Vector
 ) -> tuple[Vector, Vector]:
-    """A lower and an upper bound on each row's length."""
-    squares = square + terms.square[slot]
-    low = high = multiply_add(sums, terms.gain[slot], squares)
+    """A lower and an upper bound on each row's key."""
+    squares, error = square + terms.square[slot], terms.margin[slot]
+    estimate = multiply_add(sums, terms.gain[slot], squares)
     if form.kind == SIGNED:
-        spread = margin * terms.margin[slot]
+        return estimate - margin * error, estimate + margin * error
+    doubt = multiply_add(squares + absolute(estimate), form.slack, _FLOOR**2)
+    low, high, spread = estimate - doubt, estimate + doubt, margin + error
+    if form.kind == LINEAR:
         return low - spread, high + spread
-    low, high = larger(low - squares * form.slack, 0), larger(high + squares * form.slack, 0)
-    if form.kind == SQUARED:
-        low, high = square_root(low), square_root(high)
-    spread = margin + terms.margin[slot]
-    return low * (1 - form.slack) - spread, high * (1 + form.slack) + spread
+    # An error moves the key by its product with the difference, or only with the other row.
+    length = square_root(high)
+    query_lever = smaller(length, math.sqrt(terms.square[slot]) + form.lever)
+    row_lever = smaller(length, square_root(square) + form.lever)
+    swing = 2 * multiply_add(query_lever, margin, row_lever * error)
+    return low - swing, multiply_add(spread, spread, high + swing)
 
 
 @inline
@@ -156,5 +168,5 @@ def ruled_out_by_details(query: Array, row: Array, threshold: float) -> bool:
     x, y = detail_terms(query), detail_terms(row)
     biased = byte_product(address_in(query), address_in(row), row.size - CACHE_LINE)
     product = float(np.int32(biased - int(x.bias))) * x.scale * y.scale
-    radius = (threshold + x.error + y.error + _FLOOR) * (1 + _ROUNDING)
+    radius = (math.sqrt(threshold) + x.error + y.error + _FLOOR) * (1 + _ROUNDING)
     return (x.square + y.square) * (1 - _ROUNDING) - 2 * product > radius * radius

@@ -105,6 +105,12 @@ def _tile_of(strategy: int, metric: Metric, train: Rows) -> Tile:
     return tile_for(SINGLES if fits_float32(train) else DOUBLES, operation_for(metric), train.width)
 
 
+@formula
+def _keeping_cycles(demand: Demand) -> float:
+    """For one query, on the rows that are among its k nearest for a while."""
+    return 50 * demand.k * math.log(1 + demand.train.size / max(demand.k, 1))
+
+
 @driver
 def _flat_cycles(demand: Demand) -> float:
     """The cost of the best screen that looks at every row."""
@@ -112,7 +118,9 @@ def _flat_cycles(demand: Demand) -> float:
     takes_bytes = width >= _NARROWEST_BYTES and is_valid(BYTE_SCREEN, metric, width)
     tile = _tile_of(BYTE_SCREEN if takes_bytes else FLOAT_SCREEN, metric, train)
     checks = (1.5 * demand.k + 1) * (60 + cycles_per_pair(metric, width))
-    per_query = train.size * pair_cycles(tile) + checks + 500 + width
+    per_query = (
+        train.size * pair_cycles(tile) + checks + 500 + width + 1.4 * _keeping_cycles(demand)
+    )
     return _SETUP_CYCLES + train.size * encoding_cycles(width) + demand.queries * per_query
 
 
@@ -124,8 +132,8 @@ def screens_pay(demand: Demand) -> bool:
     if restriction() != PLANNED:
         return restriction() != 0
     scan = sweep_cycles(demand.metric, demand.queries, demand.train)
-    keeping = 400 + 50 * demand.k * math.log(1 + demand.train.size / max(demand.k, 1))
-    return scan > _SETUP_CYCLES and scan + demand.queries * keeping > _flat_cycles(demand)
+    keeping = demand.queries * (400 + _keeping_cycles(demand))
+    return scan > _SETUP_CYCLES and scan + keeping > _flat_cycles(demand)
 
 
 @driver

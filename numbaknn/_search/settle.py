@@ -15,6 +15,7 @@ from numbaknn._runtime.memory import Array, prefetch_span
 from numbaknn._runtime.pointers import address_in
 from numbaknn._search.block import Block, Screen
 from numbaknn._search.bounds import (
+    key_for,
     lower_threshold,
     ruled_out_by_details,
     set_query_terms,
@@ -34,8 +35,8 @@ _DETAILS_AHEAD = 4
 @inline
 def _follow_collector(job: Screen, block: Block, slot: int) -> None:
     chunk, distance = job.chunk, cutoff(job.problem.collector, block.codes.rows[slot])
-    length = to_length(job.problem.metric, distance, chunk.encoding.unit) * chunk.form.stretch
-    lower_threshold(chunk.form, block.terms, slot, length)
+    length = to_length(job.problem.metric, distance, chunk.encoding.unit)
+    lower_threshold(chunk.form, block.terms, slot, key_for(chunk.form, length))
 
 
 @kernel
@@ -124,7 +125,7 @@ def settle(job: Screen, block: Block, slot: int, left: int) -> None:
     wanted = job.problem.collector.k or job.limits.capacity + PANEL
     while block.lists.counts[slot] > left:
         _check_likeliest(job, block, slot, wanted)
-        if block.lists.counts[slot] - left > max(block.patience[slot], wanted):
+        if block.lists.counts[slot] > max(left, block.patience[slot], wanted):
             leave(block, slot)
         wanted = 2 * wanted + 2
 
