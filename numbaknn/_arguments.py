@@ -65,13 +65,18 @@ def _may_have_rounded(data: ArrayLike, array: Array) -> bool:
     is_mixed = isinstance(data, list | tuple) or hasattr(data, "columns")
     if not is_mixed or array.dtype != np.float64 or array.size == 0:
         return False
-    return bool(max(array.max(), -array.min()) >= 2**53)
+    has_integers = not hasattr(data, "to_numpy") or any(
+        getattr(dtype, "kind", "i") != "f" for dtype in getattr(data, "dtypes", [int])
+    )
+    return has_integers and bool(max(array.max(), -array.min()) >= 2**53)
 
 
 def _from_objects(data: ArrayLike, name: str) -> Array:
     cells = np.asarray(data.astype(object) if hasattr(data, "astype") else data, dtype=object)
     table = np.atleast_2d(cells)
     for (row, column, *_), value in np.ndenumerate(table):
+        if type(value) is float or (type(value) is int and abs(value) <= 2**53):
+            continue
         where = f"at row {row}, column {column}"
         if isinstance(value, numbers.Integral):
             if int(value).bit_length() > 1023 or int(float(value)) != int(value):

@@ -1,16 +1,22 @@
 """A user's `@njit` metric as a C function pointer, so that no kernel is compiled again for it."""
 
+import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba import njit
 from numba.core import cgutils, errors, types
+from numba.core.typed_passes import _reload_parfors
 from numba.extending import intrinsic
 
 from numbaknn._runtime.compiling import interrupts_held
 from numbaknn._runtime.pointers import INT64, build_view
+from numbaknn._simd.ir import call
+
+_WIDEST_ON_STACK = 1024
 
 
 @functools.cache
@@ -29,7 +35,30 @@ def _compile_custom(metric: Any) -> Any:
         raise TypeError(f"metric does not compile for two 1-D float64 rows: {error}") from None
     if signature is None or not isinstance(signature.return_type, types.Integer | types.Float):
         raise TypeError("metric must take two 1-D float64 rows and return a real number")
-    return metric.overloads[signature.args]
+    compiled = metric.overloads[signature.args]
+    if _reload_parfors in {*(compiled.reload_init or ()), *compiled.library._reload_init}:
+        # A launch within a launch aborts the process on the workqueue layer.
+        raise TypeError("metric must not use parallel=True; it is already run on all threads")
+    return compiled
+
+
+@contextlib.contextmanager
+def _copies(builder: Any, addresses: list[Any], width: Any) -> Iterator[list[Any]]:
+    """The addresses of copies of both rows, since a metric may write to them."""
+    pointer, size = cgutils.voidptr_t, builder.mul(width, INT64(8))
+    on_stack = builder.bitcast(builder.alloca(INT64, 2 * _WIDEST_ON_STACK), pointer)
+    start = cgutils.alloca_once_value(builder, on_stack)
+    is_wide = builder.icmp_signed(">", width, INT64(_WIDEST_ON_STACK))
+    with builder.if_then(is_wide):
+        builder.store(call(builder, "malloc", pointer, builder.add(size, size)), start)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(start))):
+            builder.ret(ir.DoubleType()(math.nan))
+    copies = [builder.load(start), builder.gep(builder.load(start), [size])]
+    for copy, address in zip(copies, addresses, strict=True):
+        cgutils.raw_memcpy(builder, copy, builder.inttoptr(address, pointer), size, 1)
+    yield [builder.ptrtoint(copy, INT64) for copy in copies]
+    with builder.if_then(is_wide):
+        call(builder, "free", ir.VoidType(), copies[0])
 
 
 @intrinsic
@@ -45,9 +74,12 @@ def wrap_custom(_: Any, metric: Any) -> Any:
         wrapper.linkage = "internal"
         builder = ir.IRBuilder(wrapper.append_basic_block())
         *addresses, width = wrapper.args
-        rows = [build_view(context, builder, arguments[0], at, [width]) for at in addresses]
         function = context.declare_function(builder.module, compiled.fndesc)
-        status, value = context.call_conv.call_function(builder, function, result, arguments, rows)
+        with _copies(builder, addresses, width) as copies:
+            rows = [build_view(context, builder, arguments[0], at, [width]) for at in copies]
+            status, value = context.call_conv.call_function(
+                builder, function, result, arguments, rows
+            )
         with cgutils.if_unlikely(builder, status.is_error):
             builder.ret(ir.DoubleType()(math.nan))
         builder.ret(context.cast(builder, value, result, types.float64))

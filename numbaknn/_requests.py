@@ -21,6 +21,7 @@ from numbaknn._search.ladder import Request
 from numbaknn._search.nearest import nearest
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.radius import within_radius
+from numbaknn._values import check_values
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 
@@ -54,6 +55,9 @@ def open_request(X: Array, target: Target, options: Options, own_row: int) -> tu
         labels_for(groups[1], "train_groups", train.size),
         own_row,
     )
+    check_values(queries, "X")
+    if queries.size == 0:  # Otherwise the kernels check as they read.
+        check_values(train, "X_train")
     budget, progress = parse_memory(options.memory), bool(options.progress)
     request = Request(target.metric, queries, train, filters, budget, progress)
     return request, (X, target.rows, mask, groups)

@@ -6,7 +6,6 @@ included, and the long way then computes the answer or names the fault.
 """
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -19,15 +18,15 @@ from numbaknn._matrix.direct import Direct, direct_arena, direct_item
 from numbaknn._matrix.plan import tiles_pay
 from numbaknn._metrics import MINKOWSKI, NAMES, Metric
 from numbaknn._runtime.grid import Grid
-from numbaknn._runtime.jit import Function, entry_kernel, inline
+from numbaknn._runtime.jit import Function, entry_kernel
 from numbaknn._runtime.memory import Array, ceil_div
-from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
-from numbaknn._search.collector import NO_ROW, NOT_WITHIN, Collector
+from numbaknn._runtime.pointers import refer, stack_buffer, view
+from numbaknn._search.collector import collect_into
 from numbaknn._search.filters import UNFILTERED
 from numbaknn._search.plan import PLANNED, restriction
 from numbaknn._search.problem import Problem
-from numbaknn._search.scan import Scan, scan_arena, scan_item
-from numbaknn._search.sorting import Pairs
+from numbaknn._search.scan import scan_arena, scan_here
+from numbaknn._search.sorting import Pairs, slice_pairs
 from numbaknn._sweep import MOST_QUERIES
 from numbaknn.results import Neighbors
 
@@ -42,12 +41,13 @@ def with_shortcut(shortcut: Callable[..., Any]) -> Callable[[Function], Function
 
     def decorate(function: Function) -> Function:
         names = shortcut.__code__.co_varnames[: shortcut.__code__.co_argcount]
-        takes, least = frozenset(names).issuperset, len(names) - 1  # The metric may be left out.
+        takes = frozenset(names).issuperset
 
         @functools.wraps(function)
         def quick_or_long(*arguments: Any, **keywords: Any) -> Any:
-            fits = least <= len(arguments) + len(keywords) - ("metric" in keywords) < len(names) + 1
-            result = shortcut(*arguments, **keywords) if fits and takes(keywords) else None
+            given = len(arguments) + len(keywords)
+            has_all = given == len(names) or (given == len(names) - 1 and "metric" not in keywords)
+            result = shortcut(*arguments, **keywords) if has_all and takes(keywords) else None
             return function(*arguments, **keywords) if result is None else result
 
         return cast(Function, quick_or_long)
@@ -66,11 +66,6 @@ def _are_small(X: Any, X_train: Any, metric: Any) -> bool:
     return 0 < width == other_width and 0 < queries * rows * (width + 50) < _MOST_WORK
 
 
-@inline
-def _grid(queries: int, block: int) -> Grid:
-    return Grid(block, 1, ceil_div(queries, block))
-
-
 @entry_kernel
 def _fill(X: Array, X_train: Array, kind: int, out: Array) -> bool:
     matrix = Matrix(Metric(kind, 2.0, 0), describe(X), describe(X_train), describe(out))
@@ -80,7 +75,7 @@ def _fill(X: Array, X_train: Array, kind: int, out: Array) -> bool:
     if block < 1 or tiles_pay(matrix.metric, matrix.queries, matrix.train):
         return False
     arenas = view(stack_buffer(_STACK_CELLS), (1, 8 * _STACK_CELLS), np.uint8)
-    job, faults = refer(Direct(matrix, _grid(len(X), block), arenas)), 0
+    job, faults = refer(Direct(matrix, Grid(block, 1, ceil_div(len(X), block)), arenas)), 0
     for item in range(job.grid.items):
         faults += direct_item(job, item, 0)
     return faults == 0
@@ -91,25 +86,19 @@ def _search(X: Array, X_train: Array, kind: int, distances: Array, indices: Arra
     k, width, block = indices.shape[1], X.shape[1], MOST_QUERIES
     while block and scan_arena(block, width, k) > 8 * _STACK_CELLS:
         block //= 2
+    if block == 0:
+        return False
     arenas = view(stack_buffer(_STACK_CELLS), (1, 8 * _STACK_CELLS), np.uint8)
     pending = view(stack_buffer(MOST_QUERIES), (MOST_QUERIES,), np.int64)
-    kept = Pairs(
-        view(address_in(distances), (indices.size,), np.float64),
-        view(address_in(indices), (indices.size,), np.int64),
-    )
-    for cell in range(indices.size):
-        kept.distances[cell], kept.indices[cell] = math.inf, NO_ROW
-    collector = Collector(k, k, 0, kept, NOT_WITHIN)
+    collector = collect_into(slice_pairs(Pairs(distances[0], indices[0]), 0, indices.size), k)
     problem = Problem(Metric(kind, 2.0, 0), describe(X), describe(X_train), UNFILTERED, collector)
-    for first in range(0, len(X) if block else 0, max(block, 1)):
+    for first in range(0, len(X), block):
         count = min(block, len(X) - first)
         for slot in range(count):
             pending[slot] = first + slot
-        if scan_item(
-            refer(Scan(problem, pending[:count], k, _grid(count, count), pending, arenas)), 0, 0
-        ):
+        if not scan_here(problem, pending[:count], arenas):
             return False
-    return block > 0
+    return True
 
 
 @functools.cache

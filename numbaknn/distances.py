@@ -40,10 +40,11 @@ def _open_matrix(
     """Check the arguments, and find the array to fill."""
     queries, train = query_rows(X, "X"), table_rows(X_train, "X_train")
     check_widths(queries, train)
-    result = output_for(out, X, X_train, queries.size)
     check_values(queries, "X")
-    if out is not None or queries.size == 0:  # Otherwise the kernels check as they read.
+    # The kernels check as they read, but by then `out` is spoiled, or in @njit a result is leaked.
+    if out is not None or not 0 < queries.size < 4 * train.width:
         check_values(train, "X_train")
+    result = output_for(out, X, X_train, queries.size)
     return Matrix(metric, queries, train, describe(result)), result
 
 
@@ -137,11 +138,8 @@ def distance_blocks(
     """
     test = as_array(X, "X")
     train = as_array(either(X_train, test), "X_train")
-    queries, rows, measure = (
-        query_rows(test, "X"),
-        table_rows(train, "X_train"),
-        as_metric(metric, p),
-    )
+    queries, rows = query_rows(test, "X"), table_rows(train, "X_train")
+    measure = as_metric(metric, p)
     check_widths(queries, rows)
     check_values(queries, "X")
     check_values(rows, "X_train")
@@ -153,16 +151,15 @@ def distance_blocks(
         plan = plan_matrix(measure, queries, rows, dtype.itemsize == 4, False) if is_tiled else None
         expect(bar, queries.size * rows.size)
         for first in range(0, queries.size, step):
-            part = slice_rows(
-                query_rows(test, "X"), first, first + step
-            )  # This keeps `test` alive.
-            block = np.empty((part.size, len(train)), dtype)
+            part = slice_rows(queries, first, first + step)
+            block = np.empty((part.size, rows.size), dtype)
             if plan is None:
                 fill_directly(Matrix(measure, part, rows, describe(block)), share, bar)
             else:
                 fill_by_tiles(Matrix(measure, part, rows, describe(block)), plan, share, bar)
             yield slice(first, first + part.size), block
         close_bar(bar)
+        keep_alive(test, train)
 
     return blocks()
 

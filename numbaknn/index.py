@@ -53,9 +53,7 @@ def _owned_compiled(rows: Any, copy: Any) -> Any:
 
 
 @driver
-def _build(
-    X_train: ArrayLike, metric: MetricLike = "euclidean", p: float = 2, copy: bool = True
-) -> Target:
+def _build(X_train: ArrayLike, metric: MetricLike, p: float, copy: bool) -> Target:
     array, measure = as_array(X_train, "X_train"), as_metric(metric, p)
     if table_rows(array, "X_train").size == 0:
         raise InputError("X_train has no rows")
@@ -187,4 +185,8 @@ def _check_buffers_compiled(distances: Any, indices: Any, scratch: Any) -> Any:
     return lambda distances, indices, scratch: None
 
 
-compile_class(Index, _build, methods=("knn", "radius_neighbors", "scratch", "knn_into"))
+def _constructor(wrap: Any) -> Any:
+    return lambda X_train, metric="euclidean", p=2: wrap(_build(X_train, metric, p, True))
+
+
+compile_class(Index, _constructor, methods=("knn", "radius_neighbors", "scratch", "knn_into"))

@@ -78,6 +78,11 @@ def native_encoding(metric: Metric, tile: Tile, rows: Rows, ceiling: float) -> E
 
 
 @formula
+def encoding_cycles(width: int) -> float:
+    return 80.0 + 1.2 * width
+
+
+@formula
 def row_size(tile: Tile) -> int:
     """The bytes of one row's words. An odd number of cache lines spreads rows over the cache."""
     size = round_up(tile.depth, 1 if tile.word == BYTES else LANES) * word_size(tile.word)

@@ -22,6 +22,7 @@ from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import BYTES, SINGLES
 from numbaknn._simd.vectors import (
     convert,
+    first_bits,
     load,
     lowest_bit,
     multiply_add,
@@ -40,7 +41,8 @@ class Patch(NamedTuple):
     squares: Array  # Of the panel's rows.
     bars: Array
     sums: Array
-    points: Array  # Room for two rows, or for one panel of values.
+    points: Array  # Room for two rows.
+    staged: Array  # Room for one panel of values.
 
 
 @kernel
@@ -59,18 +61,14 @@ def _finish_as(
 ) -> None:
     kind, out, first_row = matrix.metric.kind, matrix.out, patch.first_row
     sums = view(address_in(patch.sums), (patch.queries, PANEL), word)
-    squares, bars = (
-        convert(load(patch.squares, 0, PANEL), real),
-        convert(load(patch.bars, 0, PANEL), real),
-    )
+    squares = convert(load(patch.squares, 0, PANEL), real)
+    bars = convert(load(patch.bars, 0, PANEL), real)
     lanes = min(PANEL, matrix.train.size - first_row)
     is_whole = lanes == PANEL and out.column_stride == out.itemsize
     for place in range(patch.queries):
         slot = patch.first_slot + place
-        query, values = (
-            codes.rows[slot],
-            convert(load(sums, (place, 0), PANEL) - codes.bias[slot], real),
-        )
+        query = codes.rows[slot]
+        values = convert(load(sums, (place, 0), PANEL) - codes.bias[slot], real)
         if plan.expands:
             values = multiply_add(values, -2, squares + codes.square[slot])
         doubtful = ~(values > bars + bar_for(plan, codes.square[slot], codes.error[slot]))
@@ -83,11 +81,11 @@ def _finish_as(
         elif is_whole:
             store(view(cell_address(out, query, first_row), (PANEL,), np.float64), 0, values)
         else:
-            staged = view(address_in(patch.points), (PANEL,), real)
+            staged = view(address_in(patch.staged), (PANEL,), real)
             store(staged, 0, values)
             for lane in range(lanes):
                 write_cell(out, query, first_row + lane, staged[lane])
-        doubtful &= ~(-2 << lanes - 1)
+        doubtful &= first_bits(lanes)
         if doubtful:
             _recompute(matrix, query, first_row, doubtful, patch.points)
 

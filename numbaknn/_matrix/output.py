@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import types
+from numba.np.numpy_support import as_dtype, from_dtype
 
 from numbaknn._arguments import is_none
 from numbaknn._runtime.errors import InputError
@@ -16,11 +17,14 @@ def result_type(X: Array, X_train: Array) -> Any:
     return np.float32 if X.dtype.char in "fe" and X_train.dtype.char in "fe" else np.float64
 
 
+def _compiled_result_type(X: Any, X_train: Any) -> Any:
+    return result_type(np.empty(0, as_dtype(X.dtype)), np.empty(0, as_dtype(X_train.dtype)))
+
+
 @twin(result_type)
 def _result_type_compiled(X: Any, X_train: Any) -> Any:
-    if X.dtype == X_train.dtype == types.float32:
-        return lambda X, X_train: np.float32
-    return lambda X, X_train: np.float64
+    dtype = _compiled_result_type(X, X_train)
+    return lambda X, X_train: dtype
 
 
 @driver
@@ -75,7 +79,7 @@ def output_for(out: Array | None, X: Array, X_train: Array, queries: int) -> Arr
 
 @twin(output_for)
 def _output_for_compiled(out: Any, X: Any, X_train: Any, queries: Any) -> Any:
-    dtype = types.float32 if X.dtype == X_train.dtype == types.float32 else types.float64
+    dtype = from_dtype(_compiled_result_type(X, X_train))
     itemsize = dtype.bitwidth // 8
     if is_none(out):
         return lambda out, X, X_train, queries: _new_matrix(X, X_train, queries, itemsize)

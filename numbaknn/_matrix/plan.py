@@ -11,6 +11,7 @@ import numpy as np
 from numbaknn._encoding.codes import (
     LEAST_SCALE,
     Encoding,
+    encoding_cycles,
     native_encoding,
     plain_encoding,
     tile_for,
@@ -73,7 +74,9 @@ def can_tile(metric: Metric, queries: Rows, train: Rows) -> bool:
 def tiles_pay(metric: Metric, queries: Rows, train: Rows) -> bool:
     width, rows = train.width, queries.size + train.size
     tiled = (
-        _SETUP_CYCLES + rows * (80 + 1.2 * width) + queries.size * (train.size + 32) * width / 24
+        _SETUP_CYCLES
+        + rows * encoding_cycles(width)
+        + queries.size * (train.size + 32) * width / 24
     )
     return can_tile(metric, queries, train) and tiled < sweep_cycles(metric, queries.size, train)
 

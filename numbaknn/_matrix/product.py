@@ -14,7 +14,7 @@ _METRIC = Metric(INNER_PRODUCT, 2.0, 0)
 
 
 @driver
-def multiply(left: Array, right: Array, budget: int) -> Array:
+def negated_product(left: Array, right: Array, budget: int) -> Array:
     """-left @ right.T, for float32 arrays."""
     out = allocate((len(left), len(right)), np.float32)
     matrix = Matrix(_METRIC, table_rows(left, ""), table_rows(right, ""), table_rows(out, ""))

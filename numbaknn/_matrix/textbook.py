@@ -46,7 +46,7 @@ def _distance_row(x: Array, X_train: Array, columns: Array, row: Array) -> None:
             sums += gaps * gaps
         store(row, first, sums)
     for j in range(len(X_train)):
-        is_safe = SAFE_SUM < row[j] < math.inf and len(columns) <= _LONGEST_PLAIN_SUM
+        is_safe = SAFE_SUM < row[j] < math.inf
         row[j] = math.sqrt(row[j]) if is_safe else euclidean(x, X_train[j])
 
 
@@ -97,19 +97,22 @@ def _write_block(distances: Array, out: Rows, first_query: int, first_row: int, 
 
 
 @driver
+def _rows_per_block(width: int) -> int:
+    rows = min(_BLOCK_VALUES // padded(width), 512)
+    return rows // _SPAN * _SPAN if rows >= _SPAN else rows + 1
+
+
+@driver
 def fill_by_loops(matrix: Matrix, by_rows: bool) -> None:
-    """Run the one-loop kernel if `by_rows`, and otherwise the two-loop kernel."""
-    width = matrix.train.width
-    step = min(_BLOCK_VALUES // padded(width) // _SPAN * _SPAN, 512) or 1 + _BLOCK_VALUES // padded(
-        width
-    )
+    """Run the one-loop kernel if `by_rows` and its sums are accurate, else the two-loop kernel."""
+    width, step = matrix.train.width, _rows_per_block(matrix.train.width)
     for first_query in range(0, matrix.queries.size, _QUERY_BLOCKS * step):
         X = _block_of(matrix.queries, first_query, _QUERY_BLOCKS * step)
         for first_row in range(0, matrix.train.size, step):
             X_train = _block_of(matrix.train, first_row, step)
             span = round_up(len(X_train), _SPAN)
             distances = allocate((len(X), span), np.float64)
-            if by_rows:
+            if by_rows and width <= _LONGEST_PLAIN_SUM:
                 run_one_loop(X, X_train, np.zeros((width, span)), distances)
             else:
                 run_two_loop(X, X_train, distances)

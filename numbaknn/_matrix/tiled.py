@@ -22,20 +22,19 @@ from numbaknn._matrix.cells import Matrix, cell_address
 from numbaknn._matrix.finish import Patch, finish
 from numbaknn._matrix.plan import Plan, bar_for
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
+from numbaknn._runtime.grid import ITEMS_PER_WORKER
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div, check_budget, round_up
 from numbaknn._runtime.pointers import address_in, peek, poke, refer
 from numbaknn._runtime.progress import Bar
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import TILE_QUERIES, run_tile
+from numbaknn._simd.tile import STRIP, TILE_QUERIES, run_tile
 from numbaknn._simd.transpose import GROUP, to_lanes
 from numbaknn._values import refuse_values
 
-_STRIP = 48 // TILE_QUERIES * TILE_QUERIES
 _PANELS_BYTES = 1 << 18
 _BATCH_BYTES = 1 << 24
-_ITEMS_PER_WORKER = 4
 _QUERIES_PER_ENCODING = 64
 _NARROWEST_MIRROR = 256  # Below this, computing a cell again is faster than copying it.
 
@@ -69,22 +68,22 @@ class _Bench(NamedTuple):
     bars: Array
     sums: Array
     points: Array
+    staged: Array
 
 
 @formula
 def _carve_bench(cursor: Cursor, plan: Plan, panels: int) -> _Bench:
     encoding = plan.encoding
-    bench = _Bench(
+    return _Bench(
         carve_codes(cursor, encoding, GROUP),
         carve_workspace(cursor, encoding),
         carve(cursor, (panels, panel_size(encoding.tile)), np.uint8),
         carve(cursor, (panels, PANEL), np.float64),
         carve(cursor, (panels, PANEL), np.float64),
-        carve(cursor, (_STRIP, PANEL), np.float64),
+        carve(cursor, (STRIP, PANEL), np.float64),
         carve(cursor, (2, encoding.centre.size), np.float64),
+        carve(cursor, (PANEL,), np.float64),
     )
-    carve(cursor, (PANEL,), np.float64)  # `points` also stages a panel of values.
-    return bench
 
 
 @kernel
@@ -135,15 +134,22 @@ def _fill_item(job: _Job, item: int, worker: int) -> int:
     for place in range(panels):
         if not _encode_panel(job, bench, place, first_row + place * PANEL):
             return 1
-    for slot in range(first_slot, stop, _STRIP):
-        count, words = min(_STRIP, stop - slot), address_in(codes.words[slot])
+    for slot in range(first_slot, stop, STRIP):
+        count, words = min(STRIP, stop - slot), address_in(codes.words[slot])
         for place in range(panels):
             row = first_row + place * PANEL
             if not shape.mirrors or job.first + slot < row + PANEL:
                 panel, sums = address_in(bench.panels[place]), bench.sums
                 run_tile(tile, words, codes.words.strides[0], count, panel, address_in(sums))
                 patch = Patch(
-                    slot, count, row, bench.squares[place], bench.bars[place], sums, bench.points
+                    slot,
+                    count,
+                    row,
+                    bench.squares[place],
+                    bench.bars[place],
+                    sums,
+                    bench.points,
+                    bench.staged,
                 )
                 finish(job.matrix, job.plan, codes, refer(patch))
     return 0
@@ -174,11 +180,9 @@ def _bench_size(plan: Plan, panels: int) -> int:
 def _shape_for(matrix: Matrix, plan: Plan, workers: int, budget: int) -> Shape:
     tile, queries, train = plan.encoding.tile, matrix.queries, matrix.train
     most = max(1, min(budget // 2, _BATCH_BYTES) // (row_size(tile) + 48) - 8)
-    batch, all_panels = (
-        ceil_div(queries.size, ceil_div(queries.size, most)),
-        ceil_div(train.size, PANEL),
-    )
-    items = 1 if workers == 1 else workers * _ITEMS_PER_WORKER
+    batch = ceil_div(queries.size, ceil_div(queries.size, most))
+    all_panels = ceil_div(train.size, PANEL)
+    items = 1 if workers == 1 else workers * ITEMS_PER_WORKER
     room = min(_PANELS_BYTES, budget // 2 // workers - _bench_size(plan, 0))
     panels = max(1, min(room // (panel_size(tile) + 16 * PANEL), all_panels // items))
     block = round_up(ceil_div(batch, ceil_div(items, ceil_div(all_panels, panels))), TILE_QUERIES)
@@ -195,10 +199,8 @@ def fill_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None:
     shape = _shape_for(matrix, plan, workers, budget)
     cursor = cursor_at(0)
     carve_codes(cursor, plan.encoding, shape.batch)
-    batch, arenas = (
-        allocate_arenas(1, position(cursor)),
-        allocate_arenas(workers, _bench_size(plan, shape.panels)),
-    )
+    batch = allocate_arenas(1, position(cursor))
+    arenas = allocate_arenas(workers, _bench_size(plan, shape.panels))
     job = _Job(matrix, plan, shape, 0, 0, batch, arenas)
     for first in range(0, queries, shape.batch):
         count = min(shape.batch, queries - first)
@@ -209,9 +211,5 @@ def fill_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None:
         if not (run(_encode_queries, job, encoding, None) and run(_fill_item, job, filling, bar)):
             refuse_values(matrix.queries, matrix.train)
     if shape.mirrors:
-        run(
-            _mirror_rows,
-            job,
-            Work(ceil_div(queries, GROUP), workers, 2.0 * queries * train, 0),
-            None,
-        )
+        mirroring = Work(ceil_div(queries, GROUP), workers, 2.0 * queries * train, 0)
+        run(_mirror_rows, job, mirroring, None)

@@ -53,8 +53,16 @@ def _unbox(instance: InstanceType, python_object: Any, unboxer: Any) -> Any:
     return NativeValue(value, native.is_error, native.cleanup)
 
 
-def compile_class(cls: Any, build: Callable[..., Any], methods: tuple[str, ...]) -> None:
-    """`build` takes the constructor's arguments and returns the state. `len` works too."""
+@imputils.lower_constant(InstanceType)
+def _refuse_global(context: Any, builder: Any, instance: InstanceType, value: Any) -> Any:
+    raise TypeError(f"pass the {type(value).__name__} to the @njit function as an argument")
+
+
+def compile_class(cls: Any, constructor: Callable[[Any], Any], methods: tuple[str, ...]) -> None:
+    """`constructor` makes the compiled constructor, given a function from a state to an instance.
+
+    `len` works on instances too.
+    """
 
     @typeof_impl.register(cls)
     def type_of(instance: Any, context: Any) -> InstanceType:
@@ -70,11 +78,8 @@ def compile_class(cls: Any, build: Callable[..., Any], methods: tuple[str, ...])
 
         return InstanceType(cls.__name__, state)(state), lower
 
-    def construct(X_train: Any, metric: Any = "euclidean", p: Any = 2) -> Any:
-        return wrap(build(X_train, metric, p))
-
     options = {"jit_options": TWIN_OPTIONS, "strict": False}
-    overload(cls, **options)(_always(construct))
+    overload(cls, **options)(_always(constructor(wrap)))
     overload(len, **options)(lambda self: cls.__len__ if isinstance(self, InstanceType) else None)
     for name in methods:
         method = without_keyword_only(getattr(cls, name))

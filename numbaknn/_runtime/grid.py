@@ -6,7 +6,7 @@ from numbaknn._runtime.jit import formula, inline
 from numbaknn._runtime.memory import Array, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in
 
-_ITEMS_PER_WORKER = 4  # So that a slow thread holds nobody up for long.
+ITEMS_PER_WORKER = 4  # So that a slow thread holds nobody up for long.
 _CYCLES_PER_ITEM = 1e9  # Ctrl-C waits for a whole item.
 
 
@@ -31,7 +31,7 @@ def plan_grid(queries: int, most: int, step: int, cycles: float, workers: int) -
     blocks = ceil_div(queries, block)
     spans = 1 if blocks >= workers else ceil_div(workers, blocks)
     if spans > 1 and blocks * spans % workers:
-        spans = ceil_div(workers * _ITEMS_PER_WORKER, blocks)
+        spans = ceil_div(workers * ITEMS_PER_WORKER, blocks)
     spans = max(spans, int(cycles / blocks / _CYCLES_PER_ITEM) + 1)
     return Grid(block, spans, blocks * spans)
 

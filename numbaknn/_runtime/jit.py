@@ -1,11 +1,15 @@
 """The ways in which this package's functions are compiled, all of them lazily.
 
-`inline`  a small helper, folded into its compiled callers.
-`kernel`  compiled once, cached, and called through a symbol. Numba would otherwise copy it into
-          every caller and optimise it again. It cannot allocate.
-`driver`  planning and allocation. From Python it runs as plain Python, so only the kernels that
-          it reaches are compiled and Ctrl-C gets through. From `@njit` the same source is compiled.
-`twin`    the compiled counterpart of a function that only Python can run.
+`inline`           A small helper, folded into its compiled callers.
+`kernel`           Compiled once, cached, and called through a symbol. Numba would otherwise copy
+                   it into every caller and optimise it again. It cannot allocate.
+`entry_kernel`     A kernel that Python calls too.
+`parallel_kernel`  A kernel with a `prange`.
+`driver`           Planning and allocation. From Python it runs as plain Python, so only the kernels
+                   that it reaches are compiled and Ctrl-C gets through. From `@njit` the same
+                   source is compiled.
+`formula`          Arithmetic that Python runs and kernels inline.
+`twin`             The compiled counterpart of a function that only Python can run.
 """
 
 import copy

@@ -10,7 +10,7 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding, panel_size, projection_tile, tile_for
 from numbaknn._encoding.encode import read_scaled
-from numbaknn._matrix.product import multiply
+from numbaknn._matrix.product import negated_product
 from numbaknn._metrics import sum_of_products
 from numbaknn._rows import Rows
 from numbaknn._runtime.arenas import allocate_arenas
@@ -126,9 +126,9 @@ def with_basis(plain: Encoding, rows: Rows, room: int) -> tuple[Encoding, float]
     sample, basis = everything[:_SAMPLE], allocate((lanes - 1, width), np.float64)
     rough = sample[: lanes - 1]
     for _ in range(_ROUNDS):  # Subspace iteration.
-        rough = multiply(multiply(rough, sample, room), sample.T, room)
+        rough = negated_product(negated_product(rough, sample, room), sample.T, room)
         _orthonormalise(rough, rows.width, basis)
-    share_left = _share_left(multiply(everything[_SAMPLE:], rough, room))
+    share_left = _share_left(negated_product(everything[_SAMPLE:], rough, room))
     leading = basis[:_LEADING].copy()
     panels = allocate_arenas(lanes // PANEL, panel_size(projection_tile(width)))
     rounding = (relative_error(projection_tile(width)) + 2.0**-23) * math.sqrt(lanes)

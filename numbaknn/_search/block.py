@@ -22,9 +22,7 @@ from numbaknn._search.chunk import Chunk
 from numbaknn._search.problem import Problem
 from numbaknn._search.sorting import Pairs, Sorter, carve_pairs, carve_sorter
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import TILE_QUERIES
-
-STRIP = 48 // TILE_QUERIES * TILE_QUERIES  # Queries whose sums for a panel fit the nearest cache.
+from numbaknn._simd.tile import STRIP
 
 
 class Limits(NamedTuple):

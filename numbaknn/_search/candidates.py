@@ -14,6 +14,7 @@ from numbaknn._simd.vectors import (
     below_or,
     compress,
     count_bits,
+    first_bits,
     larger,
     largest,
     load,
@@ -67,7 +68,7 @@ def append(
 
 @inline
 def _present(count: int, start: int) -> int:
-    return (1 << min(count - start, LANES)) - 1
+    return first_bits(min(count - start, LANES))
 
 
 @kernel

@@ -12,11 +12,13 @@ from numbaknn._encoding.codes import (
     carve_codes,
     carve_workspace,
     detail_size,
+    encoding_cycles,
     panel_size,
 )
 from numbaknn._encoding.encode import encode
 from numbaknn._rows import Rows, prefetch_row, rows_ahead
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
+from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, ceil_div, round_up
@@ -54,11 +56,6 @@ class _Job(NamedTuple):
 @formula
 def bytes_per_row(encoding: Encoding) -> int:
     return panel_size(encoding.tile) // PANEL + detail_size(encoding) + 18
-
-
-@formula
-def encoding_cycles(width: int) -> float:
-    return 80.0 + 1.2 * width
 
 
 @formula
@@ -149,4 +146,5 @@ def encode_chunk(
     work = Work(ceil_div(len(panels), _PANELS_PER_ITEM), workers, cycles, 0)
     if not run(_encode_panels, job, work, None):
         check_values(train, "X_train")
+        raise InputError("X_train changed during the search")
     return chunk

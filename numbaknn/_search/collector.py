@@ -5,13 +5,14 @@ radius answer is not known at first, so its pairs go to a log and are counted. I
 overflows, the counts give the result its shape and a second search writes straight into it.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.pointers import address_in, atomic_add, atomic_swap, peek, poke, prefetch
-from numbaknn._search.sorting import Pairs, Sorter, merge_into, precedes, sort_pairs, stretch
+from numbaknn._search.sorting import Pairs, Sorter, merge_into, precedes, slice_pairs, sort_pairs
 from numbaknn._simd.widen import LANES
 
 NO_ROW = np.iinfo(np.int64).max  # A placeholder's index, which loses every tie.
@@ -37,6 +38,14 @@ class Collector(NamedTuple):
 
 
 NOT_WITHIN = Within(0.0, 0, 0, 0)
+
+
+@inline
+def collect_into(kept: Pairs, k: int) -> Collector:
+    """A collector of k rows a query, over arrays that it first fills with placeholders."""
+    for cell in range(kept.indices.size):
+        kept.distances[cell], kept.indices[cell] = math.inf, NO_ROW
+    return Collector(k, k, 0, kept, NOT_WITHIN)
 
 
 @inline
@@ -81,7 +90,7 @@ def _without_losers(found: Pairs, distance: float, index: int) -> Pairs:
             found.indices[cell],
         )
         count += precedes(pair[0], pair[1], distance, index)
-    return stretch(found, 0, count)
+    return slice_pairs(found, 0, count)
 
 
 @kernel
@@ -95,7 +104,7 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
     if collector.k == 0:
         _keep_within(collector, query, found)
         return found.indices.size
-    best = stretch(collector.kept, query * collector.stride, collector.k)
+    best = slice_pairs(collector.kept, query * collector.stride, collector.k)
     if found.indices.size > LANES and not lock:
         found = _without_losers(found, best.distances[-1], best.indices[-1])
     if found.indices.size > 1:
@@ -114,7 +123,7 @@ def retract(collector: Collector, query: int, num_train: int) -> None:
     if collector.k == 0:
         poke(collector.within.counts + 8 * (query + 1), 0)
         return
-    distances, indices = stretch(collector.kept, query * collector.stride, collector.k)
+    distances, indices = slice_pairs(collector.kept, query * collector.stride, collector.k)
     worst, count = distances[-1], 0
     for cell in range(indices.size):
         if not 0 <= indices[cell] - collector.first_row < num_train:

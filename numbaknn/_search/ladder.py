@@ -85,20 +85,16 @@ def _open_batch(call: Call, strategy: int, encoding: Encoding, pending: Array) -
     if strategy <= PROJECTION and crew.workers and pending.size > 4 * PANEL:
         # Neighbouring queries want the same rows. Either strategy comes first, so they are a run.
         queries = slice_rows(call.problem.queries, pending[0], pending[0] + pending.size)
-        pending = (
-            kd_order(encoding, queries, crew.workers)[: pending.size].astype(np.int64) + pending[0]
-        )
+        order = kd_order(encoding, queries, crew.workers)
+        pending = order[: pending.size].astype(np.int64) + pending[0]
     return Batch(pending, np.full(pending.size, crew.workers == 0), crew)
 
 
 @driver
 def _chunk_rows(call: Call, strategy: int, encoding: Encoding, queries: int) -> int:
     """Rows in each of a few equal chunks, or 0 if not one panel fits."""
-    train, room, size = (
-        call.problem.train,
-        call.budget // 2,
-        bytes_per_row(encoding) + COPIES_BYTES + 16 * len(encoding.leading),
-    )
+    train, room = call.problem.train, call.budget // 2
+    size = bytes_per_row(encoding) + COPIES_BYTES + 16 * len(encoding.leading)
     if strategy == TREE:
         size += ordering_bytes(train.width) + 1 + train.width * 18 // PANEL
         room -= 512 * train.width
@@ -112,7 +108,7 @@ def _chunk_rows(call: Call, strategy: int, encoding: Encoding, queries: int) -> 
 
 
 @driver
-def _screen_stretch(
+def _screen_chunk(
     call: Call, strategy: int, encoding: Encoding, batch: Batch, first: int, size: int
 ) -> None:
     workers = max(1, call.budget // 4 // encoding_arena(encoding))
@@ -144,7 +140,7 @@ def _screen_afresh(call: Call, strategy: int, seen: Survey, pending: Array) -> A
         if batch.has_left.all():
             expect(call.bar, -pending.size * size)
         else:
-            _screen_stretch(call, strategy, encoding, batch, first, size)
+            _screen_chunk(call, strategy, encoding, batch, first, size)
     return _leavers(problem, batch)
 
 
@@ -193,11 +189,8 @@ def _serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
 
 @driver
 def search(request: Request, prepared: Prepared | None, collector: Collector, budget: int) -> None:
-    """Fill the collector."""
+    """Fill the collector. The queries' values have been checked."""
     queries, train = request.queries, request.train
-    check_values(queries, "X")
-    if queries.size == 0:  # Otherwise the kernels check as they read.
-        check_values(train, "X_train")
     problem = Problem(request.metric, queries, train, request.filters, collector)
     call = Call(problem, budget, open_bar(request.progress))
     step = max(1, budget // 4 // (32 + ordering_bytes(min(train.width, plan.WIDEST_TREE))))

@@ -27,10 +27,10 @@ def placeholders(queries: int, k: int) -> tuple[Array, Array]:
 def nearest(request: Request, prepared: Prepared | None, k: int, own: int) -> tuple[Array, Array]:
     """The k nearest rows of each query. The first `own` columns are left for the caller to fill."""
     check_on_offer(request.filters, request.queries.size, request.train.size, k, own)
+    if prepared is None and request.queries.size * k > request.train.size * request.train.width:
+        check_values(request.train, "X_train")  # Numba would never free the result after an error.
     distances, indices = placeholders(request.queries.size, k)
     if k > own:
         kept = Pairs(distances.ravel()[own:], indices.ravel()[own:])
         search(request, prepared, Collector(k - own, k, 0, kept, NOT_WITHIN), request.budget)
-    else:
-        check_values(request.queries, "X")
     return distances, indices

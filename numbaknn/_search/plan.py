@@ -13,6 +13,7 @@ from numbaknn._encoding.codes import (
     LEAST_SCALE,
     MOST_BYTES,
     Encoding,
+    encoding_cycles,
     native_encoding,
     plain_encoding,
     tile_for,
@@ -29,7 +30,6 @@ from numbaknn._rows import Rows, fits_float32, holds_bytes
 from numbaknn._runtime.jit import driver, formula, twin
 from numbaknn._search.basis import projected_width
 from numbaknn._search.bounds import CEILING
-from numbaknn._search.chunk import encoding_cycles
 from numbaknn._search.kd_order import ordering_cycles
 from numbaknn._search.screen import pair_cycles
 from numbaknn._search.tree import leaf_cycles

@@ -17,14 +17,13 @@ from numbaknn._runtime.memory import (
     allocate,
     ceil_div,
     check_result_fits,
-    keep_alive,
 )
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._search.collector import Collector, Within
 from numbaknn._search.filters import Filters, labels_from
 from numbaknn._search.ladder import Request, search
 from numbaknn._search.prepared import Prepared
-from numbaknn._search.sorting import Pairs, carve_sorter, sort_pairs, stretch
+from numbaknn._search.sorting import Pairs, carve_sorter, slice_pairs, sort_pairs
 
 _LOG_ENTRY_BYTES = 32
 _CELLS_PER_ITEM = 4096
@@ -40,12 +39,10 @@ class _Ordering(NamedTuple):
 
 @kernel
 def _order_queries(job: _Ordering, item: int, worker: int) -> int:
-    starts, sorter = (
-        job.starts,
-        refer(carve_sorter(cursor_at(address_in(job.arenas[worker])), job.room)),
-    )
+    cursor, starts = cursor_at(address_in(job.arenas[worker])), job.starts
+    sorter = refer(carve_sorter(cursor, job.room))
     for query in range(item * job.step, min((item + 1) * job.step, starts.size - 1)):
-        sort_pairs(stretch(job.pairs, starts[query], starts[query + 1] - starts[query]), sorter)
+        sort_pairs(slice_pairs(job.pairs, starts[query], starts[query + 1] - starts[query]), sorter)
     return 0
 
 
@@ -86,20 +83,16 @@ def _search_into(
     metric, queries, train, filters, budget, progress = request
     step = max(1, budget // 128)
     for first in range(0, queries.size, step):
-        part, counts = (
-            slice_rows(queries, first, first + step),
-            np.zeros(min(step, queries.size) + 1, np.int64),
-        )
-        shifted = Filters(
-            filters.mask,
-            labels_from(filters.groups, first),
-            filters.train_groups,
-            filters.own_row + first,
-        )
+        part = slice_rows(queries, first, first + step)
+        counts = np.zeros(part.size + 1, np.int64)
+        groups, own_row = labels_from(filters.groups, first), filters.own_row + first
+        shifted = Filters(filters.mask, groups, filters.train_groups, own_row)
         within = Within(radius, address_of(counts), address_of(starts) + 8 * first, 0)
         again = Request(metric, part, train, shifted, budget, progress)
         search(again, prepared, Collector(0, 0, 0, result, within), budget // 2)
-        keep_alive(counts)
+        _accumulate(counts)
+        if (counts + starts[first] != starts[first : first + counts.size]).any():
+            raise InputError("the rows changed during the search, or metric is not repeatable")
 
 
 @driver
@@ -111,11 +104,8 @@ def within_radius(
         raise InputError("radius must be a number that is not negative, not {}", radius)
     queries, budget = request.queries.size, request.budget - request.budget // 3
     room = min(request.budget // 3 // _LOG_ENTRY_BYTES, queries * request.train.size)
-    starts, places, log = (
-        np.zeros(queries + 1, np.int64),
-        allocate((room, 2), np.int64),
-        _new_pairs(room),
-    )
+    starts = np.zeros(queries + 1, np.int64)
+    places, log = allocate((room, 2), np.int64), _new_pairs(room)
     within = Within(radius, address_of(starts), 0, address_of(places))
     search(request, prepared, Collector(0, 0, 0, log, within), budget)
     logged, starts[0] = starts[0], 0

@@ -17,8 +17,8 @@ from numbaknn._runtime.progress import Bar, expect
 from numbaknn._search.collector import cutoff, offer
 from numbaknn._search.filters import is_offered, may_match
 from numbaknn._search.problem import Problem
-from numbaknn._search.sorting import Pairs, Sorter, carve_pairs, carve_sorter, stretch
-from numbaknn._simd.vectors import load, lowest_bit, without_lowest_bit
+from numbaknn._search.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
+from numbaknn._simd.vectors import first_bits, load, lowest_bit, without_lowest_bit
 from numbaknn._simd.widen import LANES
 from numbaknn._sweep import MOST_QUERIES, plan_sweep
 from numbaknn._values import refuse_values
@@ -67,7 +67,7 @@ def scan_arena(queries: int, width: int, room: int) -> int:
 
 @kernel
 def _offer_waiting(job: Scan, block: _Block, slot: int, query: int) -> None:
-    found = stretch(block.waiting, slot * job.room, block.counts[slot])
+    found = slice_pairs(block.waiting, slot * job.room, block.counts[slot])
     offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
     block.counts[slot], block.cutoffs[slot] = 0, cutoff(job.problem.collector, query)
 
@@ -78,7 +78,7 @@ def _keep_near(job: Scan, block: _Block, places: range, row: int) -> bool:
     far = 0
     for slot in range(0, len(places), LANES):
         far |= (load(block.distances, slot, LANES) > load(block.cutoffs, slot, LANES)) << slot
-    near = ~(far | -2 << len(places) - 1)
+    near = ~far & first_bits(len(places))
     while near:
         slot, near = lowest_bit(near), without_lowest_bit(near)
         query, cell = job.pending[places.start + slot], slot * job.room + block.counts[slot]
@@ -115,6 +115,16 @@ def scan_item(job: Scan, item: int, worker: int) -> int:
         if block.counts[slot]:
             _offer_waiting(job, block, slot, job.pending[places.start + slot])
     return 0
+
+
+@inline
+def scan_here(problem: Problem, pending: Array, arenas: Array) -> bool:
+    """Scan for the k nearest rows of one block, on this thread. False for a bad value."""
+    grid, no_lock = Grid(pending.size, 1, 1), pending[:0]
+    return (
+        scan_item(refer(Scan(problem, pending, problem.collector.k, grid, no_lock, arenas)), 0, 0)
+        == 0
+    )
 
 
 @driver

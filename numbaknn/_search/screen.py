@@ -12,15 +12,15 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar
-from numbaknn._search.block import STRIP, Block, Limits, Screen, capacity_for, carve_block
+from numbaknn._search.block import Block, Limits, Screen, capacity_for, carve_block
 from numbaknn._search.chunk import Chunk
 from numbaknn._search.problem import Problem
 from numbaknn._search.settle import open_block, prefetch_candidates, settle
 from numbaknn._search.sift import remoteness, sift
-from numbaknn._search.sorting import Pairs, carve_pairs, sort_pairs, stretch
+from numbaknn._search.sorting import Pairs, carve_pairs, slice_pairs, sort_pairs
 from numbaknn._search.tree import carve_path, leaf_cycles, walk
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import BYTES, TILE_QUERIES, Tile, word_size
+from numbaknn._simd.tile import BYTES, STRIP, TILE_QUERIES, Tile, word_size
 
 _MOST_STRIPS = 4
 _BLOCK_BYTES = 1 << 19  # A block's words should stay in the second-level cache.
@@ -99,7 +99,7 @@ def _plan_route(job: Screen, block: Block, panels: range, slot: int, route: Pair
     for step in range(len(panels)):
         panel = panels.start + step
         route.distances[step], route.indices[step] = remoteness(job, block, panel, slot), panel
-    sort_pairs(stretch(route, 0, len(panels)), block.sorter)
+    sort_pairs(slice_pairs(route, 0, len(panels)), block.sorter)
 
 
 @kernel

@@ -26,7 +26,7 @@ from numbaknn._search.candidates import (
     upper_bound_on,
 )
 from numbaknn._search.collector import cutoff, offer, prefetch_list
-from numbaknn._search.sorting import stretch
+from numbaknn._search.sorting import slice_pairs
 from numbaknn._simd.targets import PANEL, QUERY_RANGE
 
 _DETAILS_AHEAD = 4
@@ -106,10 +106,12 @@ def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
     if block.lists.counts[slot] > wanted + wanted // 4 + 2:
         cut = upper_bound_on(block.lists, slot, wanted)
     count = pick(block.lists, slot, cut, block.picked)
-    left, details, threshold = count, job.chunk.details, block.terms.threshold[slot]
+    survivors, details, threshold = count, job.chunk.details, block.terms.threshold[slot]
     if details.size and threshold < math.inf:
-        left = _look_again(details, block.codes.details[slot], threshold, block.picked, count)
-    found = stretch(block.found, 0, _measure_picked(job, block, query, left) if left else 0)
+        survivors = _look_again(details, block.codes.details[slot], threshold, block.picked, count)
+    found = slice_pairs(
+        block.found, 0, _measure_picked(job, block, query, survivors) if survivors else 0
+    )
     kept = offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
     block.patience[slot] -= count - kept
     _follow_collector(job, block, slot)
@@ -120,12 +122,12 @@ def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
 
 
 @kernel
-def settle(job: Screen, block: Block, slot: int, left: int) -> None:
-    """Check or rule out candidates until at most `left` wait, or leave if too many remain."""
+def settle(job: Screen, block: Block, slot: int, may_wait: int) -> None:
+    """Check or rule out candidates until at most `may_wait` do, or leave if too many remain."""
     wanted = job.problem.collector.k or job.limits.capacity + PANEL
-    while block.lists.counts[slot] > left:
+    while block.lists.counts[slot] > may_wait:
         _check_likeliest(job, block, slot, wanted)
-        if block.lists.counts[slot] > max(left, block.patience[slot], wanted):
+        if block.lists.counts[slot] > max(may_wait, block.patience[slot], wanted):
             leave(block, slot)
         wanted = 2 * wanted + 2
 

@@ -1,7 +1,5 @@
 """One query on prepared rows, on this thread, with no allocation."""
 
-import math
-
 import numpy as np
 
 from numbaknn._metrics import Metric
@@ -12,12 +10,12 @@ from numbaknn._runtime.jit import driver, entry_kernel, formula
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, refer, view
 from numbaknn._search.block import Screen, capacity_for
-from numbaknn._search.collector import NO_ROW, NOT_WITHIN, Collector, retract
+from numbaknn._search.collector import collect_into, retract
 from numbaknn._search.filters import UNFILTERED
 from numbaknn._search.plan import SCAN, TREE
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
-from numbaknn._search.scan import Scan, scan_arena, scan_item
+from numbaknn._search.scan import scan_arena, scan_here
 from numbaknn._search.screen import arena_size, limits_for, screen_panels, screen_tree
 from numbaknn._search.sorting import Pairs
 
@@ -50,20 +48,19 @@ def search_one(
     arenas = view(start + _HEADER, (1, scratch.size - _HEADER), np.uint8)
     if not read_row(refer(query), 0, view(start + _HEADER, (padded(query.width),), np.float64)):
         return False
-    for cell in range(k):
-        out[0][cell], out[1][cell] = math.inf, NO_ROW
-    collector = Collector(k, k, 0, out, NOT_WITHIN)
+    collector = collect_into(out, k)
     problem = Problem(metric, query, train, UNFILTERED, collector)
     pending[0], has_left[0] = 0, prepared.strategy == SCAN
     if not has_left[0]:
         chunk, offered = prepared.chunk, prepared.offered
         limits = limits_for(chunk, k, train.width, 1)
-        job = refer(
-            Screen(problem, chunk, offered, pending, has_left, limits, grid, pending, arenas)
-        )
-        screen_tree(job, 0, 0) if prepared.strategy == TREE else screen_panels(job, 0, 0)
-    if has_left[0]:
-        retract(refer(collector), 0, train.size)
-        if scan_item(refer(Scan(problem, pending, k, grid, pending, arenas)), 0, 0):
-            return False
-    return True
+        no_lock = pending[:0]
+        job = Screen(problem, chunk, offered, pending, has_left, limits, grid, no_lock, arenas)
+        if prepared.strategy == TREE:
+            screen_tree(refer(job), 0, 0)
+        else:
+            screen_panels(refer(job), 0, 0)
+    if not has_left[0]:
+        return True
+    retract(refer(collector), 0, train.size)
+    return scan_here(problem, pending, arenas)

@@ -45,7 +45,7 @@ def carve_sorter(cursor: Cursor, size: int) -> Sorter:
 
 
 @inline
-def stretch(pairs: Pairs, start: int, size: int) -> Pairs:
+def slice_pairs(pairs: Pairs, start: int, size: int) -> Pairs:
     return Pairs(
         view(address_in(pairs.distances) + 8 * start, (size,), np.float64),
         view(address_in(pairs.indices) + 8 * start, (size,), np.int64),

@@ -21,9 +21,10 @@ from numbaknn._runtime.jit import formula, kernel
 from numbaknn._simd import ir
 from numbaknn._simd.targets import TARGET, Target
 
-PRODUCT, SQUARED_GAP, GAP, LARGEST_GAP = OPERATIONS = range(4)
+PRODUCT, SQUARED_GAP, GAP, LARGEST_GAP = OPERATIONS = tuple(range(4))
 BYTES, SINGLES, DOUBLES = range(3)  # What a word holds. Sums are int32, float32 and float64.
 TILE_QUERIES = TARGET.tile_queries
+STRIP = 48 // TILE_QUERIES * TILE_QUERIES  # Queries whose sums for a panel fit the nearest cache.
 
 _WORD_TYPES = {BYTES: ir.INT32, SINGLES: ir.FLOAT32, DOUBLES: ir.FLOAT64}
 _VARIANTS = [(BYTES, PRODUCT), (BYTES, GAP), *itertools.product((SINGLES, DOUBLES), OPERATIONS)]
@@ -193,7 +194,7 @@ def _tiles(_: Any, variant: Any, count: Any, operands: Any) -> Any:
 @kernel
 def run_tile(tile: Tile, queries: int, stride: int, count: int, panel: int, sums: int) -> None:
     """Fill `count` rows of PANEL sums. `queries`, `panel` and `sums` are addresses."""
-    variant = tile.word * 4 + tile.operation
+    variant = tile.word * len(OPERATIONS) + tile.operation
     start = 0
     while start < tile.depth:
         stop = min(start + tile.chunk, tile.depth)

@@ -236,6 +236,10 @@ def _on_bits(emit: Callable[..., Any]) -> Any:
     return intrinsic(lambda _, bits: (types.int64(types.int64), build))
 
 
+# For counts from 1 to 64.
+first_bits = _on_bits(
+    lambda builder, count: builder.lshr(ir.INT64(-1), builder.sub(ir.INT64(64), count))
+)
 count_bits = _on_bits(llvm.IRBuilder.ctpop)
 lowest_bit = _on_bits(lambda builder, bits: builder.cttz(bits, cgutils.false_bit))
 without_lowest_bit = _on_bits(

@@ -14,7 +14,9 @@ LANES = 16  # Rows of float64 are padded with zeros to a multiple of this.
 DTYPES = tuple(
     map(np.dtype, ["?", "u1", "i1", "u2", "i2", "f2", "f4", "f8", "u4", "i4", "u8", "i8"])
 )
-BOOL, UINT8, INT8, _, _, FLOAT16, FLOAT32, FLOAT64, _, _, _, _ = range(len(DTYPES))
+INT8, FLOAT16, FLOAT32, FLOAT64 = (
+    DTYPES.index(np.dtype(name)) for name in ("i1", "f2", "f4", "f8")
+)
 
 _DOUBLES, _WORDS = llvm.VectorType(ir.FLOAT64, LANES), llvm.VectorType(ir.INT64, LANES)
 _FLAGS = llvm.VectorType(llvm.IntType(1), LANES)
