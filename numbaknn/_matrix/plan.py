@@ -11,6 +11,7 @@ import numpy as np
 from numbaknn._encoding.codes import (
     LEAST_SCALE,
     Encoding,
+    encoding_cycles,
     native_encoding,
     plain_encoding,
     tile_for,
@@ -73,7 +74,9 @@ def can_tile(metric: Metric, queries: Rows, train: Rows) -> bool:
 def tiles_pay(metric: Metric, queries: Rows, train: Rows) -> bool:
     width, rows = train.width, queries.size + train.size
     tiled = (
-        _SETUP_CYCLES + rows * (80 + 1.2 * width) + queries.size * (train.size + 32) * width / 24
+        _SETUP_CYCLES
+        + rows * encoding_cycles(width)
+        + queries.size * (train.size + 32) * width / 24
     )
     return can_tile(metric, queries, train) and tiled < sweep_cycles(metric, queries.size, train)
 
@@ -141,8 +144,6 @@ def plan_matrix(
         identity = _plan(metric, tile_for(word, PRODUCT, width), seen.centre, tolerance)
         if by_identity or seen.closest > 1.1 * identity.trust.square:
             return identity
-        if metric.kind == COSINE and (
-            seen.closest < 0.05 or seen.unit * 0.1 > 1 / math.sqrt(width)
-        ):
+        if metric.kind == COSINE and (seen.closest < 0.05 or seen.unit * 0.1 > math.sqrt(width)):
             word = DOUBLES  # Unit vectors this close are spoiled by rounding to float32.
     return _plan(metric, tile_for(word, operation, width), origin, tolerance)
