@@ -29,11 +29,6 @@ def add_selection(parser):
     choice.add_argument("--bench", action="append", metavar="REGEX", help="those that match")
 
 
-def options(arguments):
-    """What both commands pass to asv."""
-    return ["--show-stderr", *(f"--bench={pattern}" for pattern in arguments.bench or ())]
-
-
 def asv(*arguments):
     """Run an asv command and return its exit status."""
     return subprocess.run([sys.executable, "-m", "asv", *arguments], cwd=SUITE).returncode

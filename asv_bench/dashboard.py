@@ -28,7 +28,8 @@ def main():
     arguments = parser.parse_args()
 
     _asv.describe_machine()
-    run_status = _asv.asv("run", *_asv.options(arguments), arguments.commits)
+    selection = [f"--bench={pattern}" for pattern in arguments.bench or ()]
+    run_status = _asv.asv("run", "--show-stderr", *selection, arguments.commits)
     hide_unmeasured()
     publish_status = _asv.asv("publish")  # one failed benchmark should not hide the others
     if publish_status == 0:

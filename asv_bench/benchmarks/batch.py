@@ -106,6 +106,6 @@ class Dask(OnFiles):
         paths = self.saved(gaussian(2000, 500_000, 128))
         require("numbaknn.batch")
         self.client = require("distributed.Client")(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         )
         return self.search(paths, client=self.client)
