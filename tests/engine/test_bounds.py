@@ -72,6 +72,14 @@ def test_8_bit_errors_that_add_up(metric, width):
         assert_found_on_the_threshold(X, X_train, metric)
 
 
+def test_a_row_with_the_codes_of_the_query_need_not_be_its_nearest():
+    """Row 0 rounds as the query does, from the other side. Row 1 has other codes, and is nearer."""
+    X, X_train = np.full((1, 50), 0.4), np.zeros((500, 50))
+    X_train[0], X_train[1], X_train[2:40, 1] = -0.4, 1, np.arange(38) / 100
+    X[0, 0] = X_train[:2, 0] = 127
+    assert_exact(X, X_train, 1, "euclidean")
+
+
 def test_products_that_look_larger_in_8_bits_than_they_are():
     """A spike rounds the rest of its row to 0, so those rows seem to beat the nearest ones."""
     X_train = -np.ones((200, 50)) * np.random.default_rng(0).uniform(0.3, 0.5, (200, 1))
