@@ -158,7 +158,9 @@ def screen(problem: Problem, chunk: Chunk, offered: Array, batch: Batch, bar: Ba
         block = min(crew.block, STRIP, ceil_div(queries, crew.workers))
         grid = Grid(block, 1, ceil_div(queries, block))
     else:
-        grid = plan_grid(queries, crew.block, TILE_QUERIES, cycles, crew.workers)
+        # A radius may take in every row, and Ctrl-C waits for a whole item.
+        at_worst = cycles if problem.collector.k else cycles + 30.0 * pairs
+        grid = plan_grid(queries, crew.block, TILE_QUERIES, at_worst, crew.workers)
     arenas = allocate_arenas(crew.workers, crew.arena + 16 * _route_length(chunk))
     limits = limits_for(chunk, problem.collector.k, problem.train.width, grid.spans)
     job = Screen(
