@@ -147,7 +147,6 @@ def test_bad_shapes(function):
         ({"memory": -1}, "^memory "),
         ({"memory": 10}, "memory"),
     ],
-    ids=str,
 )
 def test_bad_options(options, message):
     with refused(message):
