@@ -41,10 +41,17 @@ NOT_WITHIN = Within(0.0, 0, 0, 0)
 
 
 @inline
+def clear(kept: Pairs) -> None:
+    """Fill with placeholders."""
+    distances, indices = kept
+    for cell in range(indices.size):
+        distances[cell], indices[cell] = math.inf, NO_ROW
+
+
+@inline
 def collect_into(kept: Pairs, k: int) -> Collector:
-    """A collector of k rows a query, over arrays that it first fills with placeholders."""
-    for cell in range(kept.indices.size):
-        kept.distances[cell], kept.indices[cell] = math.inf, NO_ROW
+    """A collector of k rows a query, over arrays that it first clears."""
+    clear(kept)
     return Collector(k, k, 0, kept, NOT_WITHIN)
 
 

@@ -1,25 +1,34 @@
 """Give a search for the k nearest rows its result arrays."""
 
-import math
-
 import numpy as np
 
-from numbaknn._runtime.jit import driver
-from numbaknn._runtime.memory import Array, allocate, check_result_fits
-from numbaknn._search.collector import NO_ROW, NOT_WITHIN, Collector
+from numbaknn._runtime.jit import driver, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, allocate, ceil_div, check_result_fits
+from numbaknn._search.collector import NOT_WITHIN, Collector, clear
 from numbaknn._search.filters import check_on_offer
 from numbaknn._search.ladder import Request, search
 from numbaknn._search.prepared import Prepared
-from numbaknn._search.sorting import Pairs
+from numbaknn._search.sorting import Pairs, slice_pairs
 from numbaknn._values import check_values
+
+_CELLS_PER_ITEM = 1 << 18
+
+
+@kernel
+def _clear_item(pairs: Pairs, item: int, worker: int) -> int:
+    start = item * _CELLS_PER_ITEM
+    clear(slice_pairs(pairs, start, min(_CELLS_PER_ITEM, pairs.indices.size - start)))
+    return 0
 
 
 @driver
 def placeholders(queries: int, k: int) -> tuple[Array, Array]:
     check_result_fits(16.0 * queries * k, "pass fewer queries at a time")
     distances, indices = allocate((queries, k), np.float64), allocate((queries, k), np.int64)
-    distances.fill(math.inf)
-    indices.fill(NO_ROW)
+    cycles = 8.0 * indices.size  # Mostly the first touch of each page.
+    work = Work(ceil_div(indices.size, _CELLS_PER_ITEM), threads_for(cycles), cycles, 0)
+    run(_clear_item, Pairs(distances.ravel(), indices.ravel()), work, None)
     return distances, indices
 
 
