@@ -1,5 +1,7 @@
 """Running cases in child processes whose peers are properly configured."""
 
+import contextlib
+import importlib
 import itertools
 import json
 import subprocess
@@ -90,6 +92,10 @@ def measure(names, alone=False):
 def _serve(names, alone):
     # Start Numba's threads now: once intelex is imported, Numba would pick up its copy of TBB.
     numba.get_num_threads()
+    # Loaded after FAISS, scikit-learn runs on one thread although its pool reports them all.
+    for module in "sklearn.neighbors", "pykdtree.kdtree":
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
     for name in names:
         print(json.dumps(_measure_here(name, alone)), flush=True)
 
