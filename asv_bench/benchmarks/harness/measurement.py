@@ -1,7 +1,6 @@
 """Running cases in child processes whose peers are properly configured."""
 
 import contextlib
-import importlib
 import itertools
 import json
 import subprocess
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import numba
 
 from . import environment, stopwatch
-from .availability import Unavailable
+from .availability import Unavailable, require
 from .cases import BY_NAME, is_avx2_only
 
 
@@ -89,13 +88,20 @@ def measure(names, alone=False):
             raise subprocess.CalledProcessError(child.returncode, child.args)
 
 
+def _start_scikit_learn():
+    """Its first search notes the BLAS libraries that are loaded, to hold them to one thread.
+
+    If FAISS's is among them, scikit-learn's own search runs on one thread too.
+    """
+    with contextlib.suppress(Unavailable):
+        search = require("sklearn.neighbors.NearestNeighbors")(n_neighbors=1, algorithm="brute")
+        search.fit([[0.0], [1.0]]).kneighbors([[0.0]])
+
+
 def _serve(names, alone):
     # Start Numba's threads now: once intelex is imported, Numba would pick up its copy of TBB.
     numba.get_num_threads()
-    # Loaded after FAISS, scikit-learn runs on one thread although its pool reports them all.
-    for module in "sklearn.neighbors", "pykdtree.kdtree":
-        with contextlib.suppress(ImportError):
-            importlib.import_module(module)
+    _start_scikit_learn()
     for name in names:
         print(json.dumps(_measure_here(name, alone)), flush=True)
 
