@@ -35,14 +35,14 @@ from numbaknn._values import check_values
 
 @driver
 def _open_matrix(
-    X: Array, X_train: Array, metric: Metric, out: Array | None
+    X: Array, X_train: Array, metric: Metric, out: Array | None, check_first: bool
 ) -> tuple[Matrix, Array]:
     """Check the arguments, and find the array to fill."""
     queries, train = query_rows(X, "X"), table_rows(X_train, "X_train")
     check_widths(queries, train)
     check_values(queries, "X")
-    # The kernels check as they read, but by then `out` is spoiled, or in @njit a result is leaked.
-    if out is not None or not 0 < queries.size < 4 * train.width:
+    # Most kernels check as they read, but by then `out` is spoiled, or in @njit a result is leaked.
+    if check_first or out is not None or not 0 < queries.size < 4 * train.width:
         check_values(train, "X_train")
     result = output_for(out, X, X_train, queries.size)
     return Matrix(metric, queries, train, describe(result)), result
@@ -70,7 +70,7 @@ def compute_distances(
     """
     test = as_array(X, "X")
     train = as_array(either(X_train, test), "X_train")
-    matrix, result = _open_matrix(test, train, as_metric(metric, p), out)
+    matrix, result = _open_matrix(test, train, as_metric(metric, p), out, False)
     budget, bar = parse_memory(memory), open_bar(progress)
     expect(bar, result.size)
     if tiles_pay(matrix.metric, matrix.queries, matrix.train):
@@ -86,8 +86,7 @@ def compute_distances(
 @driver
 def _by_loops(X: ArrayLike, X_train: ArrayLike, by_rows: bool) -> Array:
     test, train = as_array(X, "X"), as_array(X_train, "X_train")
-    matrix, result = _open_matrix(test, train, as_metric("euclidean", 2), None)
-    check_values(matrix.train, "X_train")
+    matrix, result = _open_matrix(test, train, as_metric("euclidean", 2), None, True)
     fill_by_loops(matrix, by_rows)
     keep_alive(test, train)
     return shaped_like(test, result)
@@ -112,7 +111,7 @@ def compute_distances_no_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
     Rows are centred first, and a cell that cancellation may have spoiled is computed directly.
     """
     test, train = as_array(X, "X"), as_array(X_train, "X_train")
-    matrix, result = _open_matrix(test, train, as_metric("euclidean", 2), None)
+    matrix, result = _open_matrix(test, train, as_metric("euclidean", 2), None, False)
     if can_tile(matrix.metric, matrix.queries, matrix.train):
         plan = plan_matrix(matrix.metric, matrix.queries, matrix.train, result.itemsize == 4, True)
         fill_by_tiles(matrix, plan, DEFAULT_MEMORY, None)

@@ -9,7 +9,7 @@ from numbaknn._filter_arguments import as_groups, labels_for
 from numbaknn._requests import Options, Target, find_nearest
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, parse_memory
-from numbaknn._runtime.progress import Bar, expect, open_bar
+from numbaknn._runtime.progress import Bar, advance, expect, open_bar
 from numbaknn._values import check_values
 from numbaknn.results import Neighbors
 
@@ -51,7 +51,7 @@ def search_block(blocks: Blocks, start: int) -> Neighbors:
     stop = start + blocks.size
     options = Options(mask, _part_of(groups, start, stop), train_groups, memory, progress)
     found = find_nearest(blocks.queries[start:stop], blocks.target, blocks.k, options)
-    _advance(blocks.bar, len(found.indices) * len(blocks.target.rows))
+    advance(blocks.bar, len(found.indices) * len(blocks.target.rows))
     return found
 
 
@@ -64,11 +64,3 @@ def _part_of_compiled(groups: Any, start: Any, stop: Any) -> Any:
     if is_none(groups):
         return lambda groups, start, stop: None
     return lambda groups, start, stop: groups[start:stop]
-
-
-def _advance(bar: Bar, pairs: int) -> None:
-    if bar is not None:
-        bar.update(pairs)
-
-
-twin(_advance)(lambda bar, pairs: lambda bar, pairs: None)

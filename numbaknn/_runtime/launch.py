@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from numbaknn._runtime.gate import available_threads, enter_pool, leave_pool
 from numbaknn._runtime.jit import driver, entry_kernel, inline, parallel_kernel, twin
 from numbaknn._runtime.pointers import INT64, Reference, address_in, atomic_add, refer, stack_cell
-from numbaknn._runtime.progress import Bar
+from numbaknn._runtime.progress import Bar, advance
 
 Task = Callable[[Any, int, int], int]
 
@@ -109,8 +109,7 @@ def run(task: Task, job: Any, work: Work, bar: Bar = None) -> bool:
         if stop == _FAULT:
             return False
         seconds_each = max((time.perf_counter() - began) / rounds, seconds_each / _GROWTH)
-        if bar is not None:
-            bar.update(work.pairs * stop // items - work.pairs * start // items)
+        advance(bar, work.pairs * stop // items - work.pairs * start // items)
         start = stop
     return True
 

@@ -22,6 +22,11 @@ def expect(bar: Bar, pairs: int) -> None:
         bar.total += pairs
 
 
+def advance(bar: Bar, pairs: int) -> None:
+    if bar is not None:
+        bar.update(pairs)
+
+
 def close_bar(bar: Bar) -> None:
     if bar is not None:
         bar.total = bar.n
@@ -30,4 +35,5 @@ def close_bar(bar: Bar) -> None:
 
 twin(open_bar)(lambda progress: lambda progress: None)
 twin(expect)(lambda bar, pairs: lambda bar, pairs: None)
+twin(advance)(lambda bar, pairs: lambda bar, pairs: None)
 twin(close_bar)(lambda bar: lambda bar: None)

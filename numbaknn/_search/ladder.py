@@ -32,9 +32,8 @@ from numbaknn._simd.targets import PANEL
 from numbaknn._survey import SURVEY_ROWS, Survey
 from numbaknn._values import check_values
 
-_CHUNK_BYTES_PER_QUERY = (
-    1 << 16
-)  # With few queries, a small chunk is still in cache when it is read.
+# With few queries, a small chunk is still in cache when it is read.
+_CHUNK_BYTES_PER_QUERY = 1 << 16
 _LEAST_CHUNK_BYTES = 1 << 23
 _QUERIES_WORTH_A_CHECK = 4096
 

@@ -174,7 +174,8 @@ def screen(problem: Problem, chunk: Chunk, offered: Array, batch: Batch, bar: Ba
         np.zeros(1, np.int64),
         arenas,
     )
+    work = Work(grid.items, crew.workers, cycles, pairs)
     if is_tree:
-        run(screen_tree, job, Work(grid.items, crew.workers, cycles, pairs), bar)
+        run(screen_tree, job, work, bar)
     else:
-        run(screen_panels, job, Work(grid.items, crew.workers, cycles, pairs), bar)
+        run(screen_panels, job, work, bar)

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from numbaknn._runtime.jit import kernel
 from numbaknn._simd import ir
 from numbaknn._simd.targets import PANEL, PANEL_BIAS, TARGET
-from numbaknn._simd.tile import BYTES, DOUBLES, Tile
+from numbaknn._simd.tile import BYTES, Tile, word_size
 
 GROUP = 16  # Rows that are transposed together. A panel is a whole number of groups.
 _VECTOR_BYTES = TARGET.vector_bytes
@@ -57,7 +57,7 @@ _move_words, _move_doubles = _square_mover(4), _square_mover(8)
 @kernel
 def to_lanes(tile: Tile, rows: int, stride: int, panel: int, first_lane: int) -> None:
     """Move a GROUP of rows, padded to whole cache lines, into a panel. Both are addresses."""
-    depth, size = tile.depth, 8 if tile.word == DOUBLES else 4
+    depth, size = tile.depth, word_size(tile.word)
     side = _VECTOR_BYTES // size
     flip = PANEL_BIAS * 0x01010101 if tile.word == BYTES else 0
     for row in range(0, GROUP, side):
