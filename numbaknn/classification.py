@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from numbaknn._arguments import ArrayLike, MetricLike, as_array, as_integer, as_metric, table_rows
+from numbaknn._api.arrays import ArrayLike, as_array, table_rows
+from numbaknn._api.metrics import MetricLike, as_metric
+from numbaknn._api.requests import Options, TrainingSet
+from numbaknn._api.scalars import as_integer
 from numbaknn._learning.blocks import plan_blocks, search_block
 from numbaknn._learning.labels import as_labels, check_length, rank
 from numbaknn._learning.tally import cast_ballots, prefers_nearest, running_leaders
 from numbaknn._learning.weights import Weights, check_weights
-from numbaknn._requests import Options, Target
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, Memory
@@ -44,12 +46,12 @@ def classify(
     the nearest neighbour. The other arguments are those of `knn`.
     """
     data, labels = as_array(X, "X"), as_labels(y_train, "y_train")
-    target = Target(as_array(X_train, "X_train"), as_metric(metric, p), None)
-    check_length(len(labels), "y_train", table_rows(target.rows, "X_train").size, "X_train")
-    check_weights(weights, target.metric)
+    training = TrainingSet(as_array(X_train, "X_train"), as_metric(metric, p), None)
+    check_length(len(labels), "y_train", table_rows(training.rows, "X_train").size, "X_train")
+    check_weights(weights, training.metric)
     ranks, by_nearest = rank(labels, "y_train"), prefers_nearest(ties)
     options = Options(mask, groups, train_groups, memory, progress)
-    blocks = plan_blocks(data, target, as_integer(k, "k"), options)
+    blocks = plan_blocks(data, training, as_integer(k, "k"), options)
     predicted = np.empty(len(blocks.queries), labels.dtype)
     for start in range(0, max(len(predicted), 1), blocks.size):  # Even no queries get checked.
         winners = _winning_rows(search_block(blocks, start), ranks, weights, by_nearest)

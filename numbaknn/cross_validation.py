@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from numbaknn._arguments import ArrayLike, MetricLike, as_array, as_integer, as_metric, table_rows
+from numbaknn._api.arrays import ArrayLike, as_array, table_rows
+from numbaknn._api.metrics import MetricLike, as_metric
+from numbaknn._api.requests import Options, TrainingSet
+from numbaknn._api.scalars import as_integer
 from numbaknn._learning.blocks import plan_blocks, search_block
 from numbaknn._learning.folds import assign_folds
 from numbaknn._learning.labels import as_labels, check_length, rank
 from numbaknn._learning.tally import cast_ballots, prefers_nearest, running_leaders
 from numbaknn._learning.weights import Weights, check_weights
-from numbaknn._requests import Options, Target
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.memory import Array, Memory
 from numbaknn._runtime.progress import close_bar
@@ -43,14 +45,14 @@ def cross_validate_k(
     The other arguments are those of `classify`.
     """
     data, labels = as_array(X, "X"), as_labels(y, "y")
-    target = Target(data, as_metric(metric, p), None)
+    training = TrainingSet(data, as_metric(metric, p), None)
     check_length(len(labels), "y", table_rows(data, "X").size, "X")
-    check_weights(weights, target.metric)
+    check_weights(weights, training.metric)
     ranks, by_nearest = rank(labels, "y"), prefers_nearest(ties)
     fold_of = assign_folds(folds, ranks)
     fold_sizes = np.bincount(fold_of)
     ks = _as_ks(ks, len(data) - fold_sizes.max(initial=0))
-    blocks = plan_blocks(data, target, max(ks), Options(None, fold_of, fold_of, memory, progress))
+    blocks = plan_blocks(data, training, max(ks), Options(None, fold_of, fold_of, memory, progress))
     num_right = np.zeros((len(ks), len(fold_sizes)))
     for start in range(0, len(data), blocks.size):
         rows = slice(start, start + blocks.size)

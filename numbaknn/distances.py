@@ -4,33 +4,32 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from numbaknn._arguments import (
+from numbaknn._api.arrays import (
     ArrayLike,
-    MetricLike,
     as_array,
-    as_metric,
     check_widths,
-    describe,
-    either,
     query_rows,
     shaped_like,
     table_rows,
 )
+from numbaknn._api.metrics import MetricLike, as_metric
+from numbaknn._api.output import output_for, result_type
+from numbaknn._api.small_calls import small_matrix, with_shortcut
 from numbaknn._matrix.cells import Matrix
 from numbaknn._matrix.direct import fill_directly
-from numbaknn._matrix.output import output_for, result_type
 from numbaknn._matrix.pair import pair_distance
 from numbaknn._matrix.plan import can_tile, plan_matrix, tiles_pay
 from numbaknn._matrix.textbook import fill_by_loops
 from numbaknn._matrix.tiled import fill_by_tiles
-from numbaknn._metrics import Metric
-from numbaknn._rows import slice_rows
+from numbaknn._metrics.metric import Metric
+from numbaknn._rows.dense import describe
+from numbaknn._rows.rows import slice_rows
+from numbaknn._rows.values import check_values
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, Memory, keep_alive, parse_memory
+from numbaknn._runtime.optional import either
 from numbaknn._runtime.progress import close_bar, expect, open_bar
-from numbaknn._shortcuts import small_matrix, with_shortcut
-from numbaknn._values import check_values
 
 
 @driver

@@ -5,27 +5,20 @@ from typing import Any
 import numpy as np
 from numba import float64, int64, uint8
 
-from numbaknn._arguments import (
-    ArrayLike,
-    MetricLike,
-    as_array,
-    as_integer,
-    as_metric,
-    check_widths,
-    describe,
-    query_rows,
-    table_rows,
-)
-from numbaknn._requests import Options, Target, find_nearest, find_within
+from numbaknn._api.arrays import ArrayLike, as_array, check_widths, query_rows, table_rows
+from numbaknn._api.metrics import MetricLike, as_metric
+from numbaknn._api.requests import Options, TrainingSet, find_nearest, find_within
+from numbaknn._api.scalars import as_integer
+from numbaknn._rows.dense import describe
+from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.classes import compile_class
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, Memory, keep_alive
-from numbaknn._search.filters import UNFILTERED, check_on_offer
+from numbaknn._search.collect.filters import UNFILTERED, check_k
+from numbaknn._search.collect.sorting import Pairs
 from numbaknn._search.prepared import prepare
 from numbaknn._search.single import new_scratch, scratch_size, search_one
-from numbaknn._search.sorting import Pairs
-from numbaknn._values import refuse_values
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 _FORMAT = 1
@@ -53,12 +46,12 @@ def _owned_compiled(rows: Any, copy: Any) -> Any:
 
 
 @driver
-def _build(X_train: ArrayLike, metric: MetricLike, p: float, copy: bool) -> Target:
+def _build(X_train: ArrayLike, metric: MetricLike, p: float, copy: bool) -> TrainingSet:
     array, measure = as_array(X_train, "X_train"), as_metric(metric, p)
     if table_rows(array, "X_train").size == 0:
         raise InputError("X_train has no rows")
     rows = _owned(array, copy)
-    return Target(rows, measure, prepare(measure, table_rows(rows, "X_train")))
+    return TrainingSet(rows, measure, prepare(measure, table_rows(rows, "X_train")))
 
 
 class Index:
@@ -124,7 +117,7 @@ class Index:
 
     def scratch(self, k: int) -> Array:
         """Working memory for `knn_into` with up to `k` neighbours. Each thread needs its own."""
-        check_on_offer(UNFILTERED, 1, len(self._state.rows), as_integer(k, "k"), 0)
+        check_k(UNFILTERED, 1, len(self._state.rows), as_integer(k, "k"), 0)
         return new_scratch(self._state.prepared, as_integer(k, "k"), self._state.rows.shape[1])
 
     def knn_into(self, x: ArrayLike, distances: Array, indices: Array, scratch: Array) -> None:

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from numbaknn._arguments import ArrayLike, MetricLike, as_array, as_integer, as_metric, table_rows
+from numbaknn._api.arrays import ArrayLike, as_array, table_rows
+from numbaknn._api.metrics import MetricLike, as_metric
+from numbaknn._api.requests import Options, TrainingSet, find_nearest, find_within, open_request
+from numbaknn._api.scalars import as_integer
+from numbaknn._api.small_calls import small_search, with_shortcut
 from numbaknn._matrix.pair import fill_own_distances
-from numbaknn._requests import Options, Target, find_nearest, find_within, open_request
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Memory, keep_alive
-from numbaknn._search.collector import NOT_WITHIN, Collector
-from numbaknn._search.filters import NOT_AMONG_ROWS
+from numbaknn._search.collect.collector import NOT_WITHIN, Collector
+from numbaknn._search.collect.filters import NOT_AMONG_ROWS
+from numbaknn._search.collect.sorting import Pairs
 from numbaknn._search.ladder import search
 from numbaknn._search.nearest import nearest, placeholders
-from numbaknn._search.sorting import Pairs
-from numbaknn._shortcuts import small_search, with_shortcut
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 __all__ = [
@@ -48,8 +50,8 @@ def knn(
     `mask` tells which training rows may be returned. With `groups` and `train_groups`, a query
     never matches a row of its own group. `memory` bounds the working memory, 256 MB by default.
     """
-    target = Target(as_array(X_train, "X_train"), as_metric(metric, p), None)
-    return find_nearest(X, target, k, Options(mask, groups, train_groups, memory, progress))
+    training = TrainingSet(as_array(X_train, "X_train"), as_metric(metric, p), None)
+    return find_nearest(X, training, k, Options(mask, groups, train_groups, memory, progress))
 
 
 @driver
@@ -72,7 +74,7 @@ def knn_graph(
     """
     rows, options = as_array(X, "X"), Options(mask, groups, groups, memory, progress)
     table_rows(rows, "X")
-    request, arrays = open_request(rows, Target(rows, as_metric(metric, p), None), options, 0)
+    request, arrays = open_request(rows, TrainingSet(rows, as_metric(metric, p), None), options, 0)
     distances, indices = nearest(request, None, as_integer(k, "k"), 1 if include_self else 0)
     if include_self:
         fill_own_distances(request.metric, request.queries, distances, indices)
@@ -95,8 +97,8 @@ def radius_neighbors(
     progress: bool = False,
 ) -> RadiusNeighbors:
     """Every row of `X_train` at most `radius` from each row of `X`. Keywords are those of `knn`."""
-    target = Target(as_array(X_train, "X_train"), as_metric(metric, p), None)
-    return find_within(X, target, radius, Options(mask, groups, train_groups, memory, progress))
+    training = TrainingSet(as_array(X_train, "X_train"), as_metric(metric, p), None)
+    return find_within(X, training, radius, Options(mask, groups, train_groups, memory, progress))
 
 
 def no_neighbors(num_queries: int, k: int) -> Neighbors:
@@ -122,9 +124,9 @@ def refine_knn(
     interrupt, `best` holds part of the shard and must not be refined with it again.
     """
     own_row = NOT_AMONG_ROWS if first_query is None else int(first_query - first_row)
-    target = Target(as_array(shard, "X_train"), as_metric(metric, p), None)
+    training = TrainingSet(as_array(shard, "X_train"), as_metric(metric, p), None)
     request, arrays = open_request(
-        as_array(X, "X"), target, Options(None, None, None, memory, False), own_row
+        as_array(X, "X"), training, Options(None, None, None, memory, False), own_row
     )
     shape = request.queries.size, best.indices.shape[-1]
     for array, dtype in zip(best, (np.float64, np.int64), strict=True):

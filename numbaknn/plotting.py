@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from numbaknn._arguments import ArrayLike
+from numbaknn._api.arrays import ArrayLike
 from numbaknn._runtime.errors import InputError
 
 _MOST_FOLDS_SHOWN = 20  # Beyond this, as under leave-one-out, single folds are only clutter.

@@ -8,7 +8,7 @@ import numpy as np
 
 from numbaknn import distances, neighbors
 from numbaknn._runtime.cache import writable_folder
-from numbaknn._search.plan import NAMES, restricted_to
+from numbaknn._search.planner import NAMES, restricted_to
 from numbaknn._simd.targets import CPU, TARGET
 from numbaknn.classification import classify
 from numbaknn.index import Index

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics import Metric
-from numbaknn._rows import Rows, padded
+from numbaknn._metrics.metric import Metric
+from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import driver, formula
 from numbaknn._runtime.memory import CACHE_LINE, Array, ceil_div, round_up
@@ -28,7 +28,7 @@ class Encoding(NamedTuple):
     centre: Array
     unit: float
     least_scale: float  # The only scale, for absolute differences. 1 makes 8-bit data exact.
-    ceiling: float  # A row whose squared norm reaches this is wild.
+    ceiling: float  # A row whose squared norm reaches this is unbounded.
     basis: Array  # Panels of directions to project on, or none. The last lane is zero.
     leading: Array  # A few directions of greatest variance, to put rows in order by.
     basis_error: float  # The error of a projected row, as a share of the row's norm.

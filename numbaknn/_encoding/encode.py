@@ -2,9 +2,9 @@
 
 from numbaknn._encoding.codes import Codes, Encoding, Workspace
 from numbaknn._encoding.projection import project, stage
-from numbaknn._encoding.rounding import make_wild, round_into
-from numbaknn._metrics import COSINE, read_point
-from numbaknn._rows import Rows, prefetch_row
+from numbaknn._encoding.rounding import mark_unbounded, round_into
+from numbaknn._metrics.metric import COSINE, read_point
+from numbaknn._rows.rows import Rows, prefetch_row
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._simd.vectors import load, multiply_add, splat, store, total
@@ -50,7 +50,7 @@ def encode(
             if place == line - 1 or slot == slots.stop - 1:
                 project(encoding, codes, range(slot - place, slot + 1), top, space)
         elif encoding.metric.kind == COSINE and _is_zero_row(encoding, point):
-            make_wild(codes, slot)
+            mark_unbounded(codes, slot)
         else:
             round_into(encoding, point, top, codes, slot)
     return good

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from numbaknn._encoding.codes import Codes, Encoding, Workspace, projection_tile
-from numbaknn._encoding.rounding import Rounded, make_wild, round_into, round_to_bytes
-from numbaknn._metrics import sum_of_products
+from numbaknn._encoding.rounding import Rounded, mark_unbounded, round_into, round_to_bytes
+from numbaknn._metrics.metric import sum_of_products
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import CACHE_LINE, Array
 from numbaknn._runtime.pointers import address_in, poke, refer, view
@@ -65,4 +65,4 @@ def project(encoding: Encoding, codes: Codes, slots: range, top: int, space: Wor
         round_into(encoding, point, top, codes, slot)
         codes.error[slot] += _projection_error(encoding.basis_error, square, point[-1])
         if not square < encoding.ceiling:
-            make_wild(codes, slot)
+            mark_unbounded(codes, slot)

@@ -89,7 +89,7 @@ def _round_to_floats(point: Array, dtype: type, address: int) -> Rounded:
 
 
 @kernel
-def make_wild(codes: Codes, slot: int) -> None:
+def mark_unbounded(codes: Codes, slot: int) -> None:
     codes.scale[slot], codes.square[slot], codes.error[slot], codes.bias[slot] = 0, 0, math.inf, 0
     for column in range(codes.words.shape[1]):
         codes.words[slot, column] = 0
@@ -113,4 +113,4 @@ def round_into(encoding: Encoding, point: Array, top: int, codes: Codes, slot: i
         codes.scale[slot], codes.square[slot] = scale, square
         codes.error[slot], codes.bias[slot] = error, bias
     else:
-        make_wild(codes, slot)
+        mark_unbounded(codes, slot)

@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numbaknn._arguments import is_none, query_rows
-from numbaknn._filter_arguments import as_groups, labels_for
-from numbaknn._requests import Options, Target, find_nearest
+from numbaknn._api.arrays import query_rows
+from numbaknn._api.filters import as_groups, labels_for
+from numbaknn._api.requests import Options, TrainingSet, find_nearest
+from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, parse_memory
+from numbaknn._runtime.optional import is_none
 from numbaknn._runtime.progress import Bar, advance, expect, open_bar
-from numbaknn._values import check_values
 from numbaknn.results import Neighbors
 
 _BYTES_FOUND = 16  # For each neighbour: a distance and an index.
@@ -21,7 +22,7 @@ class Blocks(NamedTuple):
     """A search that is made `size` queries at a time. The caller closes the bar."""
 
     queries: Array
-    target: Target
+    training: TrainingSet
     k: int
     options: Options
     size: int
@@ -29,7 +30,7 @@ class Blocks(NamedTuple):
 
 
 @driver
-def plan_blocks(X: Array, target: Target, k: int, options: Options) -> Blocks:
+def plan_blocks(X: Array, training: TrainingSet, k: int, options: Options) -> Blocks:
     rows, num_neighbors = query_rows(X, "X"), parse_memory(options.memory) // _BYTES_TO_VOTE
     size = max(1, num_neighbors // max(k, 1))
     is_single = size >= rows.size
@@ -38,10 +39,10 @@ def plan_blocks(X: Array, target: Target, k: int, options: Options) -> Blocks:
     if not is_single:
         check_values(rows, "X")  # A search would count the row from its own block.
     bar = open_bar(options.progress and not is_single)
-    expect(bar, rows.size * len(target.rows))
+    expect(bar, rows.size * len(training.rows))
     memory = parse_memory(options.memory) - num_neighbors * _BYTES_FOUND
     each = Options(options.mask, groups, train_groups, memory, options.progress and is_single)
-    return Blocks(np.atleast_2d(X), target, k, each, size, bar)
+    return Blocks(np.atleast_2d(X), training, k, each, size, bar)
 
 
 @driver
@@ -50,8 +51,8 @@ def search_block(blocks: Blocks, start: int) -> Neighbors:
     mask, groups, train_groups, memory, progress = blocks.options
     stop = start + blocks.size
     options = Options(mask, _part_of(groups, start, stop), train_groups, memory, progress)
-    found = find_nearest(blocks.queries[start:stop], blocks.target, blocks.k, options)
-    advance(blocks.bar, len(found.indices) * len(blocks.target.rows))
+    found = find_nearest(blocks.queries[start:stop], blocks.training, blocks.k, options)
+    advance(blocks.bar, len(found.indices) * len(blocks.training.rows))
     return found
 
 

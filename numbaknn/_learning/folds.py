@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from numbaknn._arguments import ArrayLike, as_integer
+from numbaknn._api.arrays import ArrayLike
+from numbaknn._api.scalars import as_integer
 from numbaknn._learning.labels import as_labels, check_length, rank
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.memory import Array

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from numbaknn._arguments import ArrayLike
+from numbaknn._api.arrays import ArrayLike
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array

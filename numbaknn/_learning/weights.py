@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from numbaknn._metrics import INNER_PRODUCT, Metric
+from numbaknn._metrics.metric import INNER_PRODUCT, Metric
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel, twin
 from numbaknn._runtime.memory import Array

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics import Metric
-from numbaknn._rows import Rows
+from numbaknn._metrics.metric import Metric
+from numbaknn._rows.rows import Rows
 from numbaknn._runtime.jit import inline
 from numbaknn._runtime.pointers import poke
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._matrix.cells import Matrix, write_cell
-from numbaknn._metrics import read_point, reference_distances
-from numbaknn._rows import padded
+from numbaknn._matrix.direct_plan import MOST_QUERIES, plan_direct
+from numbaknn._metrics.metric import read_point, reference_distances
+from numbaknn._rows.rows import padded
+from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate
 from numbaknn._runtime.jit import driver, formula, kernel
@@ -15,8 +17,6 @@ from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in
 from numbaknn._runtime.progress import Bar
-from numbaknn._sweep import MOST_QUERIES, plan_sweep
-from numbaknn._values import refuse_values
 
 
 class Direct(NamedTuple):
@@ -64,7 +64,7 @@ def fill_directly(matrix: Matrix, budget: int, bar: Bar) -> None:
     queries, train = matrix.queries, matrix.train
     if queries.size and train.size:
         sizes = direct_arena(1, train.width), direct_arena(2, train.width)
-        sweep = plan_sweep(matrix.metric, queries.size, train, sizes, budget)
-        job = Direct(matrix, sweep.grid, allocate_arenas(sweep.work.workers, sweep.arena))
-        if not run(direct_item, job, sweep.work, bar):
+        plan = plan_direct(matrix.metric, queries.size, train, sizes, budget)
+        job = Direct(matrix, plan.grid, allocate_arenas(plan.work.workers, plan.arena))
+        if not run(direct_item, job, plan.work, bar):
             refuse_values(queries, train)

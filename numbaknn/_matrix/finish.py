@@ -7,7 +7,7 @@ import numpy as np
 from numbaknn._encoding.codes import Codes
 from numbaknn._matrix.cells import Matrix, cell_address, write_cell
 from numbaknn._matrix.plan import Plan, bar_for
-from numbaknn._metrics import (
+from numbaknn._metrics.metric import (
     COSINE,
     EUCLIDEAN,
     INNER_PRODUCT,

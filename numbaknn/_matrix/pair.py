@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from numbaknn._metrics import Metric, read_point, reference_distance
-from numbaknn._rows import Rows, padded
+from numbaknn._metrics.metric import Metric, read_point, reference_distance
+from numbaknn._rows.rows import Rows, padded
+from numbaknn._rows.values import check_values, refuse_values
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, address_of, allocate, keep_alive
 from numbaknn._runtime.pointers import refer, stack_buffer, view
-from numbaknn._values import check_values, refuse_values
 
 _STACK_CELLS = 2048
 

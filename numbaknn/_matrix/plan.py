@@ -16,7 +16,9 @@ from numbaknn._encoding.codes import (
     plain_encoding,
     tile_for,
 )
-from numbaknn._metrics import (
+from numbaknn._encoding.sample import sample_stats
+from numbaknn._matrix.direct_plan import direct_cycles
+from numbaknn._metrics.metric import (
     COSINE,
     EUCLIDEAN,
     INNER_PRODUCT,
@@ -25,13 +27,11 @@ from numbaknn._metrics import (
     Metric,
     operation_for,
 )
-from numbaknn._rows import Rows, fits_float32, holds_bytes, padded
+from numbaknn._rows.rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula, inline
 from numbaknn._simd.targets import QUERY_RANGE
 from numbaknn._simd.tile import BYTES, DOUBLES, PRODUCT, SINGLES, SQUARED_GAP, Tile, relative_error
 from numbaknn._simd.widen import INT8
-from numbaknn._survey import survey
-from numbaknn._sweep import sweep_cycles
 
 _WIDEST = 1 << 15  # Past this the reference distance's own rounding uses up the float64 tolerance.
 _NARROWEST_IDENTITY = 48
@@ -78,7 +78,7 @@ def tiles_pay(metric: Metric, queries: Rows, train: Rows) -> bool:
         + rows * encoding_cycles(width)
         + queries.size * (train.size + 32) * width / 24
     )
-    return can_tile(metric, queries, train) and tiled < sweep_cycles(metric, queries.size, train)
+    return can_tile(metric, queries, train) and tiled < direct_cycles(metric, queries.size, train)
 
 
 @formula
@@ -140,10 +140,10 @@ def plan_matrix(
     if operation == SQUARED_GAP and (
         by_identity or width >= _NARROWEST_IDENTITY or metric.kind == COSINE
     ):
-        seen = survey(metric, train, True)
-        identity = _plan(metric, tile_for(word, PRODUCT, width), seen.centre, tolerance)
-        if by_identity or seen.closest > 1.1 * identity.trust.square:
+        stats = sample_stats(metric, train, True)
+        identity = _plan(metric, tile_for(word, PRODUCT, width), stats.centre, tolerance)
+        if by_identity or stats.closest > 1.1 * identity.trust.square:
             return identity
-        if metric.kind == COSINE and (seen.closest < 0.05 or seen.unit * 0.1 > math.sqrt(width)):
+        if metric.kind == COSINE and (stats.closest < 0.05 or stats.unit * 0.1 > math.sqrt(width)):
             word = DOUBLES  # Unit vectors this close are spoiled by rounding to float32.
     return _plan(metric, tile_for(word, operation, width), origin, tolerance)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from numbaknn._arguments import table_rows
 from numbaknn._matrix.cells import Matrix
 from numbaknn._matrix.plan import plan_matrix
 from numbaknn._matrix.tiled import fill_by_tiles
-from numbaknn._metrics import INNER_PRODUCT, Metric
+from numbaknn._metrics.metric import INNER_PRODUCT, Metric
+from numbaknn._rows.dense import describe
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, allocate, keep_alive
 
@@ -17,7 +17,7 @@ _METRIC = Metric(INNER_PRODUCT, 2.0, 0)
 def negated_product(left: Array, right: Array, budget: int) -> Array:
     """-left @ right.T, for float32 arrays."""
     out = allocate((len(left), len(right)), np.float32)
-    matrix = Matrix(_METRIC, table_rows(left, ""), table_rows(right, ""), table_rows(out, ""))
+    matrix = Matrix(_METRIC, describe(left), describe(right), describe(out))
     fill_by_tiles(
         matrix, plan_matrix(_METRIC, matrix.queries, matrix.train, True, False), budget, None
     )

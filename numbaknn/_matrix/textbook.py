@@ -9,8 +9,8 @@ import numpy as np
 from numba import prange
 
 from numbaknn._matrix.cells import Matrix, write_cell
-from numbaknn._metrics import SAFE_SUM, euclidean
-from numbaknn._rows import Rows, padded, read_row, slice_rows
+from numbaknn._metrics.metric import SAFE_SUM, euclidean
+from numbaknn._rows.rows import Rows, padded, read_row, slice_rows
 from numbaknn._runtime.gate import enter_pool, leave_pool
 from numbaknn._runtime.jit import driver, entry_kernel, kernel, parallel_kernel
 from numbaknn._runtime.memory import Array, allocate, round_up

@@ -21,6 +21,7 @@ from numbaknn._encoding.encode import encode
 from numbaknn._matrix.cells import Matrix, cell_address
 from numbaknn._matrix.finish import Patch, finish
 from numbaknn._matrix.plan import Plan, bar_for
+from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import ITEMS_PER_WORKER
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -31,7 +32,6 @@ from numbaknn._runtime.progress import Bar
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP, TILE_QUERIES, run_tile
 from numbaknn._simd.transpose import GROUP, to_lanes
-from numbaknn._values import refuse_values
 
 _PANELS_BYTES = 1 << 18
 _BATCH_BYTES = 1 << 24
@@ -58,7 +58,7 @@ class _Job(NamedTuple):
     arenas: Array
 
 
-class _Bench(NamedTuple):
+class _Scratch(NamedTuple):
     """One worker's memory."""
 
     group: Codes
@@ -72,9 +72,9 @@ class _Bench(NamedTuple):
 
 
 @formula
-def _carve_bench(cursor: Cursor, plan: Plan, panels: int) -> _Bench:
+def _carve_scratch(cursor: Cursor, plan: Plan, panels: int) -> _Scratch:
     encoding = plan.encoding
-    return _Bench(
+    return _Scratch(
         carve_codes(cursor, encoding, GROUP),
         carve_workspace(cursor, encoding),
         carve(cursor, (panels, panel_size(encoding.tile)), np.uint8),
@@ -98,16 +98,16 @@ def _encode_queries(job: _Job, item: int, worker: int) -> int:
 
 
 @inline
-def _encode_panel(job: _Job, bench: _Bench, place: int, first_row: int) -> bool:
-    encoding, train, group, good = job.plan.encoding, job.matrix.train, bench.group, True
+def _encode_panel(job: _Job, scratch: _Scratch, place: int, first_row: int) -> bool:
+    encoding, train, group, good = job.plan.encoding, job.matrix.train, scratch.group, True
     for lane in range(0, PANEL, GROUP):
         count = max(0, min(GROUP, train.size - first_row - lane))  # Later lanes are never read.
         for slot in range(count):
             group.rows[slot] = first_row + lane + slot
-        good &= encode(encoding, train, group, range(count), FULL_RANGE, bench.space)
+        good &= encode(encoding, train, group, range(count), FULL_RANGE, scratch.space)
         for slot in range(count):
-            bench.squares[place, lane + slot] = group.square[slot]
-            bench.bars[place, lane + slot] = bar_for(
+            scratch.squares[place, lane + slot] = group.square[slot]
+            scratch.bars[place, lane + slot] = bar_for(
                 job.plan, group.square[slot], group.error[slot]
             )
         words = group.words
@@ -115,7 +115,7 @@ def _encode_panel(job: _Job, bench: _Bench, place: int, first_row: int) -> bool:
             encoding.tile,
             address_in(words),
             words.strides[0],
-            address_in(bench.panels[place]),
+            address_in(scratch.panels[place]),
             lane,
         )
     return good
@@ -125,31 +125,33 @@ def _encode_panel(job: _Job, bench: _Bench, place: int, first_row: int) -> bool:
 def _fill_item(job: _Job, item: int, worker: int) -> int:
     shape, tile, blocks = job.shape, job.plan.encoding.tile, ceil_div(job.size, job.shape.queries)
     codes = refer(carve_codes(cursor_at(address_in(job.batch)), job.plan.encoding, shape.batch))
-    bench = refer(_carve_bench(cursor_at(address_in(job.arenas[worker])), job.plan, shape.panels))
+    scratch = refer(
+        _carve_scratch(cursor_at(address_in(job.arenas[worker])), job.plan, shape.panels)
+    )
     first_slot, first_row = item % blocks * shape.queries, item // blocks * shape.panels * PANEL
     stop = min(first_slot + shape.queries, job.size)
     panels = min(shape.panels, ceil_div(job.matrix.train.size - first_row, PANEL))
     if shape.mirrors and job.first + first_slot >= first_row + panels * PANEL:
         return 0
     for place in range(panels):
-        if not _encode_panel(job, bench, place, first_row + place * PANEL):
+        if not _encode_panel(job, scratch, place, first_row + place * PANEL):
             return 1
     for slot in range(first_slot, stop, STRIP):
         count, words = min(STRIP, stop - slot), address_in(codes.words[slot])
         for place in range(panels):
             row = first_row + place * PANEL
             if not shape.mirrors or job.first + slot < row + PANEL:
-                panel, sums = address_in(bench.panels[place]), bench.sums
+                panel, sums = address_in(scratch.panels[place]), scratch.sums
                 run_tile(tile, words, codes.words.strides[0], count, panel, address_in(sums))
                 patch = Patch(
                     slot,
                     count,
                     row,
-                    bench.squares[place],
-                    bench.bars[place],
+                    scratch.squares[place],
+                    scratch.bars[place],
                     sums,
-                    bench.points,
-                    bench.staged,
+                    scratch.points,
+                    scratch.staged,
                 )
                 finish(job.matrix, job.plan, codes, refer(patch))
     return 0
@@ -170,9 +172,9 @@ def _mirror_rows(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
-def _bench_size(plan: Plan, panels: int) -> int:
+def _scratch_size(plan: Plan, panels: int) -> int:
     cursor = cursor_at(0)
-    _carve_bench(cursor, plan, panels)
+    _carve_scratch(cursor, plan, panels)
     return position(cursor)
 
 
@@ -183,7 +185,7 @@ def _shape_for(matrix: Matrix, plan: Plan, workers: int, budget: int) -> Shape:
     batch = ceil_div(queries.size, ceil_div(queries.size, most))
     all_panels = ceil_div(train.size, PANEL)
     items = 1 if workers == 1 else workers * ITEMS_PER_WORKER
-    room = min(_PANELS_BYTES, budget // 2 // workers - _bench_size(plan, 0))
+    room = min(_PANELS_BYTES, budget // 2 // workers - _scratch_size(plan, 0))
     panels = max(1, min(room // (panel_size(tile) + 16 * PANEL), all_panels // items))
     block = round_up(ceil_div(batch, ceil_div(items, ceil_div(all_panels, panels))), TILE_QUERIES)
     return Shape(batch, panels, block, int(queries == train and tile.depth >= _NARROWEST_MIRROR))
@@ -192,7 +194,7 @@ def _shape_for(matrix: Matrix, plan: Plan, workers: int, budget: int) -> Shape:
 @driver
 def fill_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None:
     queries, train, tile = matrix.queries.size, matrix.train.size, plan.encoding.tile
-    per_cell, least = 1 + panel_size(tile) / PANEL / 128, _bench_size(plan, 1)
+    per_cell, least = 1 + panel_size(tile) / PANEL / 128, _scratch_size(plan, 1)
     check_budget(budget, 2 * least)
     cycles = per_cell * (queries + 40.0) * (train + 40.0)
     workers = min(threads_for(cycles), budget // 2 // least)
@@ -200,7 +202,7 @@ def fill_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None:
     cursor = cursor_at(0)
     carve_codes(cursor, plan.encoding, shape.batch)
     batch = allocate_arenas(1, position(cursor))
-    arenas = allocate_arenas(workers, _bench_size(plan, shape.panels))
+    arenas = allocate_arenas(workers, _scratch_size(plan, shape.panels))
     job = _Job(matrix, plan, shape, 0, 0, batch, arenas)
     for first in range(0, queries, shape.batch):
         count = min(shape.batch, queries - first)

@@ -9,28 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._encoding.codes import Encoding
-from numbaknn._metrics import Metric
-from numbaknn._rows import Rows, padded, slice_rows
+from numbaknn._encoding.sample import STATS_ROWS, SampleStats
+from numbaknn._metrics.metric import Metric
+from numbaknn._rows.rows import Rows, padded, slice_rows
+from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import refer
 from numbaknn._runtime.progress import Bar, close_bar, expect, open_bar
-from numbaknn._search import plan
-from numbaknn._search.basis import basis_bytes, with_basis
-from numbaknn._search.chunk import MOST_ROWS, bytes_per_row, encoding_arena
-from numbaknn._search.collector import Collector, retract
-from numbaknn._search.copies import COPIES_BYTES
-from numbaknn._search.filters import Filters
-from numbaknn._search.kd_order import kd_order, ordering_bytes
-from numbaknn._search.offered import lanes_for, offered_lanes
-from numbaknn._search.plan import FLOAT_SCREEN, PROJECTION, SCAN, TREE, Demand
+from numbaknn._search import planner as plan
+from numbaknn._search.collect.collector import Collector, retract
+from numbaknn._search.collect.filters import Filters
+from numbaknn._search.planner import FLOAT_SCREEN, PROJECTION, SCAN, TREE, Demand
 from numbaknn._search.prepared import Prepared, prepare_chunk
 from numbaknn._search.problem import Problem
 from numbaknn._search.scan import scan
-from numbaknn._search.screen import Batch, plan_crew, screen
+from numbaknn._search.screen.basis import basis_bytes, with_basis
+from numbaknn._search.screen.chunk import MOST_ROWS, bytes_per_row, encoding_arena
+from numbaknn._search.screen.copies import COPIES_BYTES
+from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
+from numbaknn._search.screening import Batch, plan_workers, screen
+from numbaknn._search.tree.order import kd_order, ordering_bytes
 from numbaknn._simd.targets import PANEL
-from numbaknn._survey import SURVEY_ROWS, Survey
-from numbaknn._values import check_values
 
 # With few queries, a small chunk is still in cache when it is read.
 _CHUNK_BYTES_PER_QUERY = 1 << 16
@@ -80,13 +80,13 @@ def _leavers(problem: Problem, batch: Batch) -> Array:
 
 @driver
 def _open_batch(call: Call, strategy: int, encoding: Encoding, pending: Array) -> Batch:
-    crew = plan_crew(call.problem, encoding, pending.size, call.budget // 4)
-    if strategy <= PROJECTION and crew.workers and pending.size > 4 * PANEL:
+    workers = plan_workers(call.problem, encoding, pending.size, call.budget // 4)
+    if strategy <= PROJECTION and workers.number and pending.size > 4 * PANEL:
         # Neighbouring queries want the same rows. Either strategy comes first, so they are a run.
         queries = slice_rows(call.problem.queries, pending[0], pending[0] + pending.size)
-        order = kd_order(encoding, queries, crew.workers)
+        order = kd_order(encoding, queries, workers.number)
         pending = order[: pending.size].astype(np.int64) + pending[0]
-    return Batch(pending, np.full(pending.size, crew.workers == 0), crew)
+    return Batch(pending, np.full(pending.size, workers.number == 0), workers)
 
 
 @driver
@@ -112,15 +112,15 @@ def _screen_chunk(
 ) -> None:
     workers = max(1, call.budget // 4 // encoding_arena(encoding))
     chunk = prepare_chunk(strategy, encoding, call.problem.train, first, size, workers)
-    offered = lanes_for(call.problem, chunk, strategy == FLOAT_SCREEN)
-    screen(call.problem, chunk, offered, batch, call.bar)
+    eligible = lanes_for(call.problem, chunk, strategy == FLOAT_SCREEN)
+    screen(call.problem, chunk, eligible, batch, call.bar)
 
 
 @driver
-def _screen_afresh(call: Call, strategy: int, seen: Survey, pending: Array) -> Array:
+def _screen_afresh(call: Call, strategy: int, stats: SampleStats, pending: Array) -> Array:
     """Run one strategy, and return the queries that it did not serve."""
     problem, train = call.problem, call.problem.train
-    encoding = plan.encoding_for(strategy, problem.metric, train, seen)
+    encoding = plan.encoding_for(strategy, problem.metric, train, stats)
     if strategy == PROJECTION:
         if basis_bytes(train.width) > call.budget // 2:
             return pending
@@ -145,14 +145,14 @@ def _screen_afresh(call: Call, strategy: int, seen: Survey, pending: Array) -> A
 
 @driver
 def _screen_prepared(call: Call, prepared: Prepared, pending: Array) -> Array:
-    problem, chunk, offered = call.problem, prepared.chunk, prepared.offered
+    problem, chunk, eligible = call.problem, prepared.chunk, prepared.eligible
     batch = _open_batch(call, prepared.strategy, chunk.encoding, pending)
-    if batch.crew.workers == 0:
+    if batch.workers.number == 0:
         return pending
     if problem.filters.mask.address:
-        offered = offered_lanes(chunk.order, problem.filters.mask)
+        eligible = eligible_lanes(chunk.order, problem.filters.mask)
     expect(call.bar, pending.size * problem.train.size)
-    screen(problem, chunk, offered, batch, call.bar)
+    screen(problem, chunk, eligible, batch, call.bar)
     return _leavers(problem, batch)
 
 
@@ -164,12 +164,12 @@ def _demand(call: Call, pending: Array) -> Demand:
 @driver
 def _try_rungs(call: Call, pending: Array, start: int, stop: int) -> Array:
     train = call.problem.train
-    has_room = 4 * 8 * SURVEY_ROWS * padded(train.width) <= call.budget
+    has_room = 4 * 8 * STATS_ROWS * padded(train.width) <= call.budget
     if start < stop and pending.size and has_room and plan.screens_pay(_demand(call, pending)):
-        seen = plan.first_look(call.problem.metric, train)
+        stats = plan.first_look(call.problem.metric, train)
         for strategy in range(start, stop):
-            if pending.size and plan.is_promising(strategy, _demand(call, pending), seen):
-                pending = _screen_afresh(call, strategy, seen, pending)
+            if pending.size and plan.is_promising(strategy, _demand(call, pending), stats):
+                pending = _screen_afresh(call, strategy, stats, pending)
     return pending
 
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div, check_result_fits
-from numbaknn._search.collector import NOT_WITHIN, Collector, clear
-from numbaknn._search.filters import check_on_offer
+from numbaknn._search.collect.collector import NOT_WITHIN, Collector, clear
+from numbaknn._search.collect.filters import check_k
+from numbaknn._search.collect.sorting import Pairs, slice_pairs
 from numbaknn._search.ladder import Request, search
 from numbaknn._search.prepared import Prepared
-from numbaknn._search.sorting import Pairs, slice_pairs
-from numbaknn._values import check_values
 
 _CELLS_PER_ITEM = 1 << 18
 
@@ -35,7 +35,7 @@ def placeholders(queries: int, k: int) -> tuple[Array, Array]:
 @driver
 def nearest(request: Request, prepared: Prepared | None, k: int, own: int) -> tuple[Array, Array]:
     """The k nearest rows of each query. The first `own` columns are left for the caller to fill."""
-    check_on_offer(request.filters, request.queries.size, request.train.size, k, own)
+    check_k(request.filters, request.queries.size, request.train.size, k, own)
     if prepared is None and request.queries.size * k > request.train.size * request.train.width:
         check_values(request.train, "X_train")  # Numba would never free the result after an error.
     distances, indices = placeholders(request.queries.size, k)

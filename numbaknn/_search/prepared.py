@@ -3,16 +3,14 @@
 from typing import NamedTuple
 
 from numbaknn._encoding.codes import Encoding
-from numbaknn._metrics import Metric, has_bounds
-from numbaknn._rows import Rows, slice_rows
+from numbaknn._metrics.metric import Metric, has_bounds
+from numbaknn._rows.rows import Rows, slice_rows
+from numbaknn._rows.values import check_values
 from numbaknn._runtime.gate import available_threads
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array
-from numbaknn._search.chunk import MOST_ROWS, Chunk, encode_chunk, scrambled_order
-from numbaknn._search.filters import NO_LABELS
-from numbaknn._search.kd_order import kd_order
-from numbaknn._search.offered import offered_lanes
-from numbaknn._search.plan import (
+from numbaknn._search.collect.filters import NO_LABELS
+from numbaknn._search.planner import (
     BYTE_SCREEN,
     FLOAT_SCREEN,
     PROJECTION,
@@ -23,8 +21,10 @@ from numbaknn._search.plan import (
     first_look,
     is_promising,
 )
-from numbaknn._search.tree import with_boxes
-from numbaknn._values import check_values
+from numbaknn._search.screen.chunk import MOST_ROWS, Chunk, encode_chunk, scrambled_order
+from numbaknn._search.screen.eligible import eligible_lanes
+from numbaknn._search.tree.order import kd_order
+from numbaknn._search.tree.walk import with_boxes
 
 _MANY_QUERIES, _TYPICAL_K = 10**9, 10
 
@@ -34,7 +34,7 @@ class Prepared(NamedTuple):
 
     strategy: int
     chunk: Chunk
-    offered: Array
+    eligible: Array
 
 
 @driver
@@ -51,16 +51,16 @@ def prepare_chunk(
 @driver
 def prepare(metric: Metric, train: Rows) -> Prepared:
     """Prepare for the strategy that serves single queries best."""
-    demand, seen = Demand(metric, train, _MANY_QUERIES, _TYPICAL_K), first_look(metric, train)
+    demand, stats = Demand(metric, train, _MANY_QUERIES, _TYPICAL_K), first_look(metric, train)
     strategy = SCAN
     if has_bounds(metric) and train.size <= MOST_ROWS:
         for rung in (FLOAT_SCREEN, BYTE_SCREEN, TREE):
-            strategy = rung if is_promising(rung, demand, seen) else strategy
+            strategy = rung if is_promising(rung, demand, stats) else strategy
     if strategy == SCAN:
         check_values(train, "X_train")
     encoding, size = (
-        encoding_for(strategy, metric, train, seen),
+        encoding_for(strategy, metric, train, stats),
         0 if strategy == SCAN else train.size,
     )
     chunk = prepare_chunk(strategy, encoding, train, 0, size, available_threads())
-    return Prepared(strategy, chunk, offered_lanes(chunk.order, NO_LABELS))
+    return Prepared(strategy, chunk, eligible_lanes(chunk.order, NO_LABELS))

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from numbaknn._metrics import Metric
-from numbaknn._rows import Rows
-from numbaknn._search.collector import Collector
-from numbaknn._search.filters import Filters
+from numbaknn._metrics.metric import Metric
+from numbaknn._rows.rows import Rows
+from numbaknn._search.collect.collector import Collector
+from numbaknn._search.collect.filters import Filters
 
 
 class Problem(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics import CUSTOM, INNER_PRODUCT
-from numbaknn._rows import slice_rows
+from numbaknn._metrics.metric import CUSTOM, INNER_PRODUCT
+from numbaknn._rows.rows import slice_rows
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel, kernel
@@ -19,11 +19,11 @@ from numbaknn._runtime.memory import (
     check_result_fits,
 )
 from numbaknn._runtime.pointers import address_in, refer
-from numbaknn._search.collector import Collector, Within
-from numbaknn._search.filters import Filters, labels_from
+from numbaknn._search.collect.collector import Collector, Within
+from numbaknn._search.collect.filters import Filters, labels_from
+from numbaknn._search.collect.sorting import Pairs, carve_sorter, slice_pairs, sort_pairs
 from numbaknn._search.ladder import Request, search
 from numbaknn._search.prepared import Prepared
-from numbaknn._search.sorting import Pairs, carve_sorter, slice_pairs, sort_pairs
 
 _LOG_ENTRY_BYTES = 32
 _CELLS_PER_ITEM = 4096

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics import read_point, reference_distances
-from numbaknn._rows import padded
+from numbaknn._matrix.direct_plan import MOST_QUERIES, plan_direct
+from numbaknn._metrics.metric import read_point, reference_distances
+from numbaknn._rows.rows import padded
+from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, lock_for
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -14,14 +16,12 @@ from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array, round_up
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar, expect
-from numbaknn._search.collector import cutoff, offer
-from numbaknn._search.filters import is_offered, may_match
+from numbaknn._search.collect.collector import cutoff, offer
+from numbaknn._search.collect.filters import may_match, passes_mask
+from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
 from numbaknn._search.problem import Problem
-from numbaknn._search.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
 from numbaknn._simd.vectors import first_bits, load, lowest_bit, without_lowest_bit
 from numbaknn._simd.widen import LANES
-from numbaknn._sweep import MOST_QUERIES, plan_sweep
-from numbaknn._values import refuse_values
 
 
 class Scan(NamedTuple):
@@ -35,7 +35,7 @@ class Scan(NamedTuple):
     arenas: Array
 
 
-class _Block(NamedTuple):
+class _Scratch(NamedTuple):
     points: Array
     point: Array
     distances: Array
@@ -46,8 +46,8 @@ class _Block(NamedTuple):
 
 
 @formula
-def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Block:
-    return _Block(
+def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Scratch:
+    return _Scratch(
         carve(cursor, (queries, padded(width)), np.float64),
         carve(cursor, (padded(width),), np.float64),
         carve(cursor, (MOST_QUERIES,), np.float64),
@@ -66,14 +66,14 @@ def scan_arena(queries: int, width: int, room: int) -> int:
 
 
 @kernel
-def _offer_waiting(job: Scan, block: _Block, slot: int, query: int) -> None:
+def _offer_waiting(job: Scan, block: _Scratch, slot: int, query: int) -> None:
     found = slice_pairs(block.waiting, slot * job.room, block.counts[slot])
     offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
     block.counts[slot], block.cutoffs[slot] = 0, cutoff(job.problem.collector, query)
 
 
 @inline
-def _keep_near(job: Scan, block: _Block, places: range, row: int) -> bool:
+def _keep_near(job: Scan, block: _Scratch, places: range, row: int) -> bool:
     """Keep a row for the queries that it is near. False if a distance is NaN."""
     far = 0
     for slot in range(0, len(places), LANES):
@@ -107,7 +107,7 @@ def scan_item(job: Scan, item: int, worker: int) -> int:
     for row in rows:
         if not read_point(metric, problem.train, row, block.point):
             return 1
-        if is_offered(problem.filters.mask, row):
+        if passes_mask(problem.filters.mask, row):
             reference_distances(metric, block.points, block.point, width, block.distances)
             if not _keep_near(job, block, places, row):
                 return 1
@@ -132,9 +132,9 @@ def scan(problem: Problem, pending: Array, budget: int, bar: Bar) -> None:
     """Offer every training row to each pending query."""
     width, room = problem.train.width, min(problem.collector.k or LANES, 1 + budget // 4096)
     sizes = scan_arena(1, width, room), scan_arena(2, width, room)
-    sweep = plan_sweep(problem.metric, pending.size, problem.train, sizes, budget)
-    arenas = allocate_arenas(sweep.work.workers, sweep.arena)
-    job = Scan(problem, pending, room, sweep.grid, np.zeros(1, np.int64), arenas)
-    expect(bar, sweep.work.pairs)
-    if not run(scan_item, job, sweep.work, bar):
+    plan = plan_direct(problem.metric, pending.size, problem.train, sizes, budget)
+    arenas = allocate_arenas(plan.work.workers, plan.arena)
+    job = Scan(problem, pending, room, plan.grid, np.zeros(1, np.int64), arenas)
+    expect(bar, plan.work.pairs)
+    if not run(scan_item, job, plan.work, bar):
         refuse_values(problem.queries, problem.train)

@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from numbaknn._metrics import Metric
-from numbaknn._rows import Rows, padded, read_row
+from numbaknn._metrics.metric import Metric
+from numbaknn._rows.rows import Rows, padded, read_row
 from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.grid import Grid
 from numbaknn._runtime.jit import driver, entry_kernel, formula
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, refer, view
-from numbaknn._search.block import Screen, capacity_for
-from numbaknn._search.collector import collect_into, retract
-from numbaknn._search.filters import UNFILTERED
-from numbaknn._search.plan import SCAN, TREE
+from numbaknn._search.collect.collector import collect_into, retract
+from numbaknn._search.collect.filters import UNFILTERED
+from numbaknn._search.collect.sorting import Pairs
+from numbaknn._search.planner import SCAN, TREE
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
 from numbaknn._search.scan import scan_arena, scan_here
-from numbaknn._search.screen import arena_size, limits_for, screen_panels, screen_tree
-from numbaknn._search.sorting import Pairs
+from numbaknn._search.screen.state import Screen, capacity_for
+from numbaknn._search.screening import arena_size, limits_for, screen_panels, screen_tree
 
 _HEADER = 64  # Bytes before the arena, for the list of one query and its flag.
 
@@ -52,10 +52,10 @@ def search_one(
     problem = Problem(metric, query, train, UNFILTERED, collector)
     pending[0], has_left[0] = 0, prepared.strategy == SCAN
     if not has_left[0]:
-        chunk, offered = prepared.chunk, prepared.offered
+        chunk, eligible = prepared.chunk, prepared.eligible
         limits = limits_for(chunk, k, train.width, 1)
         no_lock = pending[:0]
-        job = Screen(problem, chunk, offered, pending, has_left, limits, grid, no_lock, arenas)
+        job = Screen(problem, chunk, eligible, pending, has_left, limits, grid, no_lock, arenas)
         if prepared.strategy == TREE:
             screen_tree(refer(job), 0, 0)
         else:

@@ -7,7 +7,8 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from numbaknn._arguments import ArrayLike, as_array, as_metric
+from numbaknn._api.arrays import ArrayLike, as_array
+from numbaknn._api.metrics import as_metric
 from numbaknn._learning.weights import Weights, check_weights
 from numbaknn._runtime.errors import NonFiniteError
 from numbaknn._runtime.memory import Array

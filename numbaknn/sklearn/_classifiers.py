@@ -8,7 +8,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from numbaknn._arguments import ArrayLike, MetricLike
+from numbaknn._api.arrays import ArrayLike
+from numbaknn._api.metrics import MetricLike
 from numbaknn._learning.tally import Ballots, running_leaders
 from numbaknn._learning.weights import Weights
 from numbaknn._runtime.memory import Array

@@ -4,8 +4,8 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from numbaknn._arguments import MetricLike
-from numbaknn._metrics import NAMES
+from numbaknn._api.metrics import MetricLike
+from numbaknn._metrics.metric import NAMES
 
 _SPELLINGS = {name: name for name in NAMES} | {
     "cityblock": "manhattan",

@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 
-from numbaknn._arguments import ArrayLike, MetricLike
+from numbaknn._api.arrays import ArrayLike
+from numbaknn._api.metrics import MetricLike
 from numbaknn._learning.weights import Weights
 from numbaknn._runtime.memory import Array
 from numbaknn.sklearn._base import SupervisedBase

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
-from numbaknn._arguments import ArrayLike, as_integer
+from numbaknn._api.arrays import ArrayLike
+from numbaknn._api.scalars import as_integer
 from numbaknn._learning.tally import Ballots, cast_ballots
 from numbaknn._learning.weights import Weights, weigh
 from numbaknn._runtime.memory import Array

@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from numbaknn._arguments import ArrayLike, MetricLike
+from numbaknn._api.arrays import ArrayLike
+from numbaknn._api.metrics import MetricLike
 from numbaknn.sklearn._base import NeighborsBase
 from numbaknn.sklearn._searches import Graph, KSearch, RadiusSearch
 

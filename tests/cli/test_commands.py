@@ -9,7 +9,7 @@ from batch.samples import assert_holds, save_vecs, whole_numbers
 from click.testing import CliRunner
 
 import numbaknn
-from numbaknn import _metrics
+from numbaknn._metrics import metric as _metrics
 from numbaknn.batch.jobs import nearest
 from numbaknn.batch.running import progress
 from numbaknn.cli import main, options

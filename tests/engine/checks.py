@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from numbaknn import distances
 from numbaknn._matrix.plan import can_tile
-from numbaknn._search.plan import restricted_to
+from numbaknn._search.planner import restricted_to
 
 # A forced screen that stops pruning falls back on the next one allowed, or on the direct scan.
 STRATEGIES = {

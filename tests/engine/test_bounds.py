@@ -17,9 +17,11 @@ from engine.checks import (
 from engine.samples import KINDS, as_type, sample
 
 import numbaknn as nk
-from numbaknn._arguments import as_metric, table_rows
-from numbaknn._search import basis, plan
+from numbaknn._api.arrays import table_rows
+from numbaknn._api.metrics import as_metric
+from numbaknn._search import planner as plan
 from numbaknn._search.prepared import prepare_chunk
+from numbaknn._search.screen import basis
 from numbaknn._simd.targets import PANEL, PANEL_BIAS
 from numbaknn.neighbors import no_neighbors, refine_knn
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from numbaknn._arguments import as_metric
+from numbaknn._api.metrics import as_metric
 from numbaknn._runtime.memory import parse_memory
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import DISK_FULL, BatchError, require

@@ -12,22 +12,22 @@ from typing import Any, cast
 import numpy as np
 from numba import from_dtype, int64, types
 
-from numbaknn._arguments import describe
 from numbaknn._matrix.cells import Matrix
 from numbaknn._matrix.direct import Direct, direct_arena, direct_item
+from numbaknn._matrix.direct_plan import MOST_QUERIES
 from numbaknn._matrix.plan import tiles_pay
-from numbaknn._metrics import MINKOWSKI, NAMES, Metric
+from numbaknn._metrics.metric import MINKOWSKI, NAMES, Metric
+from numbaknn._rows.dense import describe
 from numbaknn._runtime.grid import Grid
 from numbaknn._runtime.jit import Function, entry_kernel
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import refer, stack_buffer, view
-from numbaknn._search.collector import collect_into
-from numbaknn._search.filters import UNFILTERED
-from numbaknn._search.plan import PLANNED, restriction
+from numbaknn._search.collect.collector import collect_into
+from numbaknn._search.collect.filters import UNFILTERED
+from numbaknn._search.collect.sorting import Pairs, slice_pairs
+from numbaknn._search.planner import PLANNED, restriction
 from numbaknn._search.problem import Problem
 from numbaknn._search.scan import scan_arena, scan_here
-from numbaknn._search.sorting import Pairs, slice_pairs
-from numbaknn._sweep import MOST_QUERIES
 from numbaknn.results import Neighbors
 
 _KINDS = {name: kind for kind, name in enumerate(NAMES[:MINKOWSKI])}

@@ -12,14 +12,14 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding
 from numbaknn._encoding.encode import read_scaled
-from numbaknn._metrics import sum_of_products
-from numbaknn._rows import Rows
+from numbaknn._metrics.metric import sum_of_products
+from numbaknn._rows.rows import Rows
 from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, view
-from numbaknn._search.chunk import PADDING
+from numbaknn._search.screen.chunk import PADDING
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import compress, count_bits, load, store
 

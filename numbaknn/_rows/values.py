@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._rows import Rows, padded, read_row, slice_rows
+from numbaknn._rows.rows import Rows, padded, read_row, slice_rows
 from numbaknn._runtime.errors import InputError, NonFiniteError
 from numbaknn._runtime.jit import driver, entry_kernel, kernel
 from numbaknn._runtime.launch import Work, run, threads_for

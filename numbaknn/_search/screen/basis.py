@@ -10,9 +10,10 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding, panel_size, projection_tile, tile_for
 from numbaknn._encoding.encode import read_scaled
+from numbaknn._encoding.sample import sample_row
 from numbaknn._matrix.product import negated_product
-from numbaknn._metrics import sum_of_products
-from numbaknn._rows import Rows
+from numbaknn._metrics.metric import sum_of_products
+from numbaknn._rows.rows import Rows
 from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline
 from numbaknn._runtime.memory import Array, allocate
@@ -21,7 +22,6 @@ from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import BYTES, PRODUCT, relative_error
 from numbaknn._simd.vectors import load, multiply_add, store
 from numbaknn._simd.widen import LANES
-from numbaknn._survey import sample_row
 
 _SAMPLE, _HELD_OUT, _ROUNDS, _LEADING = 1024, 32, 2, 6
 
@@ -133,6 +133,6 @@ def with_basis(plain: Encoding, rows: Rows, room: int) -> tuple[Encoding, float]
     panels = allocate_arenas(lanes // PANEL, panel_size(projection_tile(width)))
     rounding = (relative_error(projection_tile(width)) + 2.0**-23) * math.sqrt(lanes)
     error = 1.01 * (_mix_and_pack(basis, panels) + rounding)
-    error = error if error < 0.01 else math.inf  # Then every row is wild.
+    error = error if error < 0.01 else math.inf  # Then every row is unbounded.
     tile, scaling = tile_for(BYTES, PRODUCT, lanes), (plain.unit, plain.least_scale, plain.ceiling)
     return Encoding(plain.metric, tile, plain.centre, *scaling, panels, leading, error), share_left

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from numbaknn._arguments import ArrayLike, is_none
+from numbaknn._api.arrays import ArrayLike
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, address_of
-from numbaknn._search.filters import NO_LABELS, Labels
+from numbaknn._runtime.optional import is_none
+from numbaknn._search.collect.filters import NO_LABELS, Labels
 
 
 def as_mask(mask: ArrayLike | None) -> Array | None:

@@ -18,7 +18,9 @@ from numbaknn._encoding.codes import (
     plain_encoding,
     tile_for,
 )
-from numbaknn._metrics import (
+from numbaknn._encoding.sample import SampleStats, sample_stats
+from numbaknn._matrix.direct_plan import direct_cycles
+from numbaknn._metrics.metric import (
     COSINE,
     INNER_PRODUCT,
     Metric,
@@ -26,13 +28,13 @@ from numbaknn._metrics import (
     has_bounds,
     operation_for,
 )
-from numbaknn._rows import Rows, fits_float32, holds_bytes
+from numbaknn._rows.rows import Rows, fits_float32, holds_bytes
 from numbaknn._runtime.jit import driver, formula, twin
-from numbaknn._search.basis import projected_width
-from numbaknn._search.bounds import CEILING
-from numbaknn._search.kd_order import ordering_cycles
-from numbaknn._search.screen import pair_cycles
-from numbaknn._search.tree import leaf_cycles
+from numbaknn._search.screen.basis import projected_width
+from numbaknn._search.screen.bounds import CEILING
+from numbaknn._search.screening import pair_cycles
+from numbaknn._search.tree.order import ordering_cycles
+from numbaknn._search.tree.walk import leaf_cycles
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import (
     BYTES,
@@ -44,8 +46,6 @@ from numbaknn._simd.tile import (
     SQUARED_GAP,
     Tile,
 )
-from numbaknn._survey import Survey, survey
-from numbaknn._sweep import sweep_cycles
 
 NAMES = "tree", "projection", "bytes", "floats"
 TREE, PROJECTION, BYTE_SCREEN, FLOAT_SCREEN, SCAN = range(5)  # The ladder, from the top.
@@ -131,7 +131,7 @@ def screens_pay(demand: Demand) -> bool:
         return False
     if restriction() != PLANNED:
         return restriction() != 0
-    scan = sweep_cycles(demand.metric, demand.queries, demand.train)
+    scan = direct_cycles(demand.metric, demand.queries, demand.train)
     keeping = demand.queries * (400 + _keeping_cycles(demand))
     return scan > _SETUP_CYCLES and scan + keeping > _flat_cycles(demand)
 
@@ -145,20 +145,20 @@ def _tree_cycles(demand: Demand, effective_width: float) -> float:
 
 
 @driver
-def is_promising(strategy: int, demand: Demand, seen: Survey) -> bool:
+def is_promising(strategy: int, demand: Demand, stats: SampleStats) -> bool:
     width = demand.train.width
     if not is_valid(strategy, demand.metric, width):
         return False
     if restriction() != PLANNED:
         return restriction() >> strategy & 1 == 1
     if strategy == TREE:
-        return _tree_cycles(demand, seen.effective_width) < _flat_cycles(demand)
+        return _tree_cycles(demand, stats.effective_width) < _flat_cycles(demand)
     if strategy == PROJECTION:
         lanes = projected_width(width)
         cost = width * (
             _BASIS_CYCLES_PER_COLUMN + (demand.train.size + demand.queries) * lanes / 24
         )
-        has_structure = 3 * lanes <= width and 3 * seen.effective_width < lanes
+        has_structure = 3 * lanes <= width and 3 * stats.effective_width < lanes
         return (
             has_structure and demand.k * 200 < demand.train.size and 3 * cost < _flat_cycles(demand)
         )
@@ -166,13 +166,13 @@ def is_promising(strategy: int, demand: Demand, seen: Survey) -> bool:
 
 
 @driver
-def first_look(metric: Metric, train: Rows) -> Survey:
+def first_look(metric: Metric, train: Rows) -> SampleStats:
     """Centring would change inner products."""
-    return survey(metric, train, metric.kind != INNER_PRODUCT)
+    return sample_stats(metric, train, metric.kind != INNER_PRODUCT)
 
 
 @driver
-def encoding_for(strategy: int, metric: Metric, train: Rows, seen: Survey) -> Encoding:
+def encoding_for(strategy: int, metric: Metric, train: Rows, stats: SampleStats) -> Encoding:
     """For PROJECTION, the encoding to which a basis must still be added."""
     tile = _tile_of(strategy, metric, train)
     if (
@@ -182,7 +182,7 @@ def encoding_for(strategy: int, metric: Metric, train: Rows, seen: Survey) -> En
     ):
         return native_encoding(metric, tile, train, CEILING)
     if strategy in (TREE, FLOAT_SCREEN):  # Differences need no centre, and are exact without one.
-        seen = survey(metric, train, False)
-    shared_scale = float(np.float32(_HEADROOM * seen.reach / FULL_RANGE))
+        stats = sample_stats(metric, train, False)
+    shared_scale = float(np.float32(_HEADROOM * stats.reach / FULL_RANGE))
     least_scale = shared_scale if tile.operation == GAP else LEAST_SCALE
-    return plain_encoding(metric, tile, seen.centre, seen.unit, least_scale, CEILING)
+    return plain_encoding(metric, tile, stats.centre, stats.unit, least_scale, CEILING)

@@ -1,9 +1,9 @@
-"""Plan a sweep: each worker holds a block of queries as float64, and reads every row past them."""
+"""Plan a plan: each worker holds a block of queries as float64, and reads every row past them."""
 
 from typing import NamedTuple
 
-from numbaknn._metrics import CUSTOM, Metric, cycles_per_pair
-from numbaknn._rows import Rows, padded
+from numbaknn._metrics.metric import CUSTOM, Metric, cycles_per_pair
+from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.grid import Grid, plan_grid
 from numbaknn._runtime.jit import driver, formula
 from numbaknn._runtime.launch import Work, threads_for
@@ -13,8 +13,8 @@ MOST_QUERIES = 64  # In one block, so that an int64 has a bit for each.
 _BLOCK_BYTES = 1 << 15  # Queries that stay in the nearest cache while the rows go by.
 
 
-class Sweep(NamedTuple):
-    """The items of a sweep, and the size of each worker's arena."""
+class DirectPlan(NamedTuple):
+    """The items of a plan, and the size of each worker's arena."""
 
     grid: Grid
     work: Work
@@ -22,16 +22,16 @@ class Sweep(NamedTuple):
 
 
 @formula
-def sweep_cycles(metric: Metric, queries: int, train: Rows) -> float:
+def direct_cycles(metric: Metric, queries: int, train: Rows) -> float:
     return (queries + 3.0) * train.size * cycles_per_pair(metric, train.width)
 
 
 @driver
-def plan_sweep(
+def plan_direct(
     metric: Metric, queries: int, train: Rows, sizes: tuple[int, int], budget: int
-) -> Sweep:
+) -> DirectPlan:
     """`sizes` are those of the arenas for one query and for two, which no later query outgrows."""
-    least, step, cycles = sizes[0], sizes[1] - sizes[0], sweep_cycles(metric, queries, train)
+    least, step, cycles = sizes[0], sizes[1] - sizes[0], direct_cycles(metric, queries, train)
     check_budget(budget, least)
     workers = min(threads_for(cycles), budget // least)
     cached = max(8, _BLOCK_BYTES // (8 * padded(train.width)))
@@ -39,4 +39,4 @@ def plan_sweep(
     # A user's metric may be far slower than any guess, and Ctrl-C waits for a whole item.
     grid = plan_grid(queries, most, 1, cycles * (100 if metric.kind == CUSTOM else 1), workers)
     work = Work(grid.items, workers, cycles, queries * train.size)
-    return Sweep(grid, work, least + step * (grid.block - 1))
+    return DirectPlan(grid, work, least + step * (grid.block - 1))

@@ -8,11 +8,11 @@ import numpy as np
 
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.pointers import address_in, view
-from numbaknn._search.block import Block, Screen
-from numbaknn._search.bounds import bracket, row_offsets, ruled_out
-from numbaknn._search.candidates import append
-from numbaknn._search.filters import may_match
-from numbaknn._search.settle import tighten
+from numbaknn._search.collect.filters import may_match
+from numbaknn._search.screen.bounds import bracket, row_offsets, ruled_out
+from numbaknn._search.screen.candidates import append
+from numbaknn._search.screen.state import QueryBlock, Screen
+from numbaknn._search.screen.verify import tighten
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import BYTES, SINGLES, run_tile
 from numbaknn._simd.vectors import (
@@ -33,7 +33,7 @@ _GROUP_BITS = (1 << LANES) - 1
 
 @inline
 def _scaled_sums(
-    word: int, block: Block, slot: int, cell: tuple[int, int], scale: Vector
+    word: int, block: QueryBlock, slot: int, cell: tuple[int, int], scale: Vector
 ) -> Vector:
     """As many of the tile's sums as `scale` has lanes."""
     address, shape = address_in(block.sums), (len(block.sums), PANEL)
@@ -46,15 +46,15 @@ def _scaled_sums(
 
 
 @inline
-def _note_hits(job: Screen, block: Block, panel: int, slots: range, word: int) -> int:
+def _note_hits(job: Screen, block: QueryBlock, panel: int, slots: range, word: int) -> int:
     """Note the lanes that pass for each query. Return one bit for each query that has any."""
-    terms, first, offered, places = job.chunk.terms, panel * PANEL, job.offered[panel], 0
+    terms, first, eligible, places = job.chunk.terms, panel * PANEL, job.eligible[panel], 0
     scale, margin = load(terms.scale, first, PANEL), load(terms.margin, first, PANEL)
     offsets = row_offsets(job.chunk.form, load(terms.square, first, PANEL), margin)
     for place in range(len(slots)):
         slot = slots.start + place
         sums = _scaled_sums(word, block, slot, (place, 0), scale)
-        lanes = ~ruled_out(block.terms, slot, sums, offsets, margin) & offered
+        lanes = ~ruled_out(block.terms, slot, sums, offsets, margin) & eligible
         block.hits[place] = lanes
         places |= (lanes != 0) << place
     return places
@@ -72,7 +72,7 @@ def _of_other_groups(job: Screen, query: int, lane: int, bits: int) -> int:
 
 @inline
 def _list_lanes(
-    job: Screen, block: Block, slot: int, cell: tuple[int, int], lane: int, bits: int
+    job: Screen, block: QueryBlock, slot: int, cell: tuple[int, int], lane: int, bits: int
 ) -> None:
     """List the rows of one vector whose bit is set, unless a filter excludes them."""
     chunk, terms, filters = job.chunk, job.chunk.terms, job.problem.filters
@@ -90,7 +90,7 @@ def _list_lanes(
 
 
 @kernel
-def _list_hits(job: Screen, block: Block, panel: int, first_slot: int, places: int) -> None:
+def _list_hits(job: Screen, block: QueryBlock, panel: int, first_slot: int, places: int) -> None:
     due = 0
     while places:  # Each pass takes one vector of rows for each query.
         unseen, places = places, 0
@@ -115,14 +115,14 @@ def _list_hits(job: Screen, block: Block, panel: int, first_slot: int, places: i
 
 
 @inline
-def _run_tile(job: Screen, block: Block, panel: int, slots: range) -> None:
+def _run_tile(job: Screen, block: QueryBlock, panel: int, slots: range) -> None:
     tile, words = job.chunk.encoding.tile, block.codes.words
     queries, rows = address_in(words[slots.start]), address_in(job.chunk.panels[panel])
     run_tile(tile, queries, words.strides[0], len(slots), rows, address_in(block.sums))
 
 
 @kernel
-def remoteness(job: Screen, block: Block, panel: int, slot: int) -> float:
+def remoteness(job: Screen, block: QueryBlock, panel: int, slot: int) -> float:
     """A rough, finite measure of how far a panel of 8-bit codes is from one query."""
     terms, first = job.chunk.terms, panel * PANEL
     _run_tile(job, block, panel, range(slot, slot + 1))
@@ -131,7 +131,7 @@ def remoteness(job: Screen, block: Block, panel: int, slot: int) -> float:
 
 
 @kernel
-def sift(job: Screen, block: Block, panel: int, slots: range) -> None:
+def filter_panel(job: Screen, block: QueryBlock, panel: int, slots: range) -> None:
     """List the rows of one panel that cannot be ruled out, for at most STRIP queries."""
     tile = job.chunk.encoding.tile
     _run_tile(job, block, panel, slots)

@@ -16,18 +16,18 @@ from numbaknn._encoding.codes import (
     panel_size,
 )
 from numbaknn._encoding.encode import encode
-from numbaknn._rows import Rows, prefetch_row, rows_ahead
+from numbaknn._rows.rows import Rows, prefetch_row, rows_ahead
+from numbaknn._rows.values import check_values
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, refer
-from numbaknn._search.bounds import Form, RowTerms, form_of, set_row_terms
+from numbaknn._search.screen.bounds import Form, RowTerms, form_of, set_row_terms
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.transpose import GROUP, to_lanes
 from numbaknn._simd.vectors import load, store
-from numbaknn._values import check_values
 
 MOST_ROWS = 1 << 30  # Rows within a chunk are numbered in int32.
 PADDING = -1  # The row in a lane past the last one.

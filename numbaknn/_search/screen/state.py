@@ -9,18 +9,18 @@ from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.grid import Grid
 from numbaknn._runtime.jit import formula
 from numbaknn._runtime.memory import Array
-from numbaknn._search.bounds import (
+from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_sorter
+from numbaknn._search.problem import Problem
+from numbaknn._search.screen.bounds import (
     QueryTerms,
     carve_query_terms,
 )
-from numbaknn._search.candidates import (
+from numbaknn._search.screen.candidates import (
     Candidates,
     carve_candidates,
     list_length,
 )
-from numbaknn._search.chunk import Chunk
-from numbaknn._search.problem import Problem
-from numbaknn._search.sorting import Pairs, Sorter, carve_pairs, carve_sorter
+from numbaknn._search.screen.chunk import Chunk
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP
 
@@ -30,7 +30,7 @@ class Limits(NamedTuple):
 
     capacity: int  # Candidates that wait.
     patience: int  # Checks that it may waste before it gives up.
-    visits: int  # Panels of a tree that it may sift before it gives up.
+    visits: int  # Panels of a tree that it may filter_panel before it gives up.
 
 
 class Screen(NamedTuple):
@@ -38,7 +38,7 @@ class Screen(NamedTuple):
 
     problem: Problem
     chunk: Chunk
-    offered: Array  # For each panel, one bit for each lane that may be returned.
+    eligible: Array  # For each panel, one bit for each lane that may be returned.
     pending: Array  # The queries to serve.
     has_left: Array  # Which of them have given up on this screen.
     limits: Limits
@@ -47,7 +47,7 @@ class Screen(NamedTuple):
     arenas: Array
 
 
-class Block(NamedTuple):
+class QueryBlock(NamedTuple):
     """One worker's queries."""
 
     codes: Codes
@@ -72,9 +72,9 @@ def capacity_for(k: int, width: int) -> int:
 
 
 @formula
-def carve_block(cursor: Cursor, encoding: Encoding, queries: int, capacity: int) -> Block:
+def carve_block(cursor: Cursor, encoding: Encoding, queries: int, capacity: int) -> QueryBlock:
     strip = min(queries, STRIP)
-    return Block(
+    return QueryBlock(
         carve_codes(cursor, encoding, queries),
         carve_query_terms(cursor, queries),
         carve_candidates(cursor, queries, capacity),

@@ -12,7 +12,14 @@ import numpy as np
 
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.pointers import address_in, atomic_add, atomic_swap, peek, poke, prefetch
-from numbaknn._search.sorting import Pairs, Sorter, merge_into, precedes, slice_pairs, sort_pairs
+from numbaknn._search.collect.sorting import (
+    Pairs,
+    Sorter,
+    merge_into,
+    precedes,
+    slice_pairs,
+    sort_pairs,
+)
 from numbaknn._simd.widen import LANES
 
 NO_ROW = np.iinfo(np.int64).max  # A placeholder's index, which loses every tie.

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from numbaknn._rows import Rows, padded, read_row
+from numbaknn._rows.rows import Rows, padded, read_row
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import INT64, address_in, peek, stack_cell, view

@@ -2,32 +2,32 @@
 
 import numpy as np
 
-from numbaknn._rows import slice_rows
+from numbaknn._rows.rows import slice_rows
 from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, address_of, allocate, keep_alive
-from numbaknn._search.chunk import Chunk
-from numbaknn._search.copies import first_copies, has_many_copies
-from numbaknn._search.filters import Labels, is_offered, labels_from
+from numbaknn._search.collect.filters import Labels, labels_from, passes_mask
 from numbaknn._search.problem import Problem
+from numbaknn._search.screen.chunk import Chunk
+from numbaknn._search.screen.copies import first_copies, has_many_copies
 from numbaknn._simd.targets import PANEL
 
 
 @entry_kernel
-def _set_bits(order: Array, mask: Labels, offered: Array) -> None:
-    for panel in range(offered.size):
+def _set_bits(order: Array, mask: Labels, eligible: Array) -> None:
+    for panel in range(eligible.size):
         bits = 0
         for lane in range(PANEL):
             row = order[panel * PANEL + lane]
-            bits |= int(row >= 0 and is_offered(mask, row)) << lane
-        offered[panel] = bits
+            bits |= int(row >= 0 and passes_mask(mask, row)) << lane
+        eligible[panel] = bits
 
 
 @driver
-def offered_lanes(order: Array, mask: Labels) -> Array:
+def eligible_lanes(order: Array, mask: Labels) -> Array:
     """For each panel, one bit for each lane that holds a row which the mask, if any, allows."""
-    offered = allocate((order.size // PANEL,), np.int64)
-    _set_bits(order, mask, offered)
-    return offered
+    eligible = allocate((order.size // PANEL,), np.int64)
+    _set_bits(order, mask, eligible)
+    return eligible
 
 
 @driver
@@ -37,8 +37,8 @@ def lanes_for(problem: Problem, chunk: Chunk, expects_copies: bool) -> Array:
     rows = slice_rows(problem.train, chunk.first, chunk.first + chunk.order.size)
     mask = labels_from(filters.mask, chunk.first)
     if k == 0 or filters.groups.address or not (expects_copies or has_many_copies(metric, rows)):
-        return offered_lanes(chunk.order, mask)
+        return eligible_lanes(chunk.order, mask)
     kept = first_copies(metric, rows, mask, k + 1)  # One may be the query itself.
-    offered = offered_lanes(chunk.order, Labels(address_of(kept), 1, 1))
+    eligible = eligible_lanes(chunk.order, Labels(address_of(kept), 1, 1))
     keep_alive(kept)
-    return offered
+    return eligible

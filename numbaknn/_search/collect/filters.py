@@ -39,7 +39,7 @@ def labels_from(labels: Labels, row: int) -> Labels:
 
 
 @inline
-def is_offered(mask: Labels, row: int) -> bool:
+def passes_mask(mask: Labels, row: int) -> bool:
     return mask.address == 0 or peek(mask.address + row * mask.stride, np.uint8) != 0
 
 
@@ -73,7 +73,7 @@ def _count(groups: Array, size: int, group: int) -> int:
 
 
 @entry_kernel
-def _fewest_on_offer(filters: Filters, num_queries: int, num_train: int, witnesses: Array) -> int:
+def _fewest_eligible(filters: Filters, num_queries: int, num_train: int, witnesses: Array) -> int:
     """The fewest rows that any query may match, or at least k, for 2k witnesses.
 
     Witnesses are offered rows, at most k of a group. Once there are 2k, every query has k.
@@ -84,7 +84,7 @@ def _fewest_on_offer(filters: Filters, num_queries: int, num_train: int, witness
         if size == witnesses.size:
             return k
         group = _group(filters.train_groups, row) if has_groups else row
-        if is_offered(filters.mask, row) and not (has_full and group == full_group):
+        if passes_mask(filters.mask, row) and not (has_full and group == full_group):
             witnesses[size] = group
             size += 1
             if has_groups and _count(witnesses, size, group) == k:
@@ -98,13 +98,13 @@ def _fewest_on_offer(filters: Filters, num_queries: int, num_train: int, witness
 
 
 @driver
-def check_on_offer(filters: Filters, num_queries: int, num_train: int, k: int, own: int) -> None:
+def check_k(filters: Filters, num_queries: int, num_train: int, k: int, own: int) -> None:
     """Refuse a k that some query cannot reach. `own` of the k are the query itself."""
     if k < 1:
         raise InputError("k must be at least 1, not {}", k)
-    on_offer = max(0, num_train - int(filters.own_row != NOT_AMONG_ROWS))
-    if (filters.mask.address or filters.groups.address) and 0 < k - own <= on_offer:
+    eligible = max(0, num_train - int(filters.own_row != NOT_AMONG_ROWS))
+    if (filters.mask.address or filters.groups.address) and 0 < k - own <= eligible:
         witnesses = allocate((2 * (k - own),), np.int64)
-        on_offer = _fewest_on_offer(filters, num_queries, num_train, witnesses)
-    if k - own > on_offer:
-        raise InputError("k is {}, but only {} training rows are on offer", k, on_offer + own)
+        eligible = _fewest_eligible(filters, num_queries, num_train, witnesses)
+    if k - own > eligible:
+        raise InputError("k is {}, but only {} training rows are on offer", k, eligible + own)

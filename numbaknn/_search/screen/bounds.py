@@ -13,7 +13,7 @@ import numpy as np
 
 from numbaknn._encoding.codes import Codes, Encoding
 from numbaknn._encoding.projection import detail_terms
-from numbaknn._metrics import INNER_PRODUCT, MINKOWSKI, stretch_for
+from numbaknn._metrics.metric import INNER_PRODUCT, MINKOWSKI, stretch_for
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import formula, inline
 from numbaknn._runtime.memory import CACHE_LINE, Array
@@ -158,8 +158,8 @@ def bracket(
     length = square_root(high)
     query_lever = smaller(length, math.sqrt(terms.square[slot]) + form.lever)
     row_lever = smaller(length, square_root(square) + form.lever)
-    swing = 2 * multiply_add(query_lever, margin, row_lever * error)
-    return low - swing, multiply_add(spread, spread, high + swing)
+    cross_term = 2 * multiply_add(query_lever, margin, row_lever * error)
+    return low - cross_term, multiply_add(spread, spread, high + cross_term)
 
 
 @inline

@@ -2,30 +2,29 @@
 
 from typing import Any, NamedTuple
 
-from numbaknn._arguments import (
+from numbaknn._api.arrays import (
     ArrayLike,
     as_array,
-    as_integer,
-    as_real,
     check_widths,
     query_rows,
     shaped_like,
     table_rows,
 )
-from numbaknn._filter_arguments import as_groups, as_mask, labels_for
-from numbaknn._metrics import Metric
+from numbaknn._api.filters import as_groups, as_mask, labels_for
+from numbaknn._api.scalars import as_integer, as_real
+from numbaknn._metrics.metric import Metric
+from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, Memory, keep_alive, parse_memory
-from numbaknn._search.filters import NOT_AMONG_ROWS, Filters
+from numbaknn._search.collect.filters import NOT_AMONG_ROWS, Filters
 from numbaknn._search.ladder import Request
 from numbaknn._search.nearest import nearest
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.radius import within_radius
-from numbaknn._values import check_values
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 
-class Target(NamedTuple):
+class TrainingSet(NamedTuple):
     """What is searched."""
 
     rows: Array
@@ -44,9 +43,11 @@ class Options(NamedTuple):
 
 
 @driver
-def open_request(X: Array, target: Target, options: Options, own_row: int) -> tuple[Request, Any]:
+def open_request(
+    X: Array, training: TrainingSet, options: Options, own_row: int
+) -> tuple[Request, Any]:
     """A request, and the arrays that must outlive it."""
-    queries, train = query_rows(X, "X"), table_rows(target.rows, "X_train")
+    queries, train = query_rows(X, "X"), table_rows(training.rows, "X_train")
     check_widths(queries, train)
     mask, groups = as_mask(options.mask), as_groups(options.groups, options.train_groups)
     filters = Filters(
@@ -59,22 +60,26 @@ def open_request(X: Array, target: Target, options: Options, own_row: int) -> tu
     if queries.size == 0:  # Otherwise the kernels check as they read.
         check_values(train, "X_train")
     budget, progress = parse_memory(options.memory), bool(options.progress)
-    request = Request(target.metric, queries, train, filters, budget, progress)
-    return request, (X, target.rows, mask, groups)
+    request = Request(training.metric, queries, train, filters, budget, progress)
+    return request, (X, training.rows, mask, groups)
 
 
 @driver
-def find_nearest(X: ArrayLike, target: Target, k: int, options: Options) -> Neighbors:
+def find_nearest(X: ArrayLike, training: TrainingSet, k: int, options: Options) -> Neighbors:
     test = as_array(X, "X")
-    request, arrays = open_request(test, target, options, NOT_AMONG_ROWS)
-    distances, indices = nearest(request, target.prepared, as_integer(k, "k"), 0)
+    request, arrays = open_request(test, training, options, NOT_AMONG_ROWS)
+    distances, indices = nearest(request, training.prepared, as_integer(k, "k"), 0)
     keep_alive(arrays)
     return Neighbors(shaped_like(test, distances), shaped_like(test, indices))
 
 
 @driver
-def find_within(X: ArrayLike, target: Target, radius: float, options: Options) -> RadiusNeighbors:
-    request, arrays = open_request(as_array(X, "X"), target, options, NOT_AMONG_ROWS)
-    distances, indices, indptr = within_radius(request, target.prepared, as_real(radius, "radius"))
+def find_within(
+    X: ArrayLike, training: TrainingSet, radius: float, options: Options
+) -> RadiusNeighbors:
+    request, arrays = open_request(as_array(X, "X"), training, options, NOT_AMONG_ROWS)
+    distances, indices, indptr = within_radius(
+        request, training.prepared, as_real(radius, "radius")
+    )
     keep_alive(arrays)
     return RadiusNeighbors(distances, indices, indptr)

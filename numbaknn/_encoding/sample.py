@@ -1,7 +1,7 @@
 """Look at a few rows to choose a centre, a unit and a method.
 
-A survey affects only speed: every bound holds whatever it reports. The rows that it reads depend
-on nothing but their number, so the same input always gets the same plan.
+These statistics affect only speed: every bound holds whatever they are. The rows that are read
+depend on nothing but their number, so the same input always gets the same plan.
 """
 
 import math
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics import Metric, read_point, sum_of_products
-from numbaknn._rows import Rows, padded
+from numbaknn._metrics.metric import Metric, read_point, sum_of_products
+from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import run_once
 from numbaknn._runtime.memory import Array
@@ -19,10 +19,10 @@ from numbaknn._simd.widen import LANES
 
 _GROUPS, _GROUP_SIZE = 5, 16
 _LARGEST_EXPONENT = 300  # Keeps the reference distance's own overflow and underflow out of reach.
-SURVEY_ROWS = _GROUPS + 1  # Its memory, in rows of float64.
+STATS_ROWS = _GROUPS + 1  # Its memory, in rows of float64.
 
 
-class Survey(NamedTuple):
+class SampleStats(NamedTuple):
     """What a sample says about the rows, once they are centred."""
 
     centre: Array
@@ -79,7 +79,7 @@ def _read_centred(job: _Job, number: int, point: Array) -> float:
 
 
 @kernel
-def _survey(job: _Job, item: int, worker: int) -> int:
+def _gather_stats(job: _Job, item: int, worker: int) -> int:
     if job.centred:
         _find_centre(job)
     exponents = cosines = pairs = last_square = 0.0
@@ -103,13 +103,14 @@ def _survey(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
-def survey(metric: Metric, rows: Rows, centred: bool) -> Survey:
-    """Survey the rows around their centre, or around the origin."""
+def sample_stats(metric: Metric, rows: Rows, centred: bool) -> SampleStats:
+    """SampleStats the rows around their centre, or around the origin."""
     width = padded(rows.width)
     centre, findings = np.zeros(width), np.zeros(3)
     run_once(
-        _survey, _Job(metric, rows, int(centred), centre, np.zeros((_GROUPS, width)), findings)
+        _gather_stats,
+        _Job(metric, rows, int(centred), centre, np.zeros((_GROUPS, width)), findings),
     )
     exponent = int(findings[0])
     unit, reach = math.ldexp(1.0, -exponent), 2.0 ** (findings[0] - exponent)
-    return Survey(centre, unit, reach, findings[1], findings[2])
+    return SampleStats(centre, unit, reach, findings[1], findings[2])

@@ -15,10 +15,10 @@ from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, refer, view
-from numbaknn._search.block import Block, Screen
-from numbaknn._search.chunk import Chunk
-from numbaknn._search.settle import leave
-from numbaknn._search.sift import sift
+from numbaknn._search.screen.chunk import Chunk
+from numbaknn._search.screen.panel_filter import filter_panel
+from numbaknn._search.screen.state import QueryBlock, Screen
+from numbaknn._search.screen.verify import leave
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import GAP, SINGLES, SQUARED_GAP
 from numbaknn._simd.vectors import (
@@ -128,7 +128,7 @@ def _gaps_to_children(boxes: Array, node: int, point: Array, operation: int) -> 
 
 
 @kernel
-def walk(job: Screen, block: Block, slot: int, path: Path) -> None:
+def walk(job: Screen, block: QueryBlock, slot: int, path: Path) -> None:
     """Sift the panels that may hold a wanted row, nearest first."""
     chunk, gaps, operation = job.chunk, path.gaps, job.chunk.encoding.tile.operation
     top, path.first_node[0], count = 0, 0, ceil_div(len(chunk.panels), _FAN)
@@ -144,7 +144,7 @@ def walk(job: Screen, block: Block, slot: int, path: Path) -> None:
             node = path.first_node[level] + child
             store(gaps, (level, 0), _gaps_to_children(chunk.boxes, node, path.point, operation))
         else:
-            sift(job, block, child, range(slot, slot + 1))
+            filter_panel(job, block, child, range(slot, slot + 1))
             visits_left -= 1
             if visits_left < 0:
                 leave(block, slot)

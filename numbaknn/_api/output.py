@@ -6,10 +6,10 @@ import numpy as np
 from numba.core import types
 from numba.np.numpy_support import as_dtype, from_dtype
 
-from numbaknn._arguments import is_none
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, address_of, allocate, check_result_fits
+from numbaknn._runtime.optional import is_none
 
 
 def result_type(X: Array, X_train: Array) -> Any:

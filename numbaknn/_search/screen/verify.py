@@ -7,40 +7,40 @@ Then they are checked, the likeliest first.
 import math
 
 from numbaknn._encoding.encode import encode
-from numbaknn._metrics import read_point, reference_distance, to_length
-from numbaknn._rows import prefetch_row, rows_ahead
+from numbaknn._metrics.metric import read_point, reference_distance, to_length
+from numbaknn._rows.rows import prefetch_row, rows_ahead
 from numbaknn._runtime.grid import lock_for
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array, prefetch_span
 from numbaknn._runtime.pointers import address_in
-from numbaknn._search.block import Block, Screen
-from numbaknn._search.bounds import (
+from numbaknn._search.collect.collector import cutoff, offer, prefetch_list
+from numbaknn._search.collect.sorting import slice_pairs
+from numbaknn._search.screen.bounds import (
     key_for,
     lower_threshold,
     ruled_out_by_details,
     set_query_terms,
 )
-from numbaknn._search.candidates import (
+from numbaknn._search.screen.candidates import (
     pick,
     prune,
     upper_bound_on,
 )
-from numbaknn._search.collector import cutoff, offer, prefetch_list
-from numbaknn._search.sorting import slice_pairs
+from numbaknn._search.screen.state import QueryBlock, Screen
 from numbaknn._simd.targets import PANEL, QUERY_RANGE
 
 _DETAILS_AHEAD = 4
 
 
 @inline
-def _follow_collector(job: Screen, block: Block, slot: int) -> None:
+def _follow_collector(job: Screen, block: QueryBlock, slot: int) -> None:
     chunk, distance = job.chunk, cutoff(job.problem.collector, block.codes.rows[slot])
     length = to_length(job.problem.metric, distance, chunk.encoding.unit)
     lower_threshold(chunk.form, block.terms, slot, key_for(chunk.form, length))
 
 
 @kernel
-def open_block(job: Screen, block: Block, places: range) -> None:
+def open_block(job: Screen, block: QueryBlock, places: range) -> None:
     """Encode the queries at some places of the pending list."""
     codes = block.codes
     for place in places:
@@ -81,7 +81,7 @@ def _look_again(details: Array, query: Array, threshold: float, picked: Array, c
 
 
 @inline
-def _measure_picked(job: Screen, block: Block, query: int, count: int) -> int:
+def _measure_picked(job: Screen, block: QueryBlock, query: int, count: int) -> int:
     """Give picked rows the reference distance. Put those within the cutoff in `found`."""
     problem, picked, first, found = job.problem, block.picked, job.chunk.first, block.found
     metric, train, point, other = problem.metric, problem.train, block.point, block.space.point
@@ -100,7 +100,7 @@ def _measure_picked(job: Screen, block: Block, query: int, count: int) -> int:
 
 
 @kernel
-def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
+def _check_likeliest(job: Screen, block: QueryBlock, slot: int, wanted: int) -> None:
     """Check about `wanted` candidates, and rule out what their distances allow."""
     query, cut = block.codes.rows[slot], math.inf
     if block.lists.counts[slot] > wanted + wanted // 4 + 2:
@@ -122,7 +122,7 @@ def _check_likeliest(job: Screen, block: Block, slot: int, wanted: int) -> None:
 
 
 @kernel
-def settle(job: Screen, block: Block, slot: int, may_wait: int) -> None:
+def verify_candidates(job: Screen, block: QueryBlock, slot: int, may_wait: int) -> None:
     """Check or rule out candidates until at most `may_wait` do, or leave if too many remain."""
     wanted = job.problem.collector.k or job.limits.capacity + PANEL
     while block.lists.counts[slot] > may_wait:
@@ -133,7 +133,7 @@ def settle(job: Screen, block: Block, slot: int, may_wait: int) -> None:
 
 
 @kernel
-def tighten(job: Screen, block: Block, slot: int) -> None:
+def tighten(job: Screen, block: QueryBlock, slot: int) -> None:
     """Lower the threshold by the candidates so far, and make room for more."""
     k, lists = job.problem.collector.k, block.lists
     if k and job.chunk.form.has_upper:
@@ -142,20 +142,20 @@ def tighten(job: Screen, block: Block, slot: int) -> None:
     elif k:
         _check_likeliest(job, block, slot, k)
     if 4 * lists.counts[slot] > 3 * job.limits.capacity:
-        settle(job, block, slot, job.limits.capacity // 2)
+        verify_candidates(job, block, slot, job.limits.capacity // 2)
     block.due[slot] = _next_due(job, lists.counts[slot])
     if block.patience[slot] < 0:
         leave(block, slot)
 
 
 @inline
-def prefetch_candidates(job: Screen, block: Block, slot: int) -> None:
+def prefetch_candidates(job: Screen, block: QueryBlock, slot: int) -> None:
     for place in range(min(block.lists.counts[slot], 2 * rows_ahead(job.problem.train))):
         prefetch_row(job.problem.train, job.chunk.first + block.lists.rows[slot, place])
 
 
 @inline
-def leave(block: Block, slot: int) -> None:
+def leave(block: QueryBlock, slot: int) -> None:
     """Give up on this screen for one query."""
     block.live[slot] = block.lists.counts[slot] = 0
     block.terms.limit[slot], block.terms.reach[slot] = -math.inf, 0  # So that few rows pass.

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics import Metric, chebyshev, read_point, sum_of_products
-from numbaknn._rows import Rows, padded
+from numbaknn._metrics.metric import Metric, chebyshev, read_point, sum_of_products
+from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, allocate
 from numbaknn._runtime.pointers import address_in, peek, refer
-from numbaknn._search.filters import NO_LABELS, Labels, is_offered
+from numbaknn._search.collect.filters import NO_LABELS, Labels, passes_mask
 
 COPIES_BYTES = 4  # Temporary memory for each row.
 _RUN = 4  # A sample takes runs of rows, since copies often stand together.
@@ -39,7 +39,7 @@ def _count_copies(whole: _Census, buffers: Array, table: Array, kept: Array) -> 
         weights[column] = 1 / (column + np.pi)
     for place in range(kept.size):
         row = place // _RUN * census.stride + place % _RUN
-        kept[place] = is_offered(census.mask, row)
+        kept[place] = passes_mask(census.mask, row)
         if not kept[place]:
             continue
         read_point(census.metric, census.rows, row, point)

@@ -12,13 +12,13 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar
-from numbaknn._search.block import Block, Limits, Screen, capacity_for, carve_block
-from numbaknn._search.chunk import Chunk
+from numbaknn._search.collect.sorting import Pairs, carve_pairs, slice_pairs, sort_pairs
 from numbaknn._search.problem import Problem
-from numbaknn._search.settle import open_block, prefetch_candidates, settle
-from numbaknn._search.sift import remoteness, sift
-from numbaknn._search.sorting import Pairs, carve_pairs, slice_pairs, sort_pairs
-from numbaknn._search.tree import carve_path, leaf_cycles, walk
+from numbaknn._search.screen.chunk import Chunk
+from numbaknn._search.screen.panel_filter import filter_panel, remoteness
+from numbaknn._search.screen.state import Limits, QueryBlock, Screen, capacity_for, carve_block
+from numbaknn._search.screen.verify import open_block, prefetch_candidates, verify_candidates
+from numbaknn._search.tree.walk import carve_path, leaf_cycles, walk
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import BYTES, STRIP, TILE_QUERIES, Tile, word_size
 
@@ -27,10 +27,10 @@ _BLOCK_BYTES = 1 << 19  # A block's words should stay in the second-level cache.
 _PANELS_BETWEEN_LOOKS = 64
 
 
-class Crew(NamedTuple):
+class Workers(NamedTuple):
     """The workers that a budget has room for. None, if it cannot hold one query."""
 
-    workers: int
+    number: int
     block: int
     arena: int
 
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
 
     pending: Array
     has_left: Array
-    crew: Crew
+    workers: Workers
 
 
 @formula
@@ -58,7 +58,7 @@ def arena_size(encoding: Encoding, queries: int, capacity: int) -> int:
 
 
 @driver
-def plan_crew(problem: Problem, encoding: Encoding, queries: int, room: int) -> Crew:
+def plan_workers(problem: Problem, encoding: Encoding, queries: int, room: int) -> Workers:
     capacity = capacity_for(problem.collector.k, problem.train.width)
     workers = threads_for(
         (queries + 8.0) * problem.train.size * pair_cycles(encoding.tile) + 2e3 * queries
@@ -69,7 +69,7 @@ def plan_crew(problem: Problem, encoding: Encoding, queries: int, room: int) -> 
     while block > 1 and arena * workers > room:
         block //= 2
         arena = arena_size(encoding, block, capacity)
-    return Crew(min(workers, room // arena), block, arena)
+    return Workers(min(workers, room // arena), block, arena)
 
 
 @formula
@@ -79,14 +79,14 @@ def _route_length(chunk: Chunk) -> int:
 
 
 @inline
-def _close(job: Screen, block: Block, slot: int, place: int) -> None:
-    settle(job, block, slot, 0)
+def _close(job: Screen, block: QueryBlock, slot: int, place: int) -> None:
+    verify_candidates(job, block, slot, 0)
     if not block.live[slot]:
         job.has_left[place] = True
 
 
 @inline
-def _anyone_stays(block: Block, count: int) -> bool:
+def _anyone_stays(block: QueryBlock, count: int) -> bool:
     live = 0
     for slot in range(count):
         live |= block.live[slot]
@@ -94,7 +94,7 @@ def _anyone_stays(block: Block, count: int) -> bool:
 
 
 @kernel
-def _plan_route(job: Screen, block: Block, panels: range, slot: int, route: Pairs) -> None:
+def _plan_route(job: Screen, block: QueryBlock, panels: range, slot: int, route: Pairs) -> None:
     """Take the panels nearest to a typical query first, so that thresholds fall at once."""
     for step in range(len(panels)):
         panel = panels.start + step
@@ -116,8 +116,8 @@ def screen_panels(job: Screen, item: int, worker: int) -> int:
         if step % _PANELS_BETWEEN_LOOKS == 0 and not _anyone_stays(block, count):
             break
         panel = route.indices[step] if route.indices.size else panels.start + step
-        for first in range(0, count if job.offered[panel] else 0, STRIP):
-            sift(job, block, panel, range(first, min(first + STRIP, count)))
+        for first in range(0, count if job.eligible[panel] else 0, STRIP):
+            filter_panel(job, block, panel, range(first, min(first + STRIP, count)))
     for slot in range(count):
         _close(job, block, slot, places.start + slot)
     return 0
@@ -149,24 +149,24 @@ def limits_for(chunk: Chunk, k: int, width: int, spans: int) -> Limits:
 
 
 @driver
-def screen(problem: Problem, chunk: Chunk, offered: Array, batch: Batch, bar: Bar) -> None:
+def screen(problem: Problem, chunk: Chunk, eligible: Array, batch: Batch, bar: Bar) -> None:
     """Offer each query the rows of `chunk` that it cannot rule out, or mark it as having left."""
-    crew, queries, is_tree = batch.crew, batch.pending.size, chunk.boxes.size > 0
+    workers, queries, is_tree = batch.workers, batch.pending.size, chunk.boxes.size > 0
     pairs = queries * min(chunk.order.size, problem.train.size - chunk.first)
     cycles = pairs * pair_cycles(chunk.encoding.tile) + 300.0 * queries * problem.collector.k
     if is_tree:
-        block = min(crew.block, STRIP, ceil_div(queries, crew.workers))
+        block = min(workers.block, STRIP, ceil_div(queries, workers.number))
         grid = Grid(block, 1, ceil_div(queries, block))
     else:
         # A radius may take in every row, and Ctrl-C waits for a whole item.
         at_worst = cycles if problem.collector.k else cycles + 30.0 * pairs
-        grid = plan_grid(queries, crew.block, TILE_QUERIES, at_worst, crew.workers)
-    arenas = allocate_arenas(crew.workers, crew.arena + 16 * _route_length(chunk))
+        grid = plan_grid(queries, workers.block, TILE_QUERIES, at_worst, workers.number)
+    arenas = allocate_arenas(workers.number, workers.arena + 16 * _route_length(chunk))
     limits = limits_for(chunk, problem.collector.k, problem.train.width, grid.spans)
     job = Screen(
         problem,
         chunk,
-        offered,
+        eligible,
         batch.pending,
         batch.has_left,
         limits,
@@ -174,7 +174,7 @@ def screen(problem: Problem, chunk: Chunk, offered: Array, batch: Batch, bar: Ba
         np.zeros(1, np.int64),
         arenas,
     )
-    work = Work(grid.items, crew.workers, cycles, pairs)
+    work = Work(grid.items, workers.number, cycles, pairs)
     if is_tree:
         run(screen_tree, job, work, bar)
     else:

@@ -1,0 +1,1 @@
+"""Users' arrays, frames, metrics and filters, checked and turned into requests."""

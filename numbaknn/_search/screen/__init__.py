@@ -1,0 +1,1 @@
+"""The screen: rule rows out by bounds on encoded rows, and verify those that remain."""
