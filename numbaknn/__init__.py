@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from numbaknn._runtime.errors import InputError as InputError
     from numbaknn._runtime.errors import NonFiniteError as NonFiniteError
     from numbaknn.classification import classify as classify
     from numbaknn.classification import vote as vote
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `numbaknn --help` does not wait for Numba.
 _MODULES = {
     "Index": "index",
+    "InputError": "_runtime.errors",
     "Neighbors": "results",
     "NonFiniteError": "_runtime.errors",
     "RadiusNeighbors": "results",

@@ -3,11 +3,12 @@
 import numpy as np
 
 from numbaknn._api.arrays import ArrayLike, as_array, table_rows
+from numbaknn._api.matching import takes_frames
 from numbaknn._api.metrics import MetricLike, as_metric
 from numbaknn._api.requests import Options, TrainingSet
 from numbaknn._api.scalars import as_integer
-from numbaknn._learning.blocks import plan_blocks, search_block
 from numbaknn._learning.labels import as_labels, check_length, rank
+from numbaknn._learning.rounds import plan_rounds, search_round
 from numbaknn._learning.tally import cast_ballots, prefers_nearest, running_leaders
 from numbaknn._learning.weights import Weights, check_weights
 from numbaknn._runtime.errors import InputError
@@ -17,6 +18,7 @@ from numbaknn._runtime.progress import close_bar
 from numbaknn.results import Neighbors
 
 
+@takes_frames("X", "X_train")
 @driver
 def classify(
     X: ArrayLike,
@@ -40,7 +42,7 @@ def classify(
 
     `weights` is "uniform", "distance" (the inverse, with exact matches taking all the weight), or a
     function from distances of shape (queries, k) to weights of that shape, none below 0. The
-    function may get the queries in several blocks.
+    function may get the queries in several rounds.
 
     A tied vote goes to the "smallest" label, or with `ties="nearest"` to the tied label that has
     the nearest neighbour. The other arguments are those of `knn`.
@@ -51,12 +53,12 @@ def classify(
     check_weights(weights, training.metric)
     ranks, by_nearest = rank(labels, "y_train"), prefers_nearest(ties)
     options = Options(mask, groups, train_groups, memory, progress)
-    blocks = plan_blocks(data, training, as_integer(k, "k"), options)
-    predicted = np.empty(len(blocks.queries), labels.dtype)
-    for start in range(0, max(len(predicted), 1), blocks.size):  # Even no queries get checked.
-        winners = _winning_rows(search_block(blocks, start), ranks, weights, by_nearest)
-        predicted[start : start + blocks.size] = labels[winners]
-    close_bar(blocks.bar)
+    rounds = plan_rounds(data, training, as_integer(k, "k"), options, 0)
+    predicted = np.empty(len(rounds.queries), labels.dtype)
+    for start in range(0, max(len(predicted), 1), rounds.size):  # Even no queries get checked.
+        winners = _winning_rows(search_round(rounds, start), ranks, weights, by_nearest)
+        predicted[start : start + rounds.size] = labels[winners]
+    close_bar(rounds.bar)
     return predicted
 
 

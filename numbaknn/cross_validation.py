@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from numbaknn._api.arrays import ArrayLike, as_array, table_rows
+from numbaknn._api.coding import count_codes, encode, find_classes
+from numbaknn._api.matching import takes_frames
 from numbaknn._api.metrics import MetricLike, as_metric
 from numbaknn._api.requests import Options, TrainingSet
 from numbaknn._api.scalars import as_integer
-from numbaknn._learning.blocks import plan_blocks, search_block
 from numbaknn._learning.folds import assign_folds
-from numbaknn._learning.labels import as_labels, check_length, rank
+from numbaknn._learning.labels import as_labels, check_length, refuse_continuous
+from numbaknn._learning.rounds import plan_rounds, search_round
 from numbaknn._learning.tally import cast_ballots, prefers_nearest, running_leaders
 from numbaknn._learning.weights import Weights, check_weights
 from numbaknn._runtime.errors import InputError
@@ -19,6 +21,7 @@ from numbaknn._runtime.progress import close_bar
 from numbaknn.results import Neighbors
 
 
+@takes_frames("X")
 def cross_validate_k(
     X: ArrayLike,
     y: ArrayLike,
@@ -42,24 +45,29 @@ def cross_validate_k(
     - a fold label for each row. The columns follow the sorted labels;
     - "leave-one-out", which gives a column for each row.
 
-    The other arguments are those of `classify`.
+    `y` holds classes: a continuous target is refused. The other arguments are those of `classify`.
     """
     data, labels = as_array(X, "X"), as_labels(y, "y")
     training = TrainingSet(data, as_metric(metric, p), None)
     check_length(len(labels), "y", table_rows(data, "X").size, "X")
     check_weights(weights, training.metric)
-    ranks, by_nearest = rank(labels, "y"), prefers_nearest(ties)
+    classes, by_nearest = find_classes(labels, "y"), prefers_nearest(ties)
+    refuse_continuous(classes, len(labels), "y")
+    ranks = encode(labels, classes, "y")
     fold_of = assign_folds(folds, ranks)
-    fold_sizes = np.bincount(fold_of)
-    ks = _as_ks(ks, len(data) - fold_sizes.max(initial=0))
-    blocks = plan_blocks(data, training, max(ks), Options(None, fold_of, fold_of, memory, progress))
+    fold_sizes = count_codes(fold_of)
+    ks = _as_ks(ks, len(data) - fold_sizes.max())
+    # With the folds as groups, each row finds only rows of the other folds.
+    options = Options(None, fold_of, fold_of, memory, progress)
+    held = classes.nbytes + ranks.nbytes + fold_of.nbytes + fold_sizes.nbytes
+    rounds = plan_rounds(data, training, max(ks), options, held)
     num_right = np.zeros((len(ks), len(fold_sizes)))
-    for start in range(0, len(data), blocks.size):
-        rows = slice(start, start + blocks.size)
-        winners = _winners_for_each(ks, search_block(blocks, start), ranks, weights, by_nearest)
+    for start in range(0, len(data), rounds.size):
+        rows = slice(start, start + rounds.size)
+        winners = _winners_for_each(ks, search_round(rounds, start), ranks, weights, by_nearest)
         for counts, winning_rows in zip(num_right, winners, strict=True):
             np.add.at(counts, fold_of[rows][ranks[winning_rows] == ranks[rows]], 1.0)
-    close_bar(blocks.bar)
+    close_bar(rounds.bar)
     num_right /= fold_sizes
     return num_right
 

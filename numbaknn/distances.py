@@ -12,6 +12,7 @@ from numbaknn._api.arrays import (
     shaped_like,
     table_rows,
 )
+from numbaknn._api.matching import takes_frames
 from numbaknn._api.metrics import MetricLike, as_metric
 from numbaknn._api.output import output_for, result_type
 from numbaknn._api.small_calls import small_matrix, with_shortcut
@@ -48,6 +49,7 @@ def _open_matrix(
 
 
 @with_shortcut(small_matrix)
+@takes_frames("X", "X_train")
 @driver
 def compute_distances(
     X: ArrayLike,
@@ -91,18 +93,21 @@ def _by_loops(X: ArrayLike, X_train: ArrayLike, by_rows: bool) -> Array:
     return shaped_like(test, result)
 
 
+@takes_frames("X", "X_train")
 @driver
 def compute_distances_two_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
     """Euclidean distances with `prange` over test samples, one pair at a time."""
     return _by_loops(X, X_train, False)
 
 
+@takes_frames("X", "X_train")
 @driver
 def compute_distances_one_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
     """Euclidean distances with `prange` over test samples, one whole row at a time."""
     return _by_loops(X, X_train, True)
 
 
+@takes_frames("X", "X_train")
 @driver
 def compute_distances_no_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
     """Euclidean distances as |x|^2 - 2 x.y + |y|^2, in blocks.
@@ -120,6 +125,7 @@ def compute_distances_no_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
     return shaped_like(test, result)
 
 
+@takes_frames("X", "X_train")
 def distance_blocks(
     X: ArrayLike,
     X_train: ArrayLike | None = None,
@@ -162,6 +168,7 @@ def distance_blocks(
     return blocks()
 
 
+@takes_frames("x", "y")
 @driver
 def distance(
     x: ArrayLike, y: ArrayLike, metric: MetricLike = "euclidean", *, p: float = 2

@@ -6,6 +6,8 @@ import numpy as np
 from numba import float64, int64, uint8
 
 from numbaknn._api.arrays import ArrayLike, as_array, check_widths, query_rows, table_rows
+from numbaknn._api.frames import as_table
+from numbaknn._api.matching import naming_columns, takes_frames
 from numbaknn._api.metrics import MetricLike, as_metric
 from numbaknn._api.requests import Options, TrainingSet, find_nearest, find_within
 from numbaknn._api.scalars import as_integer
@@ -21,7 +23,7 @@ from numbaknn._search.prepared import prepare
 from numbaknn._search.single import new_scratch, scratch_size, search_one
 from numbaknn.results import Neighbors, RadiusNeighbors
 
-_FORMAT = 1
+_FORMAT = 2  # Format 1 lacks "columns".
 
 
 def _owned(rows: Array, copy: bool) -> Array:
@@ -69,8 +71,10 @@ class Index:
         p: float = 2,
         copy: bool = True,
     ) -> None:
-        self._state: Any = _build(X_train, metric, p, copy)
-        self._metric = metric
+        rows, names = as_table(X_train, "X_train")
+        with naming_columns(None, names):
+            self._state: Any = _build(rows, metric, p, copy)
+        self._metric, self._columns = metric, None if names is None else tuple(names)
 
     def __len__(self) -> int:
         return len(self._state.rows)
@@ -83,6 +87,12 @@ class Index:
         """The training rows, read-only."""
         return self._state.rows
 
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The columns' names if the rows came as a frame. Frames of queries are matched to them."""
+        return self._columns
+
+    @takes_frames("X", "self")
     def knn(
         self,
         X: ArrayLike,
@@ -99,6 +109,7 @@ class Index:
             X, self._state, k, Options(mask, groups, train_groups, memory, progress)
         )
 
+    @takes_frames("X", "self")
     def radius_neighbors(
         self,
         X: ArrayLike,
@@ -120,6 +131,7 @@ class Index:
         check_k(UNFILTERED, 1, len(self._state.rows), as_integer(k, "k"), 0)
         return new_scratch(self._state.prepared, as_integer(k, "k"), self._state.rows.shape[1])
 
+    @takes_frames("x", "self")
     def knn_into(self, x: ArrayLike, distances: Array, indices: Array, scratch: Array) -> None:
         """Search for one row on this thread, without allocating.
 
@@ -143,15 +155,21 @@ class Index:
 
     def __getstate__(self) -> dict[str, Any]:
         # The prepared form suits one CPU, so it is made again where the index is opened.
-        metric, p = self._metric, self._state.metric.p
-        return {"format": _FORMAT, "rows": np.asarray(self.rows), "metric": metric, "p": p}
+        return {
+            "format": _FORMAT,
+            "rows": np.asarray(self.rows),
+            "metric": self._metric,
+            "p": self._state.metric.p,
+            "columns": self._columns,
+        }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        if stored["format"] != _FORMAT:
+        if stored["format"] > _FORMAT:
             raise ValueError(
                 f"this index has format {stored['format']}; upgrade numbaknn to open it"
             )
         Index.__init__(self, stored["rows"], stored["metric"], p=stored["p"])
+        self._columns = stored.get("columns")
 
 
 _BUFFERS = (

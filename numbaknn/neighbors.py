@@ -3,6 +3,7 @@
 import numpy as np
 
 from numbaknn._api.arrays import ArrayLike, as_array, table_rows
+from numbaknn._api.matching import takes_frames
 from numbaknn._api.metrics import MetricLike, as_metric
 from numbaknn._api.requests import Options, TrainingSet, find_nearest, find_within, open_request
 from numbaknn._api.scalars import as_integer
@@ -29,6 +30,7 @@ __all__ = [
 
 
 @with_shortcut(small_search)
+@takes_frames("X", "X_train")
 @driver
 def knn(
     X: ArrayLike,
@@ -54,6 +56,7 @@ def knn(
     return find_nearest(X, training, k, Options(mask, groups, train_groups, memory, progress))
 
 
+@takes_frames("X")
 @driver
 def knn_graph(
     X: ArrayLike,
@@ -82,6 +85,7 @@ def knn_graph(
     return Neighbors(distances, indices)
 
 
+@takes_frames("X", "X_train")
 @driver
 def radius_neighbors(
     X: ArrayLike,
@@ -106,6 +110,7 @@ def no_neighbors(num_queries: int, k: int) -> Neighbors:
     return Neighbors(*placeholders(num_queries, k))
 
 
+@takes_frames("X", "shard")
 def refine_knn(
     best: Neighbors,
     X: ArrayLike,

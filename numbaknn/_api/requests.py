@@ -10,7 +10,8 @@ from numbaknn._api.arrays import (
     shaped_like,
     table_rows,
 )
-from numbaknn._api.filters import as_groups, as_mask, labels_for
+from numbaknn._api.filters import as_mask, labels_for
+from numbaknn._api.groups import as_groups
 from numbaknn._api.scalars import as_integer, as_real
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.values import check_values
@@ -43,6 +44,13 @@ class Options(NamedTuple):
 
 
 @driver
+def budget_beside(memory: Memory, held: int) -> int:
+    """What is left of the user's budget beside `held` bytes. A search always gets half of it."""
+    budget = parse_memory(memory)
+    return budget - min(held, budget // 2)
+
+
+@driver
 def open_request(
     X: Array, training: TrainingSet, options: Options, own_row: int
 ) -> tuple[Request, Any]:
@@ -59,7 +67,7 @@ def open_request(
     check_values(queries, "X")
     if queries.size == 0:  # Otherwise the kernels check as they read.
         check_values(train, "X_train")
-    budget, progress = parse_memory(options.memory), bool(options.progress)
+    budget, progress = budget_beside(options.memory, groups[2]), bool(options.progress)
     request = Request(training.metric, queries, train, filters, budget, progress)
     return request, (X, training.rows, mask, groups)
 

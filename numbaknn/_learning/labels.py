@@ -1,38 +1,18 @@
-"""Labels of any type, and the integers that stand for them in a vote."""
+"""The labels of a vote, from Python or from `@njit`."""
 
-import contextlib
-import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numba.core import types
 
-from numbaknn._api.arrays import ArrayLike
+from numbaknn._api.coding import as_labels, encode, find_classes
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array
 
-_LABELS_PER_CHUNK = 4096
+__all__ = ["as_labels", "check_length", "rank", "refuse_continuous"]
 
-
-def as_labels(data: ArrayLike, name: str) -> Array:
-    """`data` as a 1-D array. A table of one column will do."""
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise InputError("{} has masked labels; fill or drop them first", name)
-    labels = _from_sequence(data) if isinstance(data, list | tuple) else np.asarray(data)
-    if labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):
-        raise InputError("{} must hold one label a row, but has shape {}", name, labels.shape)
-    return labels.reshape(-1)
-
-
-def _from_sequence(data: list[Any] | tuple[Any, ...]) -> Array:
-    """NumPy alone would merge 1 with "1", round large integers, and take tuples for rows."""
-    with contextlib.suppress(ValueError):
-        labels = np.asarray(data)
-        if labels.tolist() == list(data):
-            return labels
-    return np.fromiter(data, object, len(data))
+_FEW_CLASSES = 20
 
 
 @twin(as_labels)
@@ -51,18 +31,9 @@ def check_length(size: int, name: str, num_rows: int, rows_name: str) -> None:
 
 def rank(labels: Array, name: str) -> Array:
     """Integers that are equal where the labels are, and sort as they do."""
-    if np.can_cast(labels.dtype, np.int64):
+    if np.can_cast(labels.dtype, np.int64) and labels.dtype.isnative:
         return labels
-    try:
-        classes = list(set(_as_objects(labels)))
-    except TypeError as error:
-        raise TypeError(f"{name} holds a value that cannot be a label: {error}") from None
-    if any(map(_is_missing, classes)):
-        row = next(row for row, label in enumerate(_as_objects(labels)) if _is_missing(label))
-        raise InputError("{} has a missing label at row {}", name, row)
-    ranks = {label: place for place, label in enumerate(_in_order(classes))}
-    dtype = np.min_scalar_type(len(ranks))
-    return np.fromiter(map(ranks.__getitem__, _as_objects(labels)), dtype, len(labels))
+    return encode(labels, find_classes(labels, name), name)
 
 
 @twin(rank)
@@ -73,20 +44,19 @@ def _rank_compiled(labels: Any, name: Any) -> Any:
     return lambda labels, name: labels
 
 
-def _as_objects(labels: Array) -> Iterator[Any]:
-    starts = range(0, len(labels), _LABELS_PER_CHUNK)
-    chunks = (labels[start : start + _LABELS_PER_CHUNK].tolist() for start in starts)
-    return itertools.chain.from_iterable(chunks)
+def refuse_continuous(classes: Array, num_rows: int, name: str) -> None:
+    """Refuse floats that look like measurements, whose accuracy would mean nothing.
 
-
-def _is_missing(label: Any) -> bool:
-    """True for None, and for NaN, NaT and pandas' NA, none of which equals itself."""
-    is_itself = label == label
-    return label is None or not (is_itself is True or is_itself is np.True_)
-
-
-def _in_order(classes: list[Any]) -> list[Any]:
-    try:
-        return sorted(classes)
-    except TypeError:  # Enums, or numbers among text.
-        return sorted(classes, key=repr)
+    Any one of the three signs may be innocent: ratings in half stars are fractions, for instance.
+    """
+    if classes.dtype == object and all(isinstance(label, int | float) for label in classes):
+        classes = np.array(classes.tolist())
+    if classes.dtype.kind != "f":
+        return
+    has_fractions = bool((classes != np.floor(classes)).any())
+    if has_fractions + (len(classes) > _FEW_CLASSES) + (2 * len(classes) > num_rows) >= 2:
+        message = (
+            "{0} looks continuous, with {1:,} distinct values in {2:,} rows, and accuracy needs "
+            "classes; use KNeighborsRegressor, or pass {0}.astype(str) if they are classes"
+        )
+        raise InputError(message, name, len(classes), num_rows)

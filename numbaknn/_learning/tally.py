@@ -4,18 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numbaknn._api.filters import labels_for
+from numbaknn._learning.spans import Spans, divide_queries, queries_of
 from numbaknn._learning.weights import Weights, weigh
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, entry_kernel, inline
-from numbaknn._runtime.memory import Array
+from numbaknn._runtime.jit import driver, entry_kernel, inline, kernel
+from numbaknn._runtime.launch import run
+from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, keep_alive
+from numbaknn._search.collect.filters import Labels, read_label
 
 _FIBONACCI = -0x61C8864680B583EB  # 2**64 over the golden ratio: spreads any run of integers.
+_SLOTS_PER_BALLOT = 4  # A hash table this empty seldom needs a second look.
+_CYCLES_PER_BALLOT = 30
 
 
 class Ballots(NamedTuple):
-    """Each query's neighbours, end to end and nearest first."""
+    """Each query's neighbours, end to end and nearest first. One neighbour casts one ballot."""
 
-    voters: Array  # Training rows.
+    voters: Array  # The neighbours' row numbers.
     weights: Array
     indptr: Array
 
@@ -24,7 +30,7 @@ class Ballots(NamedTuple):
 def cast_ballots(distances: Array, indices: Array, weights: Weights) -> Ballots:
     """The ballots of k neighbours a query."""
     indptr = np.arange(0, indices.size + 1, indices.shape[1])
-    return Ballots(indices.ravel(), weigh(distances, indptr, weights), indptr)
+    return Ballots(np.asarray(indices.ravel(), np.int64), weigh(distances, indptr, weights), indptr)
 
 
 @driver
@@ -34,17 +40,39 @@ def prefers_nearest(ties: str) -> bool:
     return ties == "nearest"
 
 
+class _Count(NamedTuple):
+    ballots: Ballots
+    spans: Spans
+    ranks: Labels  # Each training row's class.
+    by_nearest: bool
+    leaders: Array  # The result.
+    # The rest is scratch for one query, with a row for each worker.
+    choices: Array  # The class that each ballot is for.
+    totals: Array  # Each class's weight so far, kept at the place of its first ballot.
+    slots: Array  # A hash table from a class to that place.
+
+
 @driver
 def running_leaders(ballots: Ballots, ranks: Array, by_nearest: bool) -> Array:
     """For each ballot, a training row of the class that leads once that ballot is counted.
 
     So a query's last entry names its winner, and the earlier ones the winner for each smaller k.
     """
-    choices = ranks[ballots.voters].astype(np.int64)
-    size, leaders = _longest(ballots.indptr), np.empty(len(choices), np.int64)
-    table, totals = np.empty(4 * size, np.int64), np.empty(size)
-    _count(choices, ballots.weights, ballots.indptr, by_nearest, table, totals, leaders)
-    return ballots.voters[leaders]
+    spans, work = divide_queries(ballots.indptr, _CYCLES_PER_BALLOT)
+    length = _longest(ballots.indptr) + CACHE_LINE // 8  # Workers must not share a cache line.
+    job = _Count(
+        ballots,
+        spans,
+        labels_for(ranks, "y_train", len(ranks)),
+        bool(by_nearest),
+        allocate((len(ballots.voters),), np.int64),
+        allocate((work.workers, length), np.int64),
+        allocate((work.workers, length), np.float64),
+        allocate((work.workers, _SLOTS_PER_BALLOT * length), np.int64),
+    )
+    run(_count_item, job, work, None)
+    keep_alive(ranks)
+    return job.leaders
 
 
 @entry_kernel
@@ -55,37 +83,34 @@ def _longest(indptr: Array) -> int:
     return longest
 
 
-@inline
-def _first_alike(choices: Array, place: int, table: Array) -> int:
-    """The first ballot for the same class as this one, from a hash table of those seen so far."""
-    slot = (((choices[place] * _FIBONACCI) >> 32 & 0xFFFFFFFF) * len(table)) >> 32
-    while table[slot] >= 0 and choices[table[slot]] != choices[place]:
-        slot = slot + 1 if slot + 1 < len(table) else 0
-    if table[slot] < 0:
-        table[slot] = place
-    return int(table[slot])
-
-
-@entry_kernel
-def _count(
-    choices: Array,
-    weights: Array,
-    indptr: Array,
-    by_nearest: bool,
-    table: Array,
-    totals: Array,
-    leaders: Array,
-) -> None:
-    """A class is known by its first ballot. Only the class just voted for can take the lead."""
-    for query in range(len(indptr) - 1):
+@kernel
+def _count_item(job: _Count, item: int, worker: int) -> int:
+    voters, weights, indptr = job.ballots.voters, job.ballots.weights, job.ballots.indptr
+    ranks, by_nearest, leaders = job.ranks, job.by_nearest, job.leaders
+    choices, totals = job.choices[worker], job.totals[worker]
+    for query in queries_of(job.spans, item):
         start, size = indptr[query], indptr[query + 1] - indptr[query]
-        own, seen, leader = choices[start : start + size], table[: 4 * size], 0
-        seen[:] = -1
         for place in range(size):
-            rival = _first_alike(own, place, seen)
-            totals[place] = 0.0
+            choices[place], totals[place] = read_label(ranks, voters[start + place]), 0.0
+        slots, leader = job.slots[worker, : _SLOTS_PER_BALLOT * size], 0
+        slots[:] = -1
+        for place in range(size):
+            # Only the class that was just voted for can take the lead.
+            rival = _first_alike(choices, place, slots)
             totals[rival] += weights[start + place]
-            wins_tie = rival < leader if by_nearest else own[rival] < own[leader]
+            wins_tie = rival < leader if by_nearest else choices[rival] < choices[leader]
             if totals[rival] > totals[leader] or (totals[rival] == totals[leader] and wins_tie):
                 leader = rival
-            leaders[start + place] = start + leader
+            leaders[start + place] = voters[start + leader]
+    return 0
+
+
+@inline
+def _first_alike(choices: Array, place: int, slots: Array) -> int:
+    """The place of the first ballot for the same class as this one, which may be this one."""
+    slot = (((choices[place] * _FIBONACCI) >> 32 & 0xFFFFFFFF) * len(slots)) >> 32
+    while slots[slot] >= 0 and choices[slots[slot]] != choices[place]:
+        slot = slot + 1 if slot + 1 < len(slots) else 0
+    if slots[slot] < 0:
+        slots[slot] = place
+    return int(slots[slot])

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import types
 
+from numbaknn._learning.spans import Spans, divide_queries, queries_of
 from numbaknn._metrics.metric import INNER_PRODUCT, Metric
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, entry_kernel, twin
+from numbaknn._runtime.jit import driver, entry_kernel, kernel, twin
+from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array
 
 Weights = str | Callable[[Array], Any]
 
+_CYCLES_PER_INVERSE = 6
 _UNKNOWN = "weights must be 'uniform', 'distance' or a function of the distances, not {!r}"
 _NEGATIVE_DISTANCES = (
     "weights='distance' cannot invert negative distances, such as those of inner_product; "
@@ -74,25 +77,33 @@ def _by_name(distances: Array, indptr: Array, name: str) -> Array:
     if not _is_inverse(name):
         return np.ones(distances.size)
     weights = distances.astype(np.float64).ravel()
-    if not _invert(weights, indptr):
+    spans, work = divide_queries(indptr, _CYCLES_PER_INVERSE)
+    if not run(_invert_item, _Inversion(weights, indptr, spans), work, None):
         raise InputError(_NEGATIVE_DISTANCES)
     return weights
 
 
-@entry_kernel
-def _invert(values: Array, indptr: Array) -> bool:
-    """Turn distances into weights, in place. False if one is negative."""
-    for query in range(len(indptr) - 1):
-        row = values[indptr[query] : indptr[query + 1]]
+class _Inversion(NamedTuple):
+    values: Array  # Distances, which become weights in place.
+    indptr: Array
+    spans: Spans
+
+
+@kernel
+def _invert_item(job: _Inversion, item: int, worker: int) -> int:
+    """Reports a fault if a distance is negative."""
+    for query in queries_of(job.spans, item):
+        row = job.values[job.indptr[query] : job.indptr[query + 1]]
         nearest = row[0] if len(row) else 0.0
         if nearest < 0:
-            return False
+            return 1
+        # 1 / 0 and 1 / inf are no use as weights, so then the nearest rows share the vote equally.
         is_extreme = nearest == 0 or nearest == math.inf
         # A power of two changes no vote, and keeps tiny distances from overflowing.
         scale = math.ldexp(0.5, math.frexp(nearest)[1])
         for place in range(len(row)):
             row[place] = (row[place] == nearest) if is_extreme else scale / row[place]
-    return True
+    return 0
 
 
 @driver

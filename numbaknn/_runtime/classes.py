@@ -1,6 +1,7 @@
 """Let `@njit` code build, receive and use a class whose whole state is the tuple `_state`."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -82,7 +83,7 @@ def compile_class(cls: Any, constructor: Callable[[Any], Any], methods: tuple[st
     overload(cls, **options)(_always(constructor(wrap)))
     overload(len, **options)(lambda self: cls.__len__ if isinstance(self, InstanceType) else None)
     for name in methods:
-        method = without_keyword_only(getattr(cls, name))
+        method = without_keyword_only(inspect.unwrap(getattr(cls, name)))
         overload_method(InstanceType, name, **options)(_always(method))
     if global_compiler_lock.is_locked():  # The lazy import came from a function being compiled.
         cpu_target.typing_context.refresh()

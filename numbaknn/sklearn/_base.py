@@ -1,5 +1,7 @@
 """What every estimator shares: input checks, the fitted `Index`, and the pickle format."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,13 +31,22 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _fit_rows(self, X: ArrayLike) -> None:
         check_parameters(**vars(self))
         metric, p = resolve_metric(self.metric, self.p, self.metric_params)
-        try:
-            self._index = Index(self._checked_rows(X, reset=True), metric, p=p)
-        except NonFiniteError as error:  # The index calls its rows X_train.
-            raise NonFiniteError("X", error.row, error.column) from None
+        rows = self._checked_rows(X, reset=True)
+        with self._blaming_input():
+            self._index = Index(rows, metric, p=p)
         self.n_samples_fit_ = len(self._index)
         self.effective_metric_ = metric if self.metric == "minkowski" else self.metric
         self.effective_metric_params_ = {"p": p, "w": None} if metric == "minkowski" else {}
+
+    @contextlib.contextmanager
+    def _blaming_input(self) -> Iterator[None]:
+        """The index sees only arrays, and calls its rows X_train. Here all rows are X."""
+        try:
+            yield
+        except NonFiniteError as error:
+            names = getattr(self, "feature_names_in_", None)
+            name = None if names is None else names[error.column]
+            raise NonFiniteError("X", error.row, error.column, name) from None
 
     def _checked_rows(self, X: ArrayLike, reset: bool) -> Array:
         if issparse(X):

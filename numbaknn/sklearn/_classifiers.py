@@ -9,6 +9,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from numbaknn._api.arrays import ArrayLike
+from numbaknn._api.coding import encode, find_classes, refuse_missing
 from numbaknn._api.metrics import MetricLike
 from numbaknn._learning.tally import Ballots, running_leaders
 from numbaknn._learning.weights import Weights
@@ -20,13 +21,15 @@ from numbaknn.sklearn._searches import KSearch, RadiusSearch
 class _Classifier(ClassifierMixin, SupervisedBase):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Index a copy of `X`. `y` holds a label for each row, or a column for each output."""
+        _refuse_missing_objects(y)
         y = self._checked_targets(y)
         if y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         check_classification_targets(y)
-        outputs = [np.unique(labels, return_inverse=True) for labels in np.atleast_2d(y.T)]
         self._fit_rows_for(X, y)
-        self._classes, self._codes = map(list, zip(*outputs, strict=True))
+        outputs = np.atleast_2d(y.T)
+        self._classes = [find_classes(labels, "y").astype(y.dtype) for labels in outputs]
+        self._codes = [encode(*output, "y") for output in zip(outputs, self._classes, strict=True)]
         self.outputs_2d_ = y.ndim == 2
         self.classes_ = self._classes if self.outputs_2d_ else self._classes[0]
         return self
@@ -61,6 +64,14 @@ class _Classifier(ClassifierMixin, SupervisedBase):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _refuse_missing_objects(y: ArrayLike) -> None:
+    """scikit-learn trips over None and pandas' NA, and takes a NaN among text for a class."""
+    cells = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    if cells.dtype == object and cells.ndim in (1, 2):
+        for labels in np.atleast_2d(cells.T):
+            refuse_missing(labels, "y")
 
 
 def _are_outliers(ballots: Ballots) -> Array:

@@ -49,7 +49,8 @@ class KSearch(NeighborsBase):
                 f"n_neighbors = {k}, but only {on_offer} rows are on offer "
                 f"(n_samples_fit = {self.n_samples_fit_}, n_samples = {len(queries)})"
             )
-        return self._index.knn(queries, k, **filters)
+        with self._blaming_input():
+            return self._index.knn(queries, k, **filters)
 
     def _ballots(self, X: ArrayLike, weights: Weights) -> Ballots:
         return cast_ballots(*self._nearest(X, None), weights)
@@ -88,7 +89,8 @@ class RadiusSearch(NeighborsBase):
         queries, filters = self._queries(X)
         radius = self.radius if radius is None else radius
         check_parameters(radius=radius)
-        return self._index.radius_neighbors(queries, radius, **filters)
+        with self._blaming_input():
+            return self._index.radius_neighbors(queries, radius, **filters)
 
     def _ballots(self, X: ArrayLike, weights: Weights) -> Ballots:
         distances, indices, indptr = self._within(X, None)

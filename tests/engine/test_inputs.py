@@ -1,5 +1,6 @@
 """Promise 6: ordinary input works, and is never changed."""
 
+import ml_dtypes
 import naive
 import numpy as np
 import pandas as pd
@@ -29,7 +30,12 @@ class Tensor:
     def __array__(self, dtype=None, copy=None):
         if self.tracked:
             raise RuntimeError("Can't call numpy() on Tensor that requires grad")
+        if self.values.dtype == ml_dtypes.bfloat16:
+            raise TypeError("Got unsupported ScalarType BFloat16")
         return self.values
+
+    def float(self):
+        return Tensor(self.values.astype(np.float32), self.tracked)
 
 
 CONTAINERS = {
@@ -42,6 +48,7 @@ CONTAINERS = {
     "masked array with no masked cell": np.ma.masked_invalid,
     "objects": lambda rows: rows.astype(object),
     "tensor": Tensor,
+    "list of tensors": lambda rows: list(map(Tensor, rows)),
 }
 
 
@@ -82,6 +89,12 @@ def test_two_different_types(dtype):
     for other in "?", "u1", "i1", "i8", "f2", "f4", "f8":
         pair = as_type(X, dtype), as_type(X_train, other)
         assert_works_like(pair, pair)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, list, Tensor, CONTAINERS["list of tensors"]])
+def test_bfloat16(convert):
+    given = [rows.astype(ml_dtypes.bfloat16) for rows in sample("gaussian", 8, 70, 5)]
+    assert_works_like(list(map(convert, given)), [rows.astype(np.float32) for rows in given])
 
 
 def test_every_finite_float16():

@@ -7,6 +7,7 @@ import sys
 import tracemalloc
 
 import naive
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +18,9 @@ from learning.ballots import blobs, lattice
 from numpy.testing import assert_array_equal
 
 import numbaknn as nk
+from numbaknn._learning import tally
+from numbaknn._runtime import launch
+from numbaknn.sklearn import KNeighborsClassifier
 
 LINE = np.arange(4.0).reshape(4, 1)
 Colour = enum.Enum("Colour", "RED GREEN BLUE")
@@ -40,6 +44,23 @@ def test_it_agrees_with_the_oracle(seed, k, num_classes, metric, weights, ties):
     expected = ballots.classify(X, X_train, y, k, metric, weights, ties)
     assert nk.classify(X, X_train, y, k, metric, weights, ties=ties).tolist() == expected
     assert nk.vote(nk.knn(X, X_train, k, metric), y, weights, ties).tolist() == expected
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_a_large_vote_is_shared_among_threads(weights, monkeypatch):
+    launches = []
+    monkeypatch.setattr(tally, "run", lambda *call: launches.append(call[2]) or launch.run(*call))
+    X, y = lattice(1500, 7, 0)
+    expected = ballots.classify(X, X[:100], y[:100], 40, "euclidean", weights)
+    assert nk.vote(nk.knn(X, X[:100], 40), y[:100], weights).tolist() == expected
+    (work,) = launches
+    assert work.items > work.workers >= min(2, numba.get_num_threads())
+
+
+def test_vote_takes_neighbours_as_other_libraries_store_them():
+    distances, indices = nk.knn(LINE, LINE, 2)
+    found = distances.astype(np.float32), np.asfortranarray(indices, np.uint32)
+    assert nk.vote(found, [7, 5, 6, 4], "distance").tolist() == [7, 5, 6, 4]
 
 
 def test_a_tied_vote():
@@ -177,6 +198,14 @@ def test_there_is_one_progress_bar(capsys, memory):
 def test_refusals(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         nk.classify(**{"X": LINE, "X_train": LINE, "y_train": [0, 1, 0, 1], "k": 2} | options)
+
+
+@pytest.mark.parametrize(
+    "y", [["a", "b", None, "a"], ["a", "b", np.nan, "a"], pd.array(["a", "b", pd.NA, "a"])]
+)
+def test_the_estimators_refuse_a_missing_label_too(y):
+    with pytest.raises(ValueError, match="y has a missing label at row 2"):
+        KNeighborsClassifier(1).fit(LINE, y)
 
 
 def test_vote_refuses_neighbours_that_it_cannot_use():

@@ -1,5 +1,7 @@
 """`cross_validate_k` and its plot."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +14,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import numbaknn as nk
+from numbaknn._learning.folds import assign_folds
 
 
 def relative_to_the_farthest(distances):
@@ -46,6 +49,32 @@ def test_a_count_gives_the_stratified_folds_of_scikit_learn(seed, count, num_cla
     assert_array_equal(nk.cross_validate_k(X, y, range(1, 9), count), expected)
 
 
+def test_classes_smaller_than_the_count_of_folds():
+    y = np.random.default_rng(0).permutation(np.repeat(range(12), [9, 1, 3, 2, 5, 4] * 2))
+    with pytest.warns(UserWarning, match="least populated"):
+        splits = list(StratifiedKFold(7).split(y, y))
+    folds = assign_folds(7, y.astype(np.uint8))
+    assert [np.flatnonzero(folds == f).tolist() for f in range(7)] == [list(s[1]) for s in splits]
+
+
+@pytest.mark.parametrize("classes", [[0.5, 1.5, 2.5], np.arange(30.0)])
+def test_floats_may_be_classes(classes):
+    X, y = blobs(200, num_classes=len(classes))
+    expected = nk.cross_validate_k(X, y, [1, 4])
+    assert_array_equal(nk.cross_validate_k(X, np.array(classes)[y], [1, 4]), expected)
+
+
+def test_the_folds_fit_the_budget():
+    X, y = blobs(300_000)
+    X = X[:, :2]
+    nk.cross_validate_k(X, y, [1, 3], memory=9_600_000)  # This may compile.
+    tracemalloc.start()
+    nk.cross_validate_k(X, y, [1, 3], memory=9_600_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 9_600_000
+
+
 def test_it_scores_as_scikit_learn_does():
     X, y = blobs(200)
     y = np.array(["pear", "fig", "lime"])[y]
@@ -70,6 +99,10 @@ def test_the_budget_changes_nothing(capsys):
     [
         ({"X": [[0.0]] * 9 + [[np.nan]]}, "^X .*row 9"),
         ({"y": [0, 1]}, "^y has 2 labels, but X has 10 rows"),
+        ({"y": np.linspace(0, 1, 10)}, "^y looks continuous"),
+        ({"y": np.linspace(0, 1, 10).astype(object)}, "^y looks continuous"),
+        ({"X": np.eye(90), "y": np.arange(90) % 30 / 10}, "^y looks continuous"),
+        ({"X": np.eye(90), "y": np.arange(90.0) * 1000}, "^y looks continuous"),
         ({"ks": 3}, "^ks must be a sequence"),
         ({"ks": []}, "^ks is empty"),
         ({"ks": [1, 0]}, "ks must be from 1 to the 8 rows"),

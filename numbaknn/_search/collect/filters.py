@@ -44,22 +44,22 @@ def passes_mask(mask: Labels, row: int) -> bool:
 
 
 @inline
-def _group(groups: Labels, row: int) -> int:
-    address, size = groups.address + row * groups.stride, abs(groups.size)
+def read_label(labels: Labels, row: int) -> int:
+    address, size = labels.address + row * labels.stride, abs(labels.size)
     if size == 8:
         return peek(address, np.int64)
     if size == 4:
         label = np.int64(peek(address, np.int32))
     else:
         label = np.int64(peek(address, np.int16) if size == 2 else peek(address, np.int8))
-    return int(label if groups.size < 0 else label & (1 << 8 * size) - 1)
+    return int(label if labels.size < 0 else label & (1 << 8 * size) - 1)
 
 
 @inline
 def may_match(filters: Filters, query: int, row: int) -> bool:
     """Whether a row that is offered is neither the query itself nor of its group."""
     groups = filters.groups
-    if groups.address and _group(groups, query) == _group(filters.train_groups, row):
+    if groups.address and read_label(groups, query) == read_label(filters.train_groups, row):
         return False
     return row != filters.own_row + query
 
@@ -83,7 +83,7 @@ def _fewest_eligible(filters: Filters, num_queries: int, num_train: int, witness
     for row in range(num_train):
         if size == witnesses.size:
             return k
-        group = _group(filters.train_groups, row) if has_groups else row
+        group = read_label(filters.train_groups, row) if has_groups else row
         if passes_mask(filters.mask, row) and not (has_full and group == full_group):
             witnesses[size] = group
             size += 1
@@ -93,7 +93,7 @@ def _fewest_eligible(filters: Filters, num_queries: int, num_train: int, witness
         return size - (size > 0 and filters.own_row != NOT_AMONG_ROWS)
     fewest = size
     for query in range(num_queries):
-        fewest = min(fewest, size - _count(witnesses, size, _group(filters.groups, query)))
+        fewest = min(fewest, size - _count(witnesses, size, read_label(filters.groups, query)))
     return fewest
 
 
