@@ -46,7 +46,7 @@ def as_reals(data: Any, origin: Origin) -> Array:
     except ValueError as error:
         message = "{} must have rows of equal width{}: {}"
         raise InputError(message, origin.argument, origin.within, error) from None
-    if array.dtype == object and array.ndim == 1 and any(map(_is_vector, array[:100])):
+    if array.dtype == object and array.ndim == 1 and _holds_vectors(array):
         return _from_vectors(array.tolist(), origin)
     if array.dtype == object:
         return _from_objects(array, origin)
@@ -72,7 +72,8 @@ def may_be_rounded(array: Array) -> bool:
 
 
 def _refuse_masked(parts: Sequence[Any], origin: Origin) -> None:
-    if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
+    has_masks = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, parts)))
+    if has_masks and any(map(np.ma.is_masked, parts)):
         raise InputError("{} has masked cells; fill or drop them first", origin.argument)
 
 
@@ -93,6 +94,11 @@ def _untracked(data: Any) -> Any:
         return np.asarray(data.detach())
     except TypeError:  # NumPy has no bfloat16.
         return np.asarray(data.detach().float())
+
+
+def _holds_vectors(cells: Array) -> bool:
+    one_of_each_type = dict(zip(map(type, cells), cells, strict=True))
+    return any(map(_is_vector, one_of_each_type.values()))
 
 
 def _is_vector(cell: Any) -> bool:
