@@ -42,7 +42,7 @@ def classify(
 
     `weights` is "uniform", "distance" (the inverse, with exact matches taking all the weight), or a
     function from distances of shape (queries, k) to weights of that shape, none below 0. The
-    function may get the queries in several rounds.
+    function may be called several times, each with some of the queries.
 
     A tied vote goes to the "smallest" label, or with `ties="nearest"` to the tied label that has
     the nearest neighbour. The other arguments are those of `knn`.

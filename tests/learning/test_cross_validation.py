@@ -64,15 +64,24 @@ def test_floats_may_be_classes(classes):
     assert_array_equal(nk.cross_validate_k(X, np.array(classes)[y], [1, 4]), expected)
 
 
-def test_the_folds_fit_the_budget():
-    X, y = blobs(300_000)
-    X = X[:, :2]
-    nk.cross_validate_k(X, y, [1, 3], memory=9_600_000)  # This may compile.
+def peak_bytes(call):
+    call()  # This may compile.
     tracemalloc.start()
-    nk.cross_validate_k(X, y, [1, 3], memory=9_600_000)
+    call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 9_600_000
+    return peak
+
+
+def test_labels_and_folds_fit_the_budget():
+    X, y = blobs(60_000)
+    X, folds = X[:, :1], np.arange(len(X)) % 5
+    assert peak_bytes(lambda: nk.cross_validate_k(X, y, [1], folds, memory="1.5MB")) < 1_500_000
+
+
+def test_stratified_folds_take_about_a_byte_a_row():
+    codes = np.random.default_rng(0).integers(5, size=1_000_000, dtype=np.uint8)
+    assert peak_bytes(lambda: assign_folds(5, codes)) < 1_200_000
 
 
 def test_it_scores_as_scikit_learn_does():
