@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from numbaknn._runtime.errors import InputError as InputError
     from numbaknn._runtime.errors import NonFiniteError as NonFiniteError
+    from numbaknn._search.report import search_report as search_report
     from numbaknn.classification import classify as classify
     from numbaknn.classification import vote as vote
     from numbaknn.cross_validation import cross_validate_k as cross_validate_k
@@ -46,6 +47,7 @@ _MODULES = {
     "precompile": "runtime",
     "radius_neighbors": "neighbors",
     "runtime_info": "runtime",
+    "search_report": "_search.report",
     "vote": "classification",
 }
 __all__ = list(_MODULES)

@@ -13,15 +13,13 @@ from numbaknn._api.arrays import (
     table_rows,
 )
 from numbaknn._api.matching import takes_frames
-from numbaknn._api.metrics import MetricLike, as_metric
+from numbaknn._api.metrics import MetricLike, as_metric, check_metric_width
 from numbaknn._api.output import output_for, result_type
 from numbaknn._api.small_calls import small_matrix, with_shortcut
 from numbaknn._matrix.cells import Matrix
-from numbaknn._matrix.direct import fill_directly
+from numbaknn._matrix.fill import fill_matrix
 from numbaknn._matrix.pair import pair_distance
-from numbaknn._matrix.plan import can_tile, plan_matrix, tiles_pay
 from numbaknn._matrix.textbook import fill_by_loops
-from numbaknn._matrix.tiled import fill_by_tiles
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.dense import describe
 from numbaknn._rows.rows import slice_rows
@@ -40,6 +38,7 @@ def _open_matrix(
     """Check the arguments, and find the array to fill."""
     queries, train = query_rows(X, "X"), table_rows(X_train, "X_train")
     check_widths(queries, train)
+    check_metric_width(metric, train.width)
     check_values(queries, "X")
     # Most kernels check as they read, but by then `out` is spoiled, or in @njit a result is leaked.
     if check_first or out is not None or not 0 < queries.size < 4 * train.width:
@@ -74,11 +73,7 @@ def compute_distances(
     matrix, result = _open_matrix(test, train, as_metric(metric, p), out, False)
     budget, bar = parse_memory(memory), open_bar(progress)
     expect(bar, result.size)
-    if tiles_pay(matrix.metric, matrix.queries, matrix.train):
-        plan = plan_matrix(matrix.metric, matrix.queries, matrix.train, result.itemsize == 4, False)
-        fill_by_tiles(matrix, plan, budget, bar)
-    else:
-        fill_directly(matrix, budget, bar)
+    fill_matrix(matrix, matrix.queries, False, budget, bar)
     close_bar(bar)
     keep_alive(test, train)
     return shaped_like(test, result)
@@ -116,11 +111,7 @@ def compute_distances_no_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
     """
     test, train = as_array(X, "X"), as_array(X_train, "X_train")
     matrix, result = _open_matrix(test, train, as_metric("euclidean", 2), None, False)
-    if can_tile(matrix.metric, matrix.queries, matrix.train):
-        plan = plan_matrix(matrix.metric, matrix.queries, matrix.train, result.itemsize == 4, True)
-        fill_by_tiles(matrix, plan, DEFAULT_MEMORY, None)
-    else:
-        fill_directly(matrix, DEFAULT_MEMORY, None)
+    fill_matrix(matrix, matrix.queries, True, DEFAULT_MEMORY, None)
     keep_alive(test, train)
     return shaped_like(test, result)
 
@@ -145,22 +136,19 @@ def distance_blocks(
     queries, rows = query_rows(test, "X"), table_rows(train, "X_train")
     measure = as_metric(metric, p)
     check_widths(queries, rows)
+    check_metric_width(measure, rows.width)
     check_values(queries, "X")
     check_values(rows, "X_train")
     dtype, share = np.dtype(result_type(test, train)), parse_memory(memory) // 3
     step = max(1, share // (dtype.itemsize * max(1, rows.size)))
 
     def blocks() -> Iterator[tuple[slice, Array]]:
-        is_tiled, bar = tiles_pay(measure, queries, rows), open_bar(progress)
-        plan = plan_matrix(measure, queries, rows, dtype.itemsize == 4, False) if is_tiled else None
+        bar = open_bar(progress)
         expect(bar, queries.size * rows.size)
         for first in range(0, queries.size, step):
             part = slice_rows(queries, first, first + step)
             block = np.empty((part.size, rows.size), dtype)
-            if plan is None:
-                fill_directly(Matrix(measure, part, rows, describe(block)), share, bar)
-            else:
-                fill_by_tiles(Matrix(measure, part, rows, describe(block)), plan, share, bar)
+            fill_matrix(Matrix(measure, part, rows, describe(block)), queries, False, share, bar)
             yield slice(first, first + part.size), block
         close_bar(bar)
         keep_alive(test, train)
@@ -179,6 +167,8 @@ def distance(
         raise InputError("x and y must be 1-D; for tables of rows use compute_distances")
     if first.size != second.size:
         raise InputError("x and y have unequal widths: {} and {}", first.size, second.size)
-    value = pair_distance(as_metric(metric, p), query_rows(first, "x"), query_rows(second, "y"))
+    measure = as_metric(metric, p)
+    check_metric_width(measure, first.size)
+    value = pair_distance(measure, query_rows(first, "x"), query_rows(second, "y"))
     keep_alive(first, second)
     return value

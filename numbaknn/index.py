@@ -8,7 +8,7 @@ from numba import float64, int64, uint8
 from numbaknn._api.arrays import ArrayLike, as_array, check_widths, query_rows, table_rows
 from numbaknn._api.frames import as_table
 from numbaknn._api.matching import naming_columns, takes_frames
-from numbaknn._api.metrics import MetricLike, as_metric
+from numbaknn._api.metrics import DEFAULT_P, MetricLike, as_metric, check_metric_width, takes_p
 from numbaknn._api.requests import Options, TrainingSet, find_nearest, find_within
 from numbaknn._api.scalars import as_integer
 from numbaknn._rows.dense import describe
@@ -52,6 +52,7 @@ def _build(X_train: ArrayLike, metric: MetricLike, p: float, copy: bool) -> Trai
     array, measure = as_array(X_train, "X_train"), as_metric(metric, p)
     if table_rows(array, "X_train").size == 0:
         raise InputError("X_train has no rows")
+    check_metric_width(measure, array.shape[1])
     rows = _owned(array, copy)
     return TrainingSet(rows, measure, prepare(measure, table_rows(rows, "X_train")))
 
@@ -168,7 +169,8 @@ class Index:
             raise ValueError(
                 f"this index has format {stored['format']}; upgrade numbaknn to open it"
             )
-        Index.__init__(self, stored["rows"], stored["metric"], p=stored["p"])
+        p = stored["p"] if takes_p(stored["metric"]) else DEFAULT_P  # Format 1 kept an unused p.
+        Index.__init__(self, stored["rows"], stored["metric"], p=p)
         self._columns = stored.get("columns")
 
 

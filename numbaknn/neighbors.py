@@ -11,7 +11,7 @@ from numbaknn._api.small_calls import small_search, with_shortcut
 from numbaknn._matrix.pair import fill_own_distances
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Memory, keep_alive
-from numbaknn._search.collect.collector import NOT_WITHIN, Collector
+from numbaknn._search.collect.collector import nearest_collector
 from numbaknn._search.collect.filters import NOT_AMONG_ROWS
 from numbaknn._search.collect.sorting import Pairs
 from numbaknn._search.ladder import search
@@ -141,5 +141,5 @@ def refine_knn(
             )
     k = shape[1]
     kept = Pairs(best.distances.ravel(), best.indices.ravel())
-    search(request, None, Collector(k, k, int(first_row), kept, NOT_WITHIN), request.budget)
+    search(request, None, nearest_collector(kept, k, k, int(first_row)), request.budget)
     keep_alive(arrays)

@@ -7,8 +7,9 @@ import numba
 import numpy as np
 
 from numbaknn import distances, neighbors
+from numbaknn._metrics.table import NAMES as METRICS
 from numbaknn._runtime.cache import writable_folder
-from numbaknn._search.planner import NAMES, restricted_to
+from numbaknn._search.strategies import NAMES, restricted_to
 from numbaknn._simd.targets import CPU, TARGET
 from numbaknn.classification import classify
 from numbaknn.index import Index
@@ -49,4 +50,5 @@ def precompile() -> None:
         neighbors.knn(few, few, 1)
     for weights in "distance", np.exp:
         classify(rows[:2], rows[:2], [0, 1], 1, weights=weights)
-    distances.distance(rows[0], rows[1])
+    for metric in METRICS:
+        distances.distance(rows[0, :2], rows[1, :2], metric)

@@ -6,16 +6,6 @@ It follows the documented order of additions, so it gives the very bits that a s
 
 import numpy as np
 
-METRICS = (
-    "euclidean",
-    "sqeuclidean",
-    "cosine",
-    "inner_product",
-    "manhattan",
-    "chebyshev",
-    "minkowski",
-)
-
 
 def ordered_sum(terms):
     """Sum each row: column c goes to partial sum c % 16, and the partial sums fold in halves."""
@@ -55,7 +45,9 @@ def sqeuclidean(x, rows, p):
 
 def cosine(x, rows, p):
     """Takes rows that are already unit or zero."""
-    return np.where(rows.any(axis=1) == x.any(), sqeuclidean(x, rows, p) / 2, 1.0)
+    similarity = ordered_sum(x * rows)
+    is_near = (similarity > 0.5) | ~(rows.any(axis=1) | x.any())
+    return np.where(is_near, sqeuclidean(x, rows, p) / 2, np.minimum(1 - similarity, 2))
 
 
 def inner_product(x, rows, p):
@@ -82,14 +74,31 @@ def minkowski(x, rows, p):
     return np.where((largest == 0) | (largest == np.inf), largest, lengths)
 
 
+def centred_unit_rows(rows):
+    top = abs(rows).max(axis=1, keepdims=True)
+    rows = rows * np.where(top > 2.0**500, 2.0**-600, np.where(top < 2.0**-500, 2.0**600, 1))
+    rows = rows - rows[:, :1]
+    return unit_rows(rows - ordered_sum(rows)[:, None] / rows.shape[1])
+
+
+def haversine(x, rows, p):
+    north, east = np.sin(x / 2 - rows / 2).T
+    squares = north * north + np.cos(x[0]) * np.cos(rows[:, 0]) * (east * east)
+    return 2 * np.arcsin(np.sqrt(squares.clip(0, 1)))
+
+
+correlation = cosine
+POINTS = {"cosine": unit_rows, "correlation": centred_unit_rows}
+
+
 def distances(X, X_train=None, metric="euclidean", p=2):
     """The float64 matrix of reference distances. `metric` is a name or a function of two rows."""
     X = np.array(X, np.float64, ndmin=2, order="C")
     X_train = X if X_train is None else np.array(X_train, np.float64, order="C")
     matrix = np.empty((len(X), len(X_train)))
     with np.errstate(all="ignore"):
-        if metric == "cosine":
-            X, X_train = unit_rows(X), unit_rows(X_train)
+        if to_points := POINTS.get(metric):
+            X, X_train = to_points(X), to_points(X_train)
         for x, row in zip(X, matrix, strict=True):
             if callable(metric):
                 row[:] = [metric(x, y) for y in X_train]

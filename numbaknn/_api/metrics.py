@@ -1,6 +1,6 @@
 """Turn a metric's name or function into what kernels take."""
 
-import math
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,43 +8,51 @@ from numba.core import types
 from numba.extending import is_jitted
 
 from numbaknn._api.scalars import as_real
-from numbaknn._metrics import metric as _metrics
 from numbaknn._metrics.custom import custom_address, wrap_custom
 from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.table import CUSTOM, NAMES, NUMBERS, TABLE, metric_for
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 
 MetricLike = str | Callable[[Any, Any], float]
 
-_UNKNOWN_METRIC = (
-    f"metric must be one of {', '.join(_metrics.NAMES)}, or an @njit function; got {{!r}}"
-)
+DEFAULT_P = 2.0
+_SPELLINGS, _SPELLED_NUMBERS = tuple(NUMBERS), tuple(NUMBERS.values())
+_TAKES_P = (*("p" in definition.parameters for definition in TABLE), False)
+_UNKNOWN_METRIC = f"metric must be one of {', '.join(NAMES)}, or an @njit function; got {{!r}}"
+
+
+def takes_p(metric: MetricLike) -> bool:
+    return _TAKES_P[NUMBERS.get(metric, CUSTOM) if isinstance(metric, str) else CUSTOM]
+
+
+@driver
+def _with_power(number: int, p: float, function: int) -> Metric:
+    if not _TAKES_P[number] and p != DEFAULT_P:
+        raise InputError("p={} would be ignored, since only metric='minkowski' takes p", p)
+    if not p > 0:
+        raise InputError("p must be above 0, not {}", p)
+    return metric_for(number, p, function)
 
 
 @driver
 def _named_metric(name: str, p: float) -> Metric:
-    kind = 0
-    while kind < len(_metrics.NAMES) and _metrics.NAMES[kind] != name:
-        kind += 1
-    if kind == len(_metrics.NAMES):
-        raise InputError(_UNKNOWN_METRIC, name)
-    if kind == _metrics.MINKOWSKI:
-        if not p > 0:
-            raise InputError("p must be above 0, not {}", p)
-        if p == 1 or p == 2:
-            kind = _metrics.MANHATTAN if p == 1 else _metrics.EUCLIDEAN
-        elif p == math.inf:
-            kind = _metrics.CHEBYSHEV
-    return Metric(kind, p, 0)
+    for place in range(len(_SPELLINGS)):
+        if _SPELLINGS[place] == name:
+            return _with_power(_SPELLED_NUMBERS[place], p, 0)
+    raise InputError(_UNKNOWN_METRIC, name)
+
+
+_remembered_metric = functools.lru_cache(_named_metric)
 
 
 def as_metric(metric: MetricLike, p: float) -> Metric:
     """A metric from its name or from the user's function."""
     if isinstance(metric, str):
-        return _named_metric(metric, as_real(p, "p"))
+        return _remembered_metric(metric, as_real(p, "p"))
     if not is_jitted(metric):
         raise TypeError(_UNKNOWN_METRIC.format(metric))
-    return Metric(_metrics.CUSTOM, 0.0, custom_address(metric))
+    return _with_power(CUSTOM, as_real(p, "p"), custom_address(metric))
 
 
 @twin(as_metric)
@@ -52,5 +60,12 @@ def _as_metric_compiled(metric: Any, p: Any) -> Any:
     if isinstance(metric, types.UnicodeType):
         return lambda metric, p: _named_metric(metric, as_real(p, "p"))
     if isinstance(metric, types.Dispatcher):
-        return lambda metric, p: Metric(int(_metrics.CUSTOM), 0.0, wrap_custom(metric))
+        return lambda metric, p: _with_power(CUSTOM, as_real(p, "p"), wrap_custom(metric))
     raise TypeError(f"metric must be a name or an @njit function of two rows, not {metric}")
+
+
+@driver
+def check_metric_width(metric: Metric, width: int) -> None:
+    if metric.traits.required_width and metric.traits.required_width != width:
+        message = "this metric takes rows of {} columns, not {}"
+        raise InputError(message, metric.traits.required_width, width)

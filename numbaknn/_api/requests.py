@@ -12,6 +12,7 @@ from numbaknn._api.arrays import (
 )
 from numbaknn._api.filters import as_mask, labels_for
 from numbaknn._api.groups import as_groups
+from numbaknn._api.metrics import check_metric_width
 from numbaknn._api.scalars import as_integer, as_real
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.values import check_values
@@ -57,6 +58,7 @@ def open_request(
     """A request, and the arrays that must outlive it."""
     queries, train = query_rows(X, "X"), table_rows(training.rows, "X_train")
     check_widths(queries, train)
+    check_metric_width(training.metric, train.width)
     mask, groups = as_mask(options.mask), as_groups(options.groups, options.train_groups)
     filters = Filters(
         labels_for(mask, "mask", train.size),

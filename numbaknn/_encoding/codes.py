@@ -9,8 +9,9 @@ from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import driver, formula
 from numbaknn._runtime.memory import CACHE_LINE, Array, ceil_div, round_up
-from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import BYTES, PRODUCT, SINGLES, Tile, word_size
+from numbaknn._simd.contract import BYTES, PRODUCT, SHORTS, SINGLES
+from numbaknn._simd.targets import NARROW_CHUNK, PANEL
+from numbaknn._simd.tile import Tile, first_seed, word_size
 from numbaknn._simd.transpose import GROUP
 from numbaknn._simd.widen import INT8, LANES
 
@@ -20,15 +21,22 @@ _CHUNK = 64  # Words: a panel's slice then fits the nearest cache.
 LEAST_SCALE = 2.0**-60
 
 
+class Scaling(NamedTuple):
+    """The sizes that an encoding gives to centred rows."""
+
+    unit: float  # The power of two that they are multiplied by.
+    least_scale: float  # The only scale, for absolute differences. 1 makes 8-bit data exact.
+    ceiling: float  # A row whose squared norm reaches this is unbounded.
+
+
 class Encoding(NamedTuple):
     """How rows become words."""
 
     metric: Metric
     tile: Tile
+    width: int  # The coordinates in a row, before any projection.
     centre: Array
-    unit: float
-    least_scale: float  # The only scale, for absolute differences. 1 makes 8-bit data exact.
-    ceiling: float  # A row whose squared norm reaches this is unbounded.
+    scaling: Scaling
     basis: Array  # Panels of directions to project on, or none. The last lane is zero.
     leading: Array  # A few directions of greatest variance, to put rows in order by.
     basis_error: float  # The error of a projected row, as a share of the row's norm.
@@ -56,17 +64,19 @@ class Workspace(NamedTuple):
 
 @formula
 def tile_for(word: int, operation: int, width: int) -> Tile:
-    depth = ceil_div(width, 4) if word == BYTES else width
+    depth = ceil_div(width, 4 if word == BYTES else 2 if word == SHORTS else 1)
+    if word == BYTES and NARROW_CHUNK:
+        return Tile(word, operation, depth, NARROW_CHUNK)
     return Tile(word, operation, depth, _CHUNK if depth <= 2 * _CHUNK**2 else 2 * _CHUNK)
 
 
 @driver
 def plain_encoding(
-    metric: Metric, tile: Tile, centre: Array, unit: float, least_scale: float, ceiling: float
+    metric: Metric, tile: Tile, width: int, centre: Array, scaling: Scaling
 ) -> Encoding:
     """An encoding that does not project."""
     no_basis, no_leading = np.empty((0, 0), np.uint8), np.empty((0, 0))
-    return Encoding(metric, tile, centre, unit, least_scale, ceiling, no_basis, no_leading, 0.0)
+    return Encoding(metric, tile, width, centre, scaling, no_basis, no_leading, 0.0)
 
 
 @driver
@@ -74,7 +84,12 @@ def native_encoding(metric: Metric, tile: Tile, rows: Rows, ceiling: float) -> E
     """The encoding under which 8-bit rows are their own codes."""
     centre = np.zeros(padded(rows.width))
     centre[: rows.width].fill(0 if rows.kind == INT8 else FULL_RANGE)
-    return plain_encoding(metric, tile, centre, 1.0, 1.0, ceiling)
+    return plain_encoding(metric, tile, rows.width, centre, Scaling(1.0, 1.0, ceiling))
+
+
+@formula
+def projects(encoding: Encoding) -> bool:
+    return len(encoding.basis) > 0
 
 
 @formula
@@ -85,7 +100,10 @@ def encoding_cycles(width: int) -> float:
 @formula
 def row_size(tile: Tile) -> int:
     """The bytes of one row's words. An odd number of cache lines spreads rows over the cache."""
-    size = round_up(tile.depth, 1 if tile.word == BYTES else LANES) * word_size(tile.word)
+    words = round_up(tile.depth, LANES)
+    if tile.word == BYTES and NARROW_CHUNK:
+        words = first_seed(tile) + ceil_div(tile.depth, tile.chunk)
+    size = words * word_size(tile.word)
     return round_up(size, CACHE_LINE) | CACHE_LINE
 
 
@@ -96,7 +114,7 @@ def panel_size(tile: Tile) -> int:
 
 @formula
 def detail_size(encoding: Encoding) -> int:
-    return round_up(encoding.centre.size, CACHE_LINE) + CACHE_LINE if len(encoding.basis) else 0
+    return round_up(encoding.centre.size, CACHE_LINE) + CACHE_LINE if projects(encoding) else 0
 
 
 @formula

@@ -10,7 +10,7 @@ import numpy as np
 
 from numbaknn._encoding.codes import Codes, Encoding, Workspace, projection_tile
 from numbaknn._encoding.rounding import Rounded, mark_unbounded, round_into, round_to_bytes
-from numbaknn._metrics.metric import sum_of_products
+from numbaknn._metrics.sums import sum_of_products
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import CACHE_LINE, Array
 from numbaknn._runtime.pointers import address_in, poke, refer, view
@@ -37,8 +37,13 @@ def stage(
         store(space.singles, (place, column), load(point, column, LANES))
     codes.square[slot] = sum_of_products(point, point, 1.0)
     store(detail, detail.size - 2 * CACHE_LINE, splat(np.uint8(0), CACHE_LINE))
-    rounded = round_to_bytes(point, encoding.least_scale, top, address_in(detail))
-    poke(address_in(detail) + detail.size - CACHE_LINE, rounded)
+    scale, square, error, bias = round_to_bytes(
+        point, encoding.scaling.least_scale, top, address_in(detail)
+    )
+    poke(
+        address_in(detail) + detail.size - CACHE_LINE,
+        Rounded(scale, square, error + codes.error[slot], bias),
+    )
 
 
 @inline
@@ -64,5 +69,5 @@ def project(encoding: Encoding, codes: Codes, slots: range, top: int, space: Wor
         point[-1] = math.sqrt(max(square - sum_of_products(point, point, 1.0), 0.0))
         round_into(encoding, point, top, codes, slot)
         codes.error[slot] += _projection_error(encoding.basis_error, square, point[-1])
-        if not square < encoding.ceiling:
+        if not square < encoding.scaling.ceiling:
             mark_unbounded(codes, slot)

@@ -6,14 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._encoding.codes import FULL_RANGE, Codes, Encoding
+from numbaknn._metrics.sums import sum_of_products
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import address_in, view
-from numbaknn._simd.targets import PANEL_BIAS
-from numbaknn._simd.tile import BYTES, GAP, SINGLES
+from numbaknn._runtime.pointers import address_in, poke, view
+from numbaknn._simd.contract import BYTES, GAP, SHORTS, SINGLES
+from numbaknn._simd.targets import NARROW_CHUNK, PANEL_BIAS
+from numbaknn._simd.tile import holds_codes
 from numbaknn._simd.vectors import (
+    Vector,
     absolute,
     convert,
+    exchange,
+    lane_of,
     larger,
     largest,
     load,
@@ -26,6 +31,10 @@ from numbaknn._simd.vectors import (
 )
 from numbaknn._simd.widen import LANES
 
+_LARGEST_SHORT, _LARGEST_SHORT_NORM = 32_767, 46_340  # The product of two such norms fits int32.
+_CHUNK_COLUMNS = 4 * NARROW_CHUNK
+_CHUNK_ROUNDING = math.sqrt(_CHUNK_COLUMNS / 2) / 2 + 0.1  # The most that rounding adds to a norm.
+
 
 class Rounded(NamedTuple):
     """One row's entries in `Codes`."""
@@ -36,16 +45,22 @@ class Rounded(NamedTuple):
     bias: float
 
 
-@kernel
-def round_to_bytes(point: Array, least_scale: float, top: int, address: int) -> Rounded:
-    """Write codes in [-top, top) at `address`. The error is at right angles to them."""
-    high = low = errors = overlaps = squares = sums = splat(0.0, LANES)
+@inline
+def _scale_for_range(point: Array, top: int) -> float:
+    """The least scale that puts every code in [-top, top)."""
+    high = low = splat(0.0, LANES)
     for column in range(0, point.size, LANES):
         values = load(point, column, LANES)
         high, low = larger(values, high), smaller(values, low)
-    needed = largest(larger(high * (1 / (top - 1)), low * (-1 / top)))
-    scale = np.float64(np.float32(max(needed, least_scale)))
-    words, inverse = view(address, (point.size,), np.int8), 1 / scale
+    return largest(larger(high * (1 / (top - 1)), low * (-1 / top)))
+
+
+@inline
+def _round_to_codes(point: Array, needed: float, dtype: type, address: int) -> Rounded:
+    """Write codes of about the scale `needed`, and refit that so the error is at right angles."""
+    errors = overlaps = squares = sums = splat(0.0, LANES)
+    scale = np.float64(np.float32(needed))
+    words, inverse = view(address, (point.size,), dtype), 1 / scale
     for column in range(0, point.size, LANES):
         values = load(point, column, LANES)
         rounded = nearest_integer(values * inverse)
@@ -55,9 +70,53 @@ def round_to_bytes(point: Array, least_scale: float, top: int, address: int) -> 
         overlaps, sums = multiply_add(lost, rounded, overlaps), sums + rounded
     square = total(squares)
     scale = np.float64(np.float32(scale + total(overlaps) / max(square, 1.0)))  # Least squares.
-    return Rounded(
-        scale, square * scale * scale, math.sqrt(total(errors)), total(sums) * PANEL_BIAS
-    )
+    error = math.sqrt(total(errors))
+    return Rounded(scale, square * scale * scale, error, total(sums) * PANEL_BIAS)
+
+
+@kernel
+def round_to_bytes(point: Array, least_scale: float, top: int, address: int) -> Rounded:
+    """Write codes in [-top, top) at `address`."""
+    return _round_to_codes(point, max(_scale_for_range(point, top), least_scale), np.int8, address)
+
+
+@kernel
+def _round_to_shorts(point: Array, least_scale: float, address: int) -> Rounded:
+    room = _LARGEST_SHORT_NORM - 1 - math.sqrt(point.size) / 2  # Rounding may lengthen a row.
+    for_norm = math.sqrt(sum_of_products(point, point, 1.0)) / room
+    needed = max(_scale_for_range(point, _LARGEST_SHORT), for_norm, least_scale)
+    scale, square, error, _ = _round_to_codes(point, needed, np.int16, address)
+    return Rounded(scale, square, error, 0.0)
+
+
+@inline
+def _sum_by_halves(lanes: Vector) -> Vector:
+    """Lane 0 gets the sum of the columns in words' low halves, and lane 2 that of the others."""
+    lanes += exchange(lanes, 8)
+    lanes += exchange(lanes, 4)
+    return lanes + exchange(lanes, 1)
+
+
+@kernel
+def _round_for_narrow_sums(point: Array, least_scale: float, top: int, address: int) -> Rounded:
+    """Write bytes whose products can be summed in 16 bits, and their seeds. See `BytePacking`."""
+    largest_square, codes = 0.0, view(address, (point.size,), np.int8)
+    for start in range(0, point.size, _CHUNK_COLUMNS):
+        sums = splat(0.0, LANES)
+        for column in range(start, min(start + _CHUNK_COLUMNS, point.size), LANES):
+            sums = multiply_add(load(point, column, LANES), load(point, column, LANES), sums)
+        sums = _sum_by_halves(sums)
+        largest_square = max(largest_square, lane_of(sums, 0), lane_of(sums, 2))
+    needed = max(math.sqrt(largest_square) / (2 * top - _CHUNK_ROUNDING), least_scale)
+    scale, square, error, _ = round_to_bytes(point, needed, top, address)
+    for start in range(0, point.size if top < FULL_RANGE else 0, _CHUNK_COLUMNS):  # Only queries.
+        counts = splat(np.float32(0), LANES)
+        for column in range(start, min(start + _CHUNK_COLUMNS, point.size), LANES):
+            counts += convert(load(codes, column, LANES), np.float32)
+        seeds = _sum_by_halves(counts) * -PANEL_BIAS
+        halves = np.int16(int(lane_of(seeds, 0))), np.int16(int(lane_of(seeds, 2)))
+        poke(address + point.size + start // NARROW_CHUNK, halves)
+    return Rounded(scale, square, error, 0.0)
 
 
 @kernel
@@ -97,19 +156,27 @@ def mark_unbounded(codes: Codes, slot: int) -> None:
 
 @inline
 def round_into(encoding: Encoding, point: Array, top: int, codes: Codes, slot: int) -> None:
+    """Fill a slot, whose error is so far that of the point itself."""
     tile, address = encoding.tile, address_in(codes.words[slot])
     if tile.word == BYTES and tile.operation == GAP:
-        rounded = _round_to_shared_scale(point, encoding.least_scale, 4 * tile.depth, address)
+        rounded = _round_to_shared_scale(
+            point, encoding.scaling.least_scale, 4 * tile.depth, address
+        )
+    elif NARROW_CHUNK and tile.word == BYTES:
+        rounded = _round_for_narrow_sums(point, encoding.scaling.least_scale, top, address)
+    elif tile.word == SHORTS:
+        rounded = _round_to_shorts(point, encoding.scaling.least_scale, address)
     elif tile.word == BYTES:
-        rounded = round_to_bytes(point, encoding.least_scale, top, address)
+        rounded = round_to_bytes(point, encoding.scaling.least_scale, top, address)
     elif tile.word == SINGLES:
         rounded = _round_to_floats(point, np.float32, address)
     else:
         rounded = _round_to_floats(point, np.float64, address)
     scale, square, error, bias = rounded
-    if tile.word != BYTES and tile.operation == GAP:
+    if not holds_codes(tile.word) and tile.operation == GAP:
         error *= math.sqrt(point.size)  # Its norm is at most this many times the Euclidean one.
-    if square + error < encoding.ceiling:
+    error += codes.error[slot]
+    if square + error < encoding.scaling.ceiling:
         codes.scale[slot], codes.square[slot] = scale, square
         codes.error[slot], codes.bias[slot] = error, bias
     else:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric, read_point, sum_of_products
+from numbaknn._metrics.metric import Metric, coordinate_count, read_coordinates
+from numbaknn._metrics.sums import sum_of_products
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import run_once
@@ -30,6 +31,7 @@ class SampleStats(NamedTuple):
     reach: float  # A typical row's largest magnitude, in those units.
     effective_width: float  # About how many directions hold the variance.
     closest: float  # The least |x - y|^2 / (|x|^2 + |y|^2) among some pairs.
+    has_orthogonal_pairs: bool
 
 
 class _Job(NamedTuple):
@@ -54,7 +56,7 @@ def _find_centre(job: _Job) -> None:
     """The median of five means, which an outlier cannot drag away."""
     means, point = job.buffers, job.centre
     for number in range(_GROUPS * _GROUP_SIZE):
-        read_point(job.metric, job.rows, sample_row(number, job.rows.size), point)
+        read_coordinates(job.metric, job.rows, sample_row(number, job.rows.size), point)
         for column in range(0, point.size, LANES):
             cell = number % _GROUPS, column
             store(means, cell, load(means, cell, LANES) + load(point, column, LANES) / _GROUP_SIZE)
@@ -69,7 +71,7 @@ def _find_centre(job: _Job) -> None:
 @inline
 def _read_centred(job: _Job, number: int, point: Array) -> float:
     """Read a sample row, and return its largest magnitude."""
-    read_point(job.metric, job.rows, sample_row(number, job.rows.size), point)
+    read_coordinates(job.metric, job.rows, sample_row(number, job.rows.size), point)
     top = splat(0.0, LANES)
     for column in range(0, point.size, LANES):
         values = load(point, column, LANES) - load(job.centre, column, LANES)
@@ -93,24 +95,27 @@ def _gather_stats(job: _Job, item: int, worker: int) -> int:
             exponents += math.log2(top)
             cosines += product / square * product / last_square
             pairs += 1
+            job.findings[3] += product == 0
             if sample_row(number, job.rows.size) != sample_row(number - 1, job.rows.size):
                 closest = min(closest, 1 - 2 * product / (square + last_square))
         last_square = square
     job.findings[0] = max(-_LARGEST_EXPONENT, min(exponents / max(pairs, 1.0), _LARGEST_EXPONENT))
-    job.findings[1] = min(job.rows.width, (pairs + 1e-9) / (cosines + 1e-9))
+    job.findings[1] = min(
+        coordinate_count(job.metric, job.rows.width), (pairs + 1e-9) / (cosines + 1e-9)
+    )
     job.findings[2] = closest
     return 0
 
 
 @driver
 def sample_stats(metric: Metric, rows: Rows, centred: bool) -> SampleStats:
-    """SampleStats the rows around their centre, or around the origin."""
-    width = padded(rows.width)
-    centre, findings = np.zeros(width), np.zeros(3)
+    """Describe the rows as seen from their centre, or from the origin."""
+    width = padded(coordinate_count(metric, rows.width))
+    centre, findings = np.zeros(width), np.zeros(4)
     run_once(
         _gather_stats,
         _Job(metric, rows, int(centred), centre, np.zeros((_GROUPS, width)), findings),
     )
     exponent = int(findings[0])
     unit, reach = math.ldexp(1.0, -exponent), 2.0 ** (findings[0] - exponent)
-    return SampleStats(centre, unit, reach, findings[1], findings[2])
+    return SampleStats(centre, unit, reach, findings[1], findings[2], bool(findings[3]))

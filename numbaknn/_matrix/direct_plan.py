@@ -1,8 +1,8 @@
-"""Plan a plan: each worker holds a block of queries as float64, and reads every row past them."""
+"""Plan a direct pass: each worker holds a block of queries, and reads every row past them."""
 
 from typing import NamedTuple
 
-from numbaknn._metrics.metric import CUSTOM, Metric, cycles_per_pair
+from numbaknn._metrics.metric import Metric, reference_cycles
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.grid import Grid, plan_grid
 from numbaknn._runtime.jit import driver, formula
@@ -14,7 +14,7 @@ _BLOCK_BYTES = 1 << 15  # Queries that stay in the nearest cache while the rows 
 
 
 class DirectPlan(NamedTuple):
-    """The items of a plan, and the size of each worker's arena."""
+    """The items of a direct pass, and the size of each worker's arena."""
 
     grid: Grid
     work: Work
@@ -23,7 +23,7 @@ class DirectPlan(NamedTuple):
 
 @formula
 def direct_cycles(metric: Metric, queries: int, train: Rows) -> float:
-    return (queries + 3.0) * train.size * cycles_per_pair(metric, train.width)
+    return (queries + 3.0) * train.size * reference_cycles(metric, train.width)
 
 
 @driver
@@ -37,6 +37,6 @@ def plan_direct(
     cached = max(8, _BLOCK_BYTES // (8 * padded(train.width)))
     most = min(cached, MOST_QUERIES, (budget // workers - least) // step + 1)
     # A user's metric may be far slower than any guess, and Ctrl-C waits for a whole item.
-    grid = plan_grid(queries, most, 1, cycles * (100 if metric.kind == CUSTOM else 1), workers)
+    grid = plan_grid(queries, most, 1, cycles * (100 if metric.function else 1), workers)
     work = Work(grid.items, workers, cycles, queries * train.size)
     return DirectPlan(grid, work, least + step * (grid.block - 1))

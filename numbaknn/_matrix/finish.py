@@ -6,21 +6,16 @@ import numpy as np
 
 from numbaknn._encoding.codes import Codes
 from numbaknn._matrix.cells import Matrix, cell_address, write_cell
-from numbaknn._matrix.plan import Plan, bar_for
-from numbaknn._metrics.metric import (
-    COSINE,
-    EUCLIDEAN,
-    INNER_PRODUCT,
-    SQEUCLIDEAN,
-    read_point,
-    reference_distance,
-)
+from numbaknn._matrix.plan import Plan, floor_for, takes_root
+from numbaknn._metrics.metric import read_point, reference_distance
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, view
+from numbaknn._simd.contract import PRODUCT, SINGLES
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import BYTES, SINGLES
+from numbaknn._simd.tile import holds_codes
 from numbaknn._simd.vectors import (
+    absolute,
     convert,
     first_bits,
     load,
@@ -31,6 +26,8 @@ from numbaknn._simd.vectors import (
     without_lowest_bit,
 )
 
+_NEAR_RIGHT_ANGLE = 3e-5  # Holds every trusted sum for two orthogonal unit rows.
+
 
 class Patch(NamedTuple):
     """Some queries against one panel."""
@@ -39,7 +36,7 @@ class Patch(NamedTuple):
     queries: int
     first_row: int
     squares: Array  # Of the panel's rows.
-    bars: Array
+    floors: Array
     sums: Array
     points: Array  # Room for two rows.
     staged: Array  # Room for one panel of values.
@@ -59,23 +56,27 @@ def _recompute(matrix: Matrix, query: int, first_row: int, lanes: int, points: A
 def _finish_as(
     matrix: Matrix, plan: Plan, codes: Codes, patch: Patch, word: type, real: type
 ) -> None:
-    kind, out, first_row = matrix.metric.kind, matrix.out, patch.first_row
+    traits, out, first_row = matrix.metric.traits, matrix.out, patch.first_row
+    has_root, factor = takes_root(matrix.metric), 1 / (traits.square_factor or 1.0)
+    factor = -1.0 if traits.operation == PRODUCT else factor
+    rounds_right_angles = traits.has_unit_points and not plan.has_unit_squares
     sums = view(address_in(patch.sums), (patch.queries, PANEL), word)
     squares = convert(load(patch.squares, 0, PANEL), real)
-    bars = convert(load(patch.bars, 0, PANEL), real)
+    floors = convert(load(patch.floors, 0, PANEL), real)
     lanes = min(PANEL, matrix.train.size - first_row)
     is_whole = lanes == PANEL and out.column_stride == out.itemsize
     for place in range(patch.queries):
         slot = patch.first_slot + place
         query = codes.rows[slot]
         values = convert(load(sums, (place, 0), PANEL) - codes.bias[slot], real)
-        if plan.expands:
+        if plan.has_unit_squares:
+            values = multiply_add(values, -2, 2)
+        elif plan.expands:
             values = multiply_add(values, -2, squares + codes.square[slot])
-        doubtful = ~(values > bars + bar_for(plan, codes.square[slot], codes.error[slot]))
-        if kind == EUCLIDEAN:
-            values = square_root(values)
-        elif kind != SQEUCLIDEAN and kind <= INNER_PRODUCT:
-            values = multiply_add(values, 0.5 if kind == COSINE else -1.0, 0)
+        doubtful = ~(values > floors + floor_for(plan, codes.square[slot], codes.error[slot]))
+        if rounds_right_angles:
+            doubtful |= absolute(values - 2) < _NEAR_RIGHT_ANGLE
+        values = square_root(values) if has_root else multiply_add(values, factor, 0)
         if is_whole and out.itemsize == 4:
             store(view(cell_address(out, query, first_row), (PANEL,), np.float32), 0, values)
         elif is_whole:
@@ -93,7 +94,7 @@ def _finish_as(
 @kernel
 def finish(matrix: Matrix, plan: Plan, codes: Codes, patch: Patch) -> None:
     """Write a patch's cells. Those that cannot be trusted get the reference distance."""
-    if plan.encoding.tile.word == BYTES:
+    if holds_codes(plan.encoding.tile.word):
         _finish_as(matrix, plan, codes, patch, np.int32, np.float64)
     elif plan.encoding.tile.word == SINGLES:
         _finish_as(matrix, plan, codes, patch, np.float32, np.float32)

@@ -11,6 +11,7 @@ import numpy as np
 from numbaknn._encoding.codes import (
     LEAST_SCALE,
     Encoding,
+    Scaling,
     encoding_cycles,
     native_encoding,
     plain_encoding,
@@ -18,56 +19,57 @@ from numbaknn._encoding.codes import (
 )
 from numbaknn._encoding.sample import sample_stats
 from numbaknn._matrix.direct_plan import direct_cycles
-from numbaknn._metrics.metric import (
-    COSINE,
-    EUCLIDEAN,
-    INNER_PRODUCT,
-    MINKOWSKI,
-    SQEUCLIDEAN,
-    Metric,
-    operation_for,
-)
+from numbaknn._metrics.metric import BOTH_BOUNDS, Metric, keeps_values
 from numbaknn._rows.rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula, inline
+from numbaknn._runtime.memory import Array
+from numbaknn._simd.contract import BYTES, DOUBLES, PRODUCT, SHORTS, SINGLES, SQUARED_GAP
 from numbaknn._simd.targets import QUERY_RANGE
-from numbaknn._simd.tile import BYTES, DOUBLES, PRODUCT, SINGLES, SQUARED_GAP, Tile, relative_error
-from numbaknn._simd.widen import INT8
+from numbaknn._simd.tile import Tile, multiplies, relative_error
+from numbaknn._simd.widen import FLOAT16, FLOAT32, INT8
 
-_WIDEST = 1 << 15  # Past this the reference distance's own rounding uses up the float64 tolerance.
+_WIDEST = 1 << 15
+_MOST_REFERENCE_ERROR = 5e-13  # More would leave too little of the float64 tolerance.
 _NARROWEST_IDENTITY = 48
 _SETUP_CYCLES = 3e5
 _FOR_SUMS, _FOR_ROWS = 0.85, 0.1  # Shares of the tolerance: the tile's rounding, and the rows'.
 
 
 class Trust(NamedTuple):
-    """A sum is trusted if it is above bar(x) + bar(y), where `bar` weighs these three."""
+    """A sum is trusted if it is above floor(x) + floor(y). A row's floor weighs these three."""
 
     square: float
     squared_error: float
-    floor: float
+    constant: float
 
 
 class Plan(NamedTuple):
     """How the tile computes one matrix."""
 
     encoding: Encoding
-    expands: int  # Whether a squared distance is |x|^2 - 2 x.y + |y|^2, rather than the sum itself.
+    expands: bool  # Whether a squared length is |x|^2 - 2 x.y + |y|^2, rather than the sum itself.
+    has_unit_squares: bool  # Whether |x|^2 and |y|^2 are then taken to be exactly 1.
     trust: Trust
 
 
 @inline
-def bar_for(plan: Plan, square: float, error: float) -> float:
+def floor_for(plan: Plan, square: float, error: float) -> float:
     trust = plan.trust
     if error == math.inf:
         return math.inf
-    if plan.encoding.metric.kind == INNER_PRODUCT:  # Only underflow can spoil a product.
-        return -math.inf if square > trust.floor else math.inf
-    return trust.square * square + trust.squared_error * error * error + trust.floor
+    if plan.encoding.metric.traits.operation == PRODUCT:  # Only underflow can spoil a product.
+        return -math.inf if square > trust.constant else math.inf
+    return trust.square * square + trust.squared_error * error * error + trust.constant
 
 
 @formula
 def can_tile(metric: Metric, queries: Rows, train: Rows) -> bool:
-    return metric.kind < MINKOWSKI and train.width <= _WIDEST and min(queries.size, train.size) > 0
+    """Whether the tile's length gives the distance itself, within the tolerance."""
+    is_length = metric.traits.bound == BOTH_BOUNDS and metric.kernels.embedding == 0
+    is_single = FLOAT16 <= min(queries.kind, train.kind) <= max(queries.kind, train.kind) <= FLOAT32
+    has_tolerance = is_single or _reference_error(metric, train.width) < _MOST_REFERENCE_ERROR
+    is_narrow = has_tolerance and train.width <= _WIDEST
+    return is_length and is_narrow and min(queries.size, train.size) > 0
 
 
 @formula
@@ -82,33 +84,83 @@ def tiles_pay(metric: Metric, queries: Rows, train: Rows) -> bool:
 
 
 @formula
-def _reference_error(width: int) -> float:
+def _sum_error(width: int) -> float:
     return (width / 16 + 8) * 2.0**-53
+
+
+@formula
+def _reference_error(metric: Metric, width: int) -> float:
+    """1 - x.y, which may be as small as 1/2, also inherits the errors of the points' norms."""
+    return _sum_error(width) * (5 if metric.traits.has_unit_points else 1)
+
+
+@formula
+def takes_root(metric: Metric) -> bool:
+    """Whether the distance is the square root of the tile's sum."""
+    return metric.traits.operation == SQUARED_GAP and metric.traits.square_factor == 0
 
 
 @formula
 def _tolerance(metric: Metric, width: int, is_single: bool) -> float:
     """On a sum, against the true value. A square root halves a relative error."""
-    tolerance = (1e-5 if is_single else 1e-12) - _reference_error(width)
-    return 2 * tolerance if metric.kind == EUCLIDEAN else tolerance
+    tolerance = (1e-5 if is_single else 1e-12) - _reference_error(metric, width)
+    return 2 * tolerance if takes_root(metric) else tolerance
 
 
 @formula
 def _trust(tile: Tile, expands: bool, tolerance: float) -> Trust:
-    if tile.operation > SQUARED_GAP:  # Differences of exact rows cannot underflow.
+    if not multiplies(tile.operation):  # Differences of exact rows cannot underflow.
         return Trust(0.0, 0.0, -1.0)
     roundoff, floor = (2.0**-53, 2.0**-900) if tile.word == DOUBLES else (2.0**-24, 2.0**-100)
-    error = relative_error(tile) + 8 * roundoff + _reference_error(tile.depth)
+    error = relative_error(tile) + 8 * roundoff + _sum_error(tile.depth)
     square = error / (_FOR_SUMS * tolerance) if expands else 0.0
     return Trust(square, 2 * (2.1 / (_FOR_ROWS * tolerance)) ** 2, floor)
 
 
 @driver
-def _plan(metric: Metric, tile: Tile, centre: np.ndarray, tolerance: float) -> Plan:
-    expands = tile.operation == PRODUCT and metric.kind != INNER_PRODUCT
-    ceiling = 2.0**1000 if tile.word == DOUBLES else 2.0**110
-    encoding = plain_encoding(metric, tile, centre, 1.0, LEAST_SCALE, ceiling)
-    return Plan(encoding, int(expands), _trust(tile, expands, tolerance))
+def _plan(metric: Metric, tile: Tile, centre: Array, tolerance: float) -> Plan:
+    expands = tile.operation == PRODUCT and metric.traits.operation == SQUARED_GAP
+    has_unit_squares = expands and metric.traits.has_unit_points and not centre.any()
+    scaling = Scaling(1.0, LEAST_SCALE, 2.0**1000 if tile.word == DOUBLES else 2.0**110)
+    encoding = plain_encoding(metric, tile, tile.depth, centre, scaling)
+    return Plan(encoding, expands, has_unit_squares, _trust(tile, expands, tolerance))
+
+
+@formula
+def _are_own_codes(metric: Metric, queries: Rows, train: Rows) -> bool:
+    are_alike = (
+        holds_bytes(queries)
+        and holds_bytes(train)
+        and (queries.kind == INT8) == (train.kind == INT8)
+    )
+    is_squared_gap = metric.traits.operation == SQUARED_GAP and keeps_values(metric)
+    return are_alike and is_squared_gap
+
+
+@formula
+def _float_word(metric: Metric, queries: Rows, train: Rows, tolerance: float) -> int:
+    operation = metric.traits.operation
+    if holds_bytes(queries) and holds_bytes(train) and not multiplies(operation):
+        return SINGLES  # Sums of byte differences fit its 24 bits.
+    is_provable = relative_error(tile_for(SINGLES, operation, train.width)) <= _FOR_SUMS * tolerance
+    return SINGLES if is_provable and fits_float32(queries) and fits_float32(train) else DOUBLES
+
+
+@driver
+def _plan_for_unit_points(metric: Metric, train: Rows, word: int, tolerance: float) -> Plan:
+    """Uncentred products are exactly 0 for disjoint rows. Other tiles must recompute such cells."""
+    width, stats = train.width, sample_stats(metric, train, False)
+    for precision in word, DOUBLES if stats.has_orthogonal_pairs else word:
+        plan = _plan(metric, tile_for(precision, PRODUCT, width), stats.centre, tolerance)
+        if stats.closest > 1.1 * plan.trust.square:
+            return plan
+    centred = sample_stats(metric, train, True)
+    plan = _plan(metric, tile_for(word, PRODUCT, width), centred.centre, tolerance)
+    if centred.closest > 1.1 * plan.trust.square:
+        return plan
+    if centred.closest < 0.05 or centred.unit * 0.1 > math.sqrt(width):
+        word = DOUBLES  # Unit vectors this close are spoiled by rounding to float32.
+    return _plan(metric, tile_for(word, SQUARED_GAP, width), stats.centre, tolerance)
 
 
 @driver
@@ -116,34 +168,18 @@ def plan_matrix(
     metric: Metric, queries: Rows, train: Rows, is_single: bool, by_identity: bool
 ) -> Plan:
     """The fastest tile that few cells will fail. `by_identity` asks for the expanded square."""
-    width, operation = train.width, operation_for(metric)
-    are_bytes = holds_bytes(queries) and holds_bytes(train)
-    if (
-        are_bytes
-        and metric.kind <= SQEUCLIDEAN
-        and QUERY_RANGE == 128
-        and (queries.kind == INT8) == (train.kind == INT8)
-    ):
-        return Plan(
-            native_encoding(metric, tile_for(BYTES, PRODUCT, width), train, math.inf),
-            1,
-            Trust(0.0, 0.0, -1.0),
-        )
-    tolerance, origin = _tolerance(metric, width, is_single), np.zeros(padded(width))
-    is_provable = relative_error(tile_for(SINGLES, operation, width)) <= _FOR_SUMS * tolerance
-    is_exact = are_bytes and operation > SQUARED_GAP  # Sums of byte differences fit 24 bits.
-    word = (
-        SINGLES
-        if is_exact or (is_provable and fits_float32(queries) and fits_float32(train))
-        else DOUBLES
-    )
-    if operation == SQUARED_GAP and (
-        by_identity or width >= _NARROWEST_IDENTITY or metric.kind == COSINE
-    ):
+    width, operation = train.width, metric.traits.operation
+    if _are_own_codes(metric, queries, train):
+        word = BYTES if QUERY_RANGE == 128 else SHORTS
+        encoding = native_encoding(metric, tile_for(word, PRODUCT, width), train, math.inf)
+        return Plan(encoding, True, False, Trust(0.0, 0.0, -1.0))
+    tolerance = _tolerance(metric, width, is_single)
+    word = _float_word(metric, queries, train, tolerance)
+    if metric.traits.has_unit_points:
+        return _plan_for_unit_points(metric, train, word, tolerance)
+    if operation == SQUARED_GAP and (by_identity or width >= _NARROWEST_IDENTITY):
         stats = sample_stats(metric, train, True)
         identity = _plan(metric, tile_for(word, PRODUCT, width), stats.centre, tolerance)
         if by_identity or stats.closest > 1.1 * identity.trust.square:
             return identity
-        if metric.kind == COSINE and (stats.closest < 0.05 or stats.unit * 0.1 > math.sqrt(width)):
-            word = DOUBLES  # Unit vectors this close are spoiled by rounding to float32.
-    return _plan(metric, tile_for(word, operation, width), origin, tolerance)
+    return _plan(metric, tile_for(word, operation, width), np.zeros(padded(width)), tolerance)

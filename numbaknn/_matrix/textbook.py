@@ -9,7 +9,7 @@ import numpy as np
 from numba import prange
 
 from numbaknn._matrix.cells import Matrix, write_cell
-from numbaknn._metrics.metric import SAFE_SUM, euclidean
+from numbaknn._metrics.sums import SAFE_SUM, euclidean_gap
 from numbaknn._rows.rows import Rows, padded, read_row, slice_rows
 from numbaknn._runtime.gate import enter_pool, leave_pool
 from numbaknn._runtime.jit import driver, entry_kernel, kernel, parallel_kernel
@@ -27,7 +27,7 @@ def two_loop(X: Array, X_train: Array, distances: Array) -> None:
     """One pair at a time."""
     for i in prange(len(X)):
         for j in range(len(X_train)):
-            distances[i, j] = euclidean(X[i], X_train[j])
+            distances[i, j] = euclidean_gap(X[i], X_train[j])
 
 
 def one_loop(X: Array, X_train: Array, columns: Array, distances: Array) -> None:
@@ -47,7 +47,7 @@ def _distance_row(x: Array, X_train: Array, columns: Array, row: Array) -> None:
         store(row, first, sums)
     for j in range(len(X_train)):
         is_safe = SAFE_SUM < row[j] < math.inf
-        row[j] = math.sqrt(row[j]) if is_safe else euclidean(x, X_train[j])
+        row[j] = math.sqrt(row[j]) if is_safe else euclidean_gap(x, X_train[j])
 
 
 _two_loop_parallel, _two_loop_serial = parallel_kernel(two_loop), kernel(two_loop)

@@ -18,9 +18,10 @@ from numbaknn._encoding.codes import (
     row_size,
 )
 from numbaknn._encoding.encode import encode
+from numbaknn._encoding.panels import encode_lanes
 from numbaknn._matrix.cells import Matrix, cell_address
 from numbaknn._matrix.finish import Patch, finish
-from numbaknn._matrix.plan import Plan, bar_for
+from numbaknn._matrix.plan import Plan, floor_for
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import ITEMS_PER_WORKER
@@ -31,7 +32,7 @@ from numbaknn._runtime.pointers import address_in, peek, poke, refer
 from numbaknn._runtime.progress import Bar
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP, TILE_QUERIES, run_tile
-from numbaknn._simd.transpose import GROUP, to_lanes
+from numbaknn._simd.transpose import GROUP
 
 _PANELS_BYTES = 1 << 18
 _BATCH_BYTES = 1 << 24
@@ -65,7 +66,7 @@ class _Scratch(NamedTuple):
     space: Workspace
     panels: Array
     squares: Array
-    bars: Array
+    floors: Array
     sums: Array
     points: Array
     staged: Array
@@ -104,20 +105,13 @@ def _encode_panel(job: _Job, scratch: _Scratch, place: int, first_row: int) -> b
         count = max(0, min(GROUP, train.size - first_row - lane))  # Later lanes are never read.
         for slot in range(count):
             group.rows[slot] = first_row + lane + slot
-        good &= encode(encoding, train, group, range(count), FULL_RANGE, scratch.space)
+        lanes = address_in(scratch.panels[place]), lane
+        good &= encode_lanes(encoding, train, group, count, scratch.space, lanes)
         for slot in range(count):
             scratch.squares[place, lane + slot] = group.square[slot]
-            scratch.bars[place, lane + slot] = bar_for(
+            scratch.floors[place, lane + slot] = floor_for(
                 job.plan, group.square[slot], group.error[slot]
             )
-        words = group.words
-        to_lanes(
-            encoding.tile,
-            address_in(words),
-            words.strides[0],
-            address_in(scratch.panels[place]),
-            lane,
-        )
     return good
 
 
@@ -148,7 +142,7 @@ def _fill_item(job: _Job, item: int, worker: int) -> int:
                     count,
                     row,
                     scratch.squares[place],
-                    scratch.bars[place],
+                    scratch.floors[place],
                     sums,
                     scratch.points,
                     scratch.staged,

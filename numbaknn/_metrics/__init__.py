@@ -1,1 +1,9 @@
-"""The metrics: their reference distances, and what the fast paths may assume about each."""
+"""The metrics. `table` lists them all, and every other list of metrics comes from it.
+
+A metric has up to three kernels, which the engine reaches through their addresses:
+
+    row  --transform-->  point  --embedding-->  coordinates
+
+Its reference distance takes two points. Screens work on coordinates, under the metric's `Traits`.
+Most metrics need neither map.
+"""

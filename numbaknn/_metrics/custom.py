@@ -12,8 +12,10 @@ from numba.core import cgutils, errors, types
 from numba.core.typed_passes import _reload_parfors
 from numba.extending import intrinsic
 
+from numbaknn._metrics.metric import Metric, reference
 from numbaknn._runtime.compiling import interrupts_held
-from numbaknn._runtime.pointers import INT64, build_view
+from numbaknn._runtime.memory import Array
+from numbaknn._runtime.pointers import INT64, address_in, build_view
 from numbaknn._simd.ir import call
 
 _WIDEST_ON_STACK = 1024
@@ -91,3 +93,17 @@ def wrap_custom(_: Any, metric: Any) -> Any:
 @njit
 def _address_of_custom(metric: Any) -> int:
     return wrap_custom(metric)
+
+
+@intrinsic
+def _call_c_function(_: Any, function: Any, x: Any, y: Any, width: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        prototype = ir.FunctionType(ir.DoubleType(), [INT64] * 3)
+        return builder.call(builder.inttoptr(values[0], prototype.as_pointer()), values[1:])
+
+    return types.float64(*[types.int64] * 4), build
+
+
+@reference
+def call_users_metric(metric: Metric, x: Array, y: Array, width: int) -> float:
+    return _call_c_function(metric.function, address_in(x), address_in(y), width)

@@ -1,254 +1,170 @@
-"""The metrics: each one's reference distance, and what the fast paths may assume about it.
-
-A reference distance works on float64 rows padded with zeros. Column c goes to partial sum c % 16,
-and the sixteen sums are added in a fixed tree, so the bits are the same on every CPU.
-"""
+"""A metric as kernels see it, and the decorators that make a metric's own kernels."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core import types
-from numba.extending import intrinsic
 
 from numbaknn._rows.rows import Rows, padded, read_row
+from numbaknn._runtime.indirect import call_at
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import INT64, address_in, peek, stack_cell, view
-from numbaknn._simd import tile
-from numbaknn._simd.vectors import absolute, larger, largest, load, splat, store, total
-from numbaknn._simd.widen import LANES
+from numbaknn._runtime.pointers import address_in, peek, stack_cell, view
+from numbaknn._simd.contract import PRODUCT, SQUARED_GAP
 
-NAMES = (
-    "euclidean",
-    "sqeuclidean",
-    "cosine",
-    "inner_product",
-    "manhattan",
-    "chebyshev",
-    "minkowski",
-)
-EUCLIDEAN, SQEUCLIDEAN, COSINE, INNER_PRODUCT, MANHATTAN, CHEBYSHEV, MINKOWSKI, CUSTOM = range(8)
+# What the tile's length between two rows' coordinates says about their distance.
+NO_BOUND = 0
+LOWER_BOUND = 1  # The length is at most `to_length` of the distance.
+BOTH_BOUNDS = 2  # Also, of two rows, the one at the greater length is at the greater distance.
 
-# A sum at least this large has lost nothing that matters to underflow.
-SAFE_SUM = 2.0**-900
-_RESCALE = 2.0**600
-_LARGEST_MULTIPLIED_POWER = 16
+
+class Traits(NamedTuple):
+    """What the fast paths may assume about a metric. By default, nothing."""
+
+    bound: int = NO_BOUND
+    operation: int = SQUARED_GAP  # The tile operation that gives lengths.
+    square_factor: float = 0.0  # If not 0, a squared length is this many times the distance.
+    bounding_norm: float = 0.0  # If not 0, the distance is a p-norm, and lengths are this norm.
+    has_unit_points: bool = False  # Points are unit or zero, and orthogonal ones are at exactly 1.
+    can_be_negative: bool = False
+    required_width: int = 0  # Or 0 for any.
+    coordinates_per_column: int = 1
+    extra_coordinates: int = 0
+    cycles_per_pair: float = 100.0  # What a reference distance costs, roughly.
+    cycles_per_column: float = 30.0
+
+
+class Kernels(NamedTuple):
+    """The addresses of a metric's kernels. A map that is absent has address 0."""
+
+    reference: int
+    transform: int
+    embedding: int
 
 
 class Metric(NamedTuple):
-    """A metric, as kernels see it."""
+    """One metric with its parameters."""
 
-    kind: int
+    number: int  # Its row in the table.
+    kernels: Kernels
+    traits: Traits
     p: float
-    function: int  # For CUSTOM, the address of a C function (x, y, width) -> float64.
+    parameters: Array  # Read-only float64, in whatever layout the metric's kernels expect.
+    function: int  # For a user's metric, the address of a C function (x, y, width) -> float64.
+
+
+NO_PARAMETERS = np.empty(0)
+NO_PARAMETERS.flags.writeable = False
+
+
+def _kernel_named_after(function: Any, body: Any) -> Any:
+    body.__module__, body.__qualname__ = function.__module__, function.__qualname__
+    return kernel(body)
+
+
+def reference(distance: Callable[[Metric, Array, Array, int], float]) -> Any:
+    """Make a kernel of `distance(metric, x, y, width)`, for points that are padded with zeros."""
+    pair = inline(distance)
+
+    def measure(metric: Metric, points: int, count: int, point: int, width: int, out: int) -> int:
+        xs = view(points, (count, padded(width)), np.float64)
+        y, distances = view(point, (padded(width),), np.float64), view(out, (count,), np.float64)
+        for slot in range(count):
+            distances[slot] = pair(metric, xs[slot], y, width)
+        return 0
+
+    return _kernel_named_after(distance, measure)
+
+
+def transform(function: Callable[[Metric, Array, int], None]) -> Any:
+    """Make a kernel of `function(metric, row, width)`, which turns a row into a point in place."""
+    body = inline(function)
+
+    def apply(metric: Metric, row: int, width: int) -> int:
+        body(metric, view(row, (padded(width),), np.float64), width)
+        return 0
+
+    return _kernel_named_after(function, apply)
+
+
+def embedding(function: Callable[[Metric, Array, int], float]) -> Any:
+    """Make a kernel of `function(metric, point, width)`, which writes coordinates over a point.
+
+    It leaves zeros after the coordinates, and returns a bound on their error, as a length. That
+    bound also covers any rounding of the reference distance that is not relative to its value.
+    """
+    body = inline(function)
+
+    def apply(metric: Metric, point: int, width: int) -> float:
+        size = padded(coordinate_count(metric, width))
+        return body(metric, view(point, (size,), np.float64), width)
+
+    return _kernel_named_after(function, apply)
 
 
 @formula
-def operation_for(metric: Metric) -> int:
-    """The tile operation that computes this metric or, for Minkowski, a lower bound on it."""
-    if metric.kind == INNER_PRODUCT:
-        return tile.PRODUCT
-    if metric.kind == MANHATTAN or (metric.kind == MINKOWSKI and metric.p < 2):
-        return tile.GAP
-    if metric.kind == CHEBYSHEV or (metric.kind == MINKOWSKI and metric.p > 8):
-        return tile.LARGEST_GAP
-    return tile.SQUARED_GAP
+def coordinate_count(metric: Metric, width: int) -> int:
+    """The width of an embedded row. It is never below the row's own."""
+    return metric.traits.coordinates_per_column * width + metric.traits.extra_coordinates
+
+
+@formula
+def keeps_values(metric: Metric) -> bool:
+    """Whether a row's coordinates are just its values."""
+    return metric.kernels.transform == 0 and metric.kernels.embedding == 0
+
+
+@formula
+def reference_cycles(metric: Metric, width: int) -> float:
+    return metric.traits.cycles_per_pair + metric.traits.cycles_per_column * width
 
 
 @formula
 def stretch_for(metric: Metric, width: int) -> float:
-    """How many times longer than the metric its operation's norm can be (Hölder's inequality)."""
-    operation = operation_for(metric)
-    if metric.kind != MINKOWSKI or metric.p < 1 or operation == tile.LARGEST_GAP:
-        return 1.0
-    return float(width) ** ((1.0 if operation == tile.GAP else 0.5) - 1 / metric.p)
-
-
-@formula
-def has_bounds(metric: Metric) -> bool:
-    """Whether tiles can rule rows out. A tiny p magnifies the rounding of Minkowski's root."""
-    return metric.kind < MINKOWSKI or (metric.kind == MINKOWSKI and metric.p > 0.01)
+    """How many times its distance a length can be, by Hölder's inequality."""
+    norm = metric.traits.bounding_norm
+    return float(width) ** max(0.0, 1 / norm - 1 / metric.p) if norm else 1.0
 
 
 @inline
 def to_length(metric: Metric, distance: float, unit: float) -> float:
     """A distance as the screens measure it: a length (or a product) of rows scaled by `unit`."""
-    if metric.kind == SQEUCLIDEAN:
-        return math.sqrt(distance) * unit
-    if metric.kind == COSINE:
-        return math.sqrt(2 * distance) * unit
-    return distance * unit * unit if metric.kind == INNER_PRODUCT else distance * unit
-
-
-@formula
-def cycles_per_pair(metric: Metric, width: int) -> float:
-    """Roughly what one reference distance costs."""
-    if metric.kind == CUSTOM or metric.kind == MINKOWSKI:
-        return 100.0 + 30.0 * width
-    return 10.0 + width / 5
+    if metric.traits.square_factor:
+        return math.sqrt(metric.traits.square_factor * distance) * unit
+    return distance * unit * unit if metric.traits.operation == PRODUCT else distance * unit
 
 
 @inline
-def _sum_of_squares(x: Array, y: Array, scale: float) -> float:
-    sums = splat(0.0, LANES)
-    for column in range(0, x.size, LANES):
-        gap = (load(x, column, LANES) - load(y, column, LANES)) * scale
-        sums += gap * gap
-    return total(sums)
+def read_point(metric: Metric, rows: Rows, row: int, out: Array) -> bool:
+    """Read a row as the reference distance takes it. False for a bad value."""
+    good = read_row(rows, row, out)
+    if metric.kernels.transform:
+        arguments = address_in(metric), address_in(out), rows.width
+        call_at(metric.kernels.transform, np.int64, arguments)
+    return good
 
 
 @inline
-def sum_of_products(x: Array, y: Array, scale: float) -> float:
-    sums = splat(0.0, LANES)
-    for column in range(0, x.size, LANES):
-        sums += (load(x, column, LANES) * scale) * (load(y, column, LANES) * scale)
-    return total(sums)
-
-
-@inline
-def _safe_sum_of_squares(x: Array, y: Array) -> tuple[float, float]:
-    """The sum of squared differences after scaling by a power of two, and that power's inverse."""
-    squares = _sum_of_squares(x, y, 1.0)
-    if SAFE_SUM < squares < math.inf:
-        return squares, 1.0
-    scale = _RESCALE if squares < 1 else 1 / _RESCALE
-    return _sum_of_squares(x, y, scale), 1 / scale
-
-
-@inline
-def euclidean(x: Array, y: Array) -> float:
-    squares, scale = _safe_sum_of_squares(x, y)
-    return math.sqrt(squares) * scale
-
-
-@inline
-def _cosine(x: Array, y: Array, squares: float) -> float:
-    # A zero row and a unit row are about 1 apart, so only then is it worth looking for one.
-    if 0.99 < squares < 1.01 and min(sum_of_products(x, x, 1.0), sum_of_products(y, y, 1.0)) == 0:
-        return 1.0
-    return squares / 2
-
-
-@inline
-def _inner_product(x: Array, y: Array) -> float:
-    product = sum_of_products(x, y, 1.0)
-    if not abs(product) < math.inf:
-        product = sum_of_products(x, y, 2.0**-540) * 2.0**540 * 2.0**540
-    return 0.0 - product
-
-
-@inline
-def _manhattan(x: Array, y: Array) -> float:
-    sums = splat(0.0, LANES)
-    for column in range(0, x.size, LANES):
-        sums += absolute(load(x, column, LANES) - load(y, column, LANES))
-    return total(sums)
-
-
-@inline
-def chebyshev(x: Array, y: Array) -> float:
-    gaps = splat(0.0, LANES)
-    for column in range(0, x.size, LANES):
-        gaps = larger(gaps, absolute(load(x, column, LANES) - load(y, column, LANES)))
-    return largest(gaps)
-
-
-@inline
-def _sum_of_powers(x: Array, y: Array, p: float, divisor: float) -> float:
-    if p <= _LARGEST_MULTIPLIED_POWER and p == int(p):
-        sums = splat(0.0, LANES)
-        for column in range(0, x.size, LANES):
-            power = gap = absolute(load(x, column, LANES) - load(y, column, LANES)) / divisor
-            for _ in range(1, int(p)):
-                power *= gap
-            sums += power
-        return total(sums)
-    powers = 0.0
-    for column in range(x.size):
-        if x[column] != y[column]:
-            powers += (abs(x[column] - y[column]) / divisor) ** p
-    return powers
-
-
-@inline
-def _minkowski(x: Array, y: Array, p: float) -> float:
-    powers, scale = _sum_of_powers(x, y, p, 1.0), 1.0
-    if not SAFE_SUM < powers < math.inf:
-        scale = chebyshev(x, y)
-        powers = _sum_of_powers(x, y, p, scale) if 0 < scale < math.inf else 1.0
-    return powers ** (1 / p) * scale
-
-
-@intrinsic
-def _call_custom(_: Any, function: Any, x: Any, y: Any, width: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        prototype = ir.FunctionType(ir.DoubleType(), [INT64] * 3)
-        return builder.call(builder.inttoptr(values[0], prototype.as_pointer()), values[1:])
-
-    return types.float64(*[types.int64] * 4), build
-
-
-@inline
-def _distance(metric: Metric, kind: int, x: Array, y: Array, width: int) -> float:
-    if kind == EUCLIDEAN:
-        return euclidean(x, y)
-    if kind <= COSINE:
-        squares, scale = _safe_sum_of_squares(x, y)
-        squares = squares * scale * scale
-        return squares if kind == SQEUCLIDEAN else _cosine(x, y, squares)
-    if kind == INNER_PRODUCT:
-        return _inner_product(x, y)
-    if kind == MANHATTAN:
-        return _manhattan(x, y)
-    if kind == CHEBYSHEV:
-        return chebyshev(x, y)
-    if kind == MINKOWSKI:
-        return _minkowski(x, y, metric.p)
-    return _call_custom(metric.function, address_in(x), address_in(y), width)
-
-
-@kernel
-def _measure(metric: Metric, points: int, count: int, point: int, width: int, out: int) -> None:
-    xs, y = (
-        view(points, (count, padded(width)), np.float64),
-        view(point, (padded(width),), np.float64),
-    )
-    distances, kind = view(out, (count,), np.float64), metric.kind
-    for slot in range(count):
-        distances[slot] = _distance(metric, kind, xs[slot], y, width)
+def read_coordinates(metric: Metric, rows: Rows, row: int, out: Array) -> float:
+    """Read a row as the screens take it. Return the coordinates' error, or NaN for a bad value."""
+    good, error = read_point(metric, rows, row, out), 0.0
+    if metric.kernels.embedding:
+        arguments = address_in(metric), address_in(out), rows.width
+        error = call_at(metric.kernels.embedding, np.float64, arguments)
+    return error if good else math.nan
 
 
 @inline
 def reference_distances(metric: Metric, xs: Array, y: Array, width: int, out: Array) -> None:
-    """From each row of `xs` to `y`, all from `read_point`. NaN only if a custom metric fails."""
-    _measure(metric, address_in(xs), len(xs), address_in(y), width, address_in(out))
+    """From each row of `xs` to `y`, all from `read_point`. NaN only if a user's metric fails."""
+    arguments = address_in(metric), address_in(xs), len(xs), address_in(y), width, address_in(out)
+    call_at(metric.kernels.reference, np.int64, arguments)
 
 
 @inline
 def reference_distance(metric: Metric, x: Array, y: Array, width: int) -> float:
     cell = stack_cell(0)
-    _measure(metric, address_in(x), 1, address_in(y), width, cell)
+    arguments = address_in(metric), address_in(x), 1, address_in(y), width, cell
+    call_at(metric.kernels.reference, np.int64, arguments)
     return peek(cell, np.float64)
-
-
-@kernel
-def _normalise(x: Array) -> None:
-    scale, squares = 1.0, sum_of_products(x, x, 1.0)
-    if not SAFE_SUM < squares < math.inf:
-        scale = _RESCALE if squares < 1 else 1 / _RESCALE
-        squares = sum_of_products(x, x, scale)
-    if squares > 0:
-        norm = math.sqrt(squares)
-        for column in range(0, x.size, LANES):
-            store(x, column, load(x, column, LANES) * scale / norm)
-
-
-@inline
-def read_point(metric: Metric, rows: Rows, row: int, out: Array) -> bool:
-    """Read a row as the metric sees it: under cosine, as a unit vector. False for a bad value."""
-    good = read_row(rows, row, out)
-    if metric.kind == COSINE:
-        _normalise(out)
-    return good

@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
-from numbaknn._runtime.jit import formula, inline
+import numpy as np
+
+from numbaknn._runtime.jit import driver, formula, inline
 from numbaknn._runtime.memory import Array, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in
 
 ITEMS_PER_WORKER = 4  # So that a slow thread holds nobody up for long.
 _CYCLES_PER_ITEM = 1e9  # Ctrl-C waits for a whole item.
+_LOCKS, _LOCK_STRIDE = 256, 8
 
 
 class Grid(NamedTuple):
@@ -45,7 +48,13 @@ def locate(grid: Grid, item: int, queries: int, size: int) -> tuple[range, range
     return range(first, min(first + grid.block, queries)), part
 
 
+@driver
+def new_locks(grid: Grid) -> Array:
+    """Locks for threads that share queries, each in a cache line of its own."""
+    return np.zeros((_LOCKS if grid.spans > 1 else 0) * _LOCK_STRIDE, np.int64)
+
+
 @inline
-def lock_for(grid: Grid, lock: Array) -> int:
-    """The address of the lock if threads can share a query, and otherwise 0."""
-    return address_in(lock) if grid.spans > 1 else 0
+def lock_for(grid: Grid, locks: Array, query: int) -> int:
+    """The address of a query's lock if threads can share the query, and otherwise 0."""
+    return address_in(locks) + (query & _LOCKS - 1) * 8 * _LOCK_STRIDE if grid.spans > 1 else 0

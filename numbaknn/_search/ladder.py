@@ -10,25 +10,27 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding
 from numbaknn._encoding.sample import STATS_ROWS, SampleStats
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import Metric, coordinate_count
 from numbaknn._rows.rows import Rows, padded, slice_rows
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import refer
 from numbaknn._runtime.progress import Bar, close_bar, expect, open_bar
-from numbaknn._search import planner as plan
+from numbaknn._search import planner
 from numbaknn._search.collect.collector import Collector, retract
 from numbaknn._search.collect.filters import Filters
-from numbaknn._search.planner import FLOAT_SCREEN, PROJECTION, SCAN, TREE, Demand
+from numbaknn._search.planner import Demand
 from numbaknn._search.prepared import Prepared, prepare_chunk
 from numbaknn._search.problem import Problem
+from numbaknn._search.report import count_served
 from numbaknn._search.scan import scan
 from numbaknn._search.screen.basis import basis_bytes, with_basis
 from numbaknn._search.screen.chunk import MOST_ROWS, bytes_per_row, encoding_arena
 from numbaknn._search.screen.copies import COPIES_BYTES
 from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
 from numbaknn._search.screening import Batch, plan_workers, screen
+from numbaknn._search.strategies import LADDER, Strategy, is_allowed, is_planned, uses_kd_order
 from numbaknn._search.tree.order import kd_order, ordering_bytes
 from numbaknn._simd.targets import PANEL
 
@@ -79,10 +81,20 @@ def _leavers(problem: Problem, batch: Batch) -> Array:
 
 
 @driver
-def _open_batch(call: Call, strategy: int, encoding: Encoding, pending: Array) -> Batch:
+def _is_one_run(pending: Array) -> bool:
+    return bool((pending[1:] - pending[:-1] == 1).all())
+
+
+@driver
+def _open_batch(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Batch:
     workers = plan_workers(call.problem, encoding, pending.size, call.budget // 4)
-    if strategy <= PROJECTION and workers.number and pending.size > 4 * PANEL:
-        # Neighbouring queries want the same rows. Either strategy comes first, so they are a run.
+    if (
+        uses_kd_order(strategy)
+        and workers.number
+        and pending.size > 4 * PANEL
+        and _is_one_run(pending)
+    ):
+        # Neighbouring queries want the same rows, which then stay in the cache.
         queries = slice_rows(call.problem.queries, pending[0], pending[0] + pending.size)
         order = kd_order(encoding, queries, workers.number)
         pending = order[: pending.size].astype(np.int64) + pending[0]
@@ -90,13 +102,13 @@ def _open_batch(call: Call, strategy: int, encoding: Encoding, pending: Array) -
 
 
 @driver
-def _chunk_rows(call: Call, strategy: int, encoding: Encoding, queries: int) -> int:
+def _chunk_rows(call: Call, strategy: Strategy, encoding: Encoding, queries: int) -> int:
     """Rows in each of a few equal chunks, or 0 if not one panel fits."""
     train, room = call.problem.train, call.budget // 2
     size = bytes_per_row(encoding) + COPIES_BYTES + 16 * len(encoding.leading)
-    if strategy == TREE:
-        size += ordering_bytes(train.width) + 1 + train.width * 18 // PANEL
-        room -= 512 * train.width
+    if strategy.walks_tree:
+        size += ordering_bytes(encoding.width) + 1 + encoding.width * 18 // PANEL
+        room -= 512 * encoding.width
     else:
         room = min(
             room - encoding.basis.size, max(_LEAST_CHUNK_BYTES, queries * _CHUNK_BYTES_PER_QUERY)
@@ -108,24 +120,24 @@ def _chunk_rows(call: Call, strategy: int, encoding: Encoding, queries: int) -> 
 
 @driver
 def _screen_chunk(
-    call: Call, strategy: int, encoding: Encoding, batch: Batch, first: int, size: int
+    call: Call, strategy: Strategy, encoding: Encoding, batch: Batch, first: int, size: int
 ) -> None:
     workers = max(1, call.budget // 4 // encoding_arena(encoding))
     chunk = prepare_chunk(strategy, encoding, call.problem.train, first, size, workers)
-    eligible = lanes_for(call.problem, chunk, strategy == FLOAT_SCREEN)
+    eligible = lanes_for(call.problem, chunk)
     screen(call.problem, chunk, eligible, batch, call.bar)
 
 
 @driver
-def _screen_afresh(call: Call, strategy: int, stats: SampleStats, pending: Array) -> Array:
+def _screen_afresh(call: Call, strategy: Strategy, stats: SampleStats, pending: Array) -> Array:
     """Run one strategy, and return the queries that it did not serve."""
     problem, train = call.problem, call.problem.train
-    encoding = plan.encoding_for(strategy, problem.metric, train, stats)
-    if strategy == PROJECTION:
-        if basis_bytes(train.width) > call.budget // 2:
+    encoding = planner.encoding_for(strategy, problem.metric, train, stats)
+    if strategy.projects:
+        if basis_bytes(encoding.width) > call.budget // 2:
             return pending
         encoding, share_left = with_basis(encoding, train, call.budget // 4)
-        if share_left > plan.MOST_VARIANCE_LEFT and plan.restriction() == plan.PLANNED:
+        if share_left > planner.MOST_VARIANCE_LEFT and is_planned():
             return pending
     step = _chunk_rows(call, strategy, encoding, pending.size)
     if step == 0 or encoding_arena(encoding) > call.budget // 4:
@@ -144,9 +156,18 @@ def _screen_afresh(call: Call, strategy: int, stats: SampleStats, pending: Array
 
 
 @driver
-def _screen_prepared(call: Call, prepared: Prepared, pending: Array) -> Array:
+def _is_prepared_for(prepared: Prepared | None, strategy: Strategy) -> bool:
+    if prepared is None:
+        return False
+    return prepared.chunk.strategy == strategy and is_allowed(strategy)
+
+
+@driver
+def _screen_prepared(call: Call, prepared: Prepared | None, pending: Array) -> Array:
+    if prepared is None:  # Never so, but Numba compiles this for calls without an index too.
+        return pending
     problem, chunk, eligible = call.problem, prepared.chunk, prepared.eligible
-    batch = _open_batch(call, prepared.strategy, chunk.encoding, pending)
+    batch = _open_batch(call, chunk.strategy, chunk.encoding, pending)
     if batch.workers.number == 0:
         return pending
     if problem.filters.mask.address:
@@ -162,28 +183,34 @@ def _demand(call: Call, pending: Array) -> Demand:
 
 
 @driver
-def _try_rungs(call: Call, pending: Array, start: int, stop: int) -> Array:
-    train = call.problem.train
-    has_room = 4 * 8 * STATS_ROWS * padded(train.width) <= call.budget
-    if start < stop and pending.size and has_room and plan.screens_pay(_demand(call, pending)):
-        stats = plan.first_look(call.problem.metric, train)
-        for strategy in range(start, stop):
-            if pending.size and plan.is_promising(strategy, _demand(call, pending), stats):
-                pending = _screen_afresh(call, strategy, stats, pending)
-    return pending
+def _may_encode_rows(call: Call, pending: Array) -> bool:
+    """Whether these queries are worth encoding the training rows for, and a sample fits."""
+    width = coordinate_count(call.problem.metric, call.problem.train.width)
+    has_room = 8 * STATS_ROWS * padded(width) <= call.budget // 4
+    return has_room and planner.screens_pay(_demand(call, pending))
 
 
 @driver
 def _serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
-    rung = TREE
-    if prepared is not None and prepared.strategy != SCAN:
-        pending = _try_rungs(call, pending, TREE, prepared.strategy)
-        if pending.size and plan.restriction() >> prepared.strategy & 1:
+    stats, may_encode = (
+        SampleStats(np.empty(0), 1.0, 1.0, 1.0, 1.0, False),
+        _may_encode_rows(call, pending),
+    )
+    for strategy in LADDER:
+        before = pending.size
+        if _is_prepared_for(prepared, strategy):
             pending = _screen_prepared(call, prepared, pending)
-        rung = prepared.strategy + 1
-    pending = _try_rungs(call, pending, rung, SCAN)
-    if pending.size:
-        scan(call.problem, pending, call.budget - call.budget // 4, call.bar)
+        elif may_encode:
+            if stats.centre.size == 0:
+                stats = planner.first_look(call.problem.metric, call.problem.train)
+            if planner.is_promising(strategy, _demand(call, pending), stats):
+                pending = _screen_afresh(call, strategy, stats, pending)
+        count_served(strategy, before - pending.size)
+        if pending.size == 0:
+            return
+        if pending.size < before:
+            may_encode = _may_encode_rows(call, pending)
+    scan(call.problem, pending, call.budget - call.budget // 4, call.bar)
 
 
 @driver
@@ -192,7 +219,17 @@ def search(request: Request, prepared: Prepared | None, collector: Collector, bu
     queries, train = request.queries, request.train
     problem = Problem(request.metric, queries, train, request.filters, collector)
     call = Call(problem, budget, open_bar(request.progress))
-    step = max(1, budget // 4 // (32 + ordering_bytes(min(train.width, plan.WIDEST_TREE))))
+    step = max(
+        1,
+        budget
+        // 4
+        // (
+            32
+            + ordering_bytes(
+                min(coordinate_count(request.metric, train.width), planner.WIDEST_TREE)
+            )
+        ),
+    )
     for first in range(0, queries.size, step):
         _serve(call, prepared, np.arange(first, min(first + step, queries.size)))
     close_bar(call.bar)

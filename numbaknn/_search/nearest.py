@@ -6,7 +6,7 @@ from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div, check_result_fits
-from numbaknn._search.collect.collector import NOT_WITHIN, Collector, clear
+from numbaknn._search.collect.collector import clear, nearest_collector
 from numbaknn._search.collect.filters import check_k
 from numbaknn._search.collect.sorting import Pairs, slice_pairs
 from numbaknn._search.ladder import Request, search
@@ -41,5 +41,5 @@ def nearest(request: Request, prepared: Prepared | None, k: int, own: int) -> tu
     distances, indices = placeholders(request.queries.size, k)
     if k > own:
         kept = Pairs(distances.ravel()[own:], indices.ravel()[own:])
-        search(request, prepared, Collector(k - own, k, 0, kept, NOT_WITHIN), request.budget)
+        search(request, prepared, nearest_collector(kept, k - own, k, 0), request.budget)
     return distances, indices

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import CUSTOM, INNER_PRODUCT
 from numbaknn._rows.rows import slice_rows
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.errors import InputError
@@ -19,7 +18,7 @@ from numbaknn._runtime.memory import (
     check_result_fits,
 )
 from numbaknn._runtime.pointers import address_in, refer
-from numbaknn._search.collect.collector import Collector, Within
+from numbaknn._search.collect.collector import Within, radius_collector
 from numbaknn._search.collect.filters import Filters, labels_from
 from numbaknn._search.collect.sorting import Pairs, carve_sorter, slice_pairs, sort_pairs
 from numbaknn._search.ladder import Request, search
@@ -89,7 +88,7 @@ def _search_into(
         shifted = Filters(filters.mask, groups, filters.train_groups, own_row)
         within = Within(radius, address_of(counts), address_of(starts) + 8 * first, 0)
         again = Request(metric, part, train, shifted, budget, progress)
-        search(again, prepared, Collector(0, 0, 0, result, within), budget // 2)
+        search(again, prepared, radius_collector(result, within), budget // 2)
         _accumulate(counts)
         if (counts + starts[first] != starts[first : first + counts.size]).any():
             raise InputError("the rows changed during the search, or metric is not repeatable")
@@ -100,14 +99,14 @@ def within_radius(
     request: Request, prepared: Prepared | None, radius: float
 ) -> tuple[Array, Array, Array]:
     """Every row within the radius of each query, as distances, indices and offsets."""
-    if math.isnan(radius) or (radius < 0 and request.metric.kind not in (INNER_PRODUCT, CUSTOM)):
+    if math.isnan(radius) or (radius < 0 and not request.metric.traits.can_be_negative):
         raise InputError("radius must be a number that is not negative, not {}", radius)
     queries, budget = request.queries.size, request.budget - request.budget // 3
     room = min(request.budget // 3 // _LOG_ENTRY_BYTES, queries * request.train.size)
     starts = np.zeros(queries + 1, np.int64)
     places, log = allocate((room, 2), np.int64), _new_pairs(room)
     within = Within(radius, address_of(starts), 0, address_of(places))
-    search(request, prepared, Collector(0, 0, 0, log, within), budget)
+    search(request, prepared, radius_collector(log, within), budget)
     logged, starts[0] = starts[0], 0
     _accumulate(starts)
     check_result_fits(16.0 * starts[-1], "use a smaller radius, or pass fewer queries at a time")

@@ -10,16 +10,18 @@ from numbaknn._metrics.metric import read_point, reference_distances
 from numbaknn._rows.rows import padded
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
-from numbaknn._runtime.grid import Grid, locate, lock_for
+from numbaknn._runtime.grid import Grid, locate, lock_for, new_locks
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array, round_up
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar, expect
-from numbaknn._search.collect.collector import cutoff, offer
+from numbaknn._search.collect.collector import cutoff, keeps_nearest, offer
 from numbaknn._search.collect.filters import may_match, passes_mask
 from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
 from numbaknn._search.problem import Problem
+from numbaknn._search.report import count_pairs, count_served
+from numbaknn._search.strategies import SCAN
 from numbaknn._simd.vectors import first_bits, load, lowest_bit, without_lowest_bit
 from numbaknn._simd.widen import LANES
 
@@ -31,7 +33,7 @@ class Scan(NamedTuple):
     pending: Array  # The queries to serve.
     room: int  # Rows that wait for each query, to be offered together.
     grid: Grid
-    lock: Array
+    locks: Array
     arenas: Array
 
 
@@ -68,7 +70,7 @@ def scan_arena(queries: int, width: int, room: int) -> int:
 @kernel
 def _offer_waiting(job: Scan, block: _Scratch, slot: int, query: int) -> None:
     found = slice_pairs(block.waiting, slot * job.room, block.counts[slot])
-    offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
+    offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.locks, query))
     block.counts[slot], block.cutoffs[slot] = 0, cutoff(job.problem.collector, query)
 
 
@@ -120,9 +122,9 @@ def scan_item(job: Scan, item: int, worker: int) -> int:
 @inline
 def scan_here(problem: Problem, pending: Array, arenas: Array) -> bool:
     """Scan for the k nearest rows of one block, on this thread. False for a bad value."""
-    grid, no_lock = Grid(pending.size, 1, 1), pending[:0]
+    grid, no_locks = Grid(pending.size, 1, 1), pending[:0]
     return (
-        scan_item(refer(Scan(problem, pending, problem.collector.k, grid, no_lock, arenas)), 0, 0)
+        scan_item(refer(Scan(problem, pending, problem.collector.k, grid, no_locks, arenas)), 0, 0)
         == 0
     )
 
@@ -130,11 +132,14 @@ def scan_here(problem: Problem, pending: Array, arenas: Array) -> bool:
 @driver
 def scan(problem: Problem, pending: Array, budget: int, bar: Bar) -> None:
     """Offer every training row to each pending query."""
-    width, room = problem.train.width, min(problem.collector.k or LANES, 1 + budget // 4096)
+    width, collector = problem.train.width, problem.collector
+    room = min(collector.k if keeps_nearest(collector) else LANES, 1 + budget // 4096)
     sizes = scan_arena(1, width, room), scan_arena(2, width, room)
     plan = plan_direct(problem.metric, pending.size, problem.train, sizes, budget)
     arenas = allocate_arenas(plan.work.workers, plan.arena)
-    job = Scan(problem, pending, room, plan.grid, np.zeros(1, np.int64), arenas)
+    job = Scan(problem, pending, room, plan.grid, new_locks(plan.grid), arenas)
     expect(bar, plan.work.pairs)
     if not run(scan_item, job, plan.work, bar):
         refuse_values(problem.queries, problem.train)
+    count_served(SCAN, pending.size)
+    count_pairs(0, plan.work.pairs)

@@ -6,21 +6,31 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding, row_size
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
-from numbaknn._runtime.grid import Grid, locate, plan_grid
+from numbaknn._runtime.grid import Grid, locate, new_locks, plan_grid
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
-from numbaknn._runtime.pointers import address_in, refer
+from numbaknn._runtime.pointers import address_in, atomic_add, refer
 from numbaknn._runtime.progress import Bar
+from numbaknn._search.collect.collector import keeps_nearest
 from numbaknn._search.collect.sorting import Pairs, carve_pairs, slice_pairs, sort_pairs
 from numbaknn._search.problem import Problem
+from numbaknn._search.report import count_pairs
 from numbaknn._search.screen.chunk import Chunk
 from numbaknn._search.screen.panel_filter import filter_panel, remoteness
-from numbaknn._search.screen.state import Limits, QueryBlock, Screen, capacity_for, carve_block
+from numbaknn._search.screen.state import (
+    RECHECKED,
+    SCREENED,
+    Limits,
+    QueryBlock,
+    Screen,
+    capacity_for,
+    carve_block,
+)
 from numbaknn._search.screen.verify import open_block, prefetch_candidates, verify_candidates
 from numbaknn._search.tree.walk import carve_path, leaf_cycles, walk
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import BYTES, STRIP, TILE_QUERIES, Tile, word_size
+from numbaknn._simd.tile import STRIP, TILE_QUERIES, Tile, word_size
 
 _MOST_STRIPS = 4
 _BLOCK_BYTES = 1 << 19  # A block's words should stay in the second-level cache.
@@ -36,7 +46,7 @@ class Workers(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """The queries on one rung."""
+    """The queries that are trying one strategy."""
 
     pending: Array
     has_left: Array
@@ -75,14 +85,17 @@ def plan_workers(problem: Problem, encoding: Encoding, queries: int, room: int) 
 @formula
 def _route_length(chunk: Chunk) -> int:
     """Projected rows are in k-d order, so some of their panels are much nearer than others."""
-    return len(chunk.panels) if len(chunk.encoding.leading) else 0
+    return len(chunk.panels) if chunk.strategy.projects else 0
 
 
 @inline
-def _close(job: Screen, block: QueryBlock, slot: int, place: int) -> None:
-    verify_candidates(job, block, slot, 0)
-    if not block.live[slot]:
-        job.has_left[place] = True
+def _close_block(job: Screen, block: QueryBlock, places: range) -> None:
+    for slot in range(len(places)):
+        verify_candidates(job, block, slot, 0)
+        if not block.live[slot]:
+            job.has_left[places.start + slot] = True
+    for counter in SCREENED, RECHECKED:
+        atomic_add(address_in(job.pair_counts) + 8 * counter, block.pair_counts[counter])
 
 
 @inline
@@ -118,8 +131,7 @@ def screen_panels(job: Screen, item: int, worker: int) -> int:
         panel = route.indices[step] if route.indices.size else panels.start + step
         for first in range(0, count if job.eligible[panel] else 0, STRIP):
             filter_panel(job, block, panel, range(first, min(first + STRIP, count)))
-    for slot in range(count):
-        _close(job, block, slot, places.start + slot)
+    _close_block(job, block, places)
     return 0
 
 
@@ -133,17 +145,16 @@ def screen_tree(job: Screen, item: int, worker: int) -> int:
     for slot in range(len(places)):
         walk(job, block, slot, path)
         prefetch_candidates(job, block, slot)
-    for slot in range(len(places)):
-        _close(job, block, slot, places.start + slot)
+    _close_block(job, block, places)
     return 0
 
 
 @formula
 def limits_for(chunk: Chunk, k: int, width: int, spans: int) -> Limits:
-    """A query gives up once it has wasted about what the next rung would cost."""
+    """A query gives up once it has wasted about what the next strategy would cost."""
     rows = chunk.order.size // spans
-    is_coarse = chunk.encoding.tile.word == BYTES or chunk.boxes.size > 0
-    rows_per_check = 12 if chunk.details.size else 32 if is_coarse else 4
+    is_coarse = chunk.strategy.code_bits == 8 or chunk.strategy.walks_tree
+    rows_per_check = 12 if chunk.strategy.projects else 32 if is_coarse else 4
     visits = 16 + k // 8 + int(rows * (0.4 + width / 64) / leaf_cycles(width))
     return Limits(capacity_for(k, width), 4 * k + 64 + rows // rows_per_check, visits)
 
@@ -151,7 +162,7 @@ def limits_for(chunk: Chunk, k: int, width: int, spans: int) -> Limits:
 @driver
 def screen(problem: Problem, chunk: Chunk, eligible: Array, batch: Batch, bar: Bar) -> None:
     """Offer each query the rows of `chunk` that it cannot rule out, or mark it as having left."""
-    workers, queries, is_tree = batch.workers, batch.pending.size, chunk.boxes.size > 0
+    workers, queries, is_tree = batch.workers, batch.pending.size, chunk.strategy.walks_tree
     pairs = queries * min(chunk.order.size, problem.train.size - chunk.first)
     cycles = pairs * pair_cycles(chunk.encoding.tile) + 300.0 * queries * problem.collector.k
     if is_tree:
@@ -159,7 +170,7 @@ def screen(problem: Problem, chunk: Chunk, eligible: Array, batch: Batch, bar: B
         grid = Grid(block, 1, ceil_div(queries, block))
     else:
         # A radius may take in every row, and Ctrl-C waits for a whole item.
-        at_worst = cycles if problem.collector.k else cycles + 30.0 * pairs
+        at_worst = cycles if keeps_nearest(problem.collector) else cycles + 30.0 * pairs
         grid = plan_grid(queries, workers.block, TILE_QUERIES, at_worst, workers.number)
     arenas = allocate_arenas(workers.number, workers.arena + 16 * _route_length(chunk))
     limits = limits_for(chunk, problem.collector.k, problem.train.width, grid.spans)
@@ -171,7 +182,8 @@ def screen(problem: Problem, chunk: Chunk, eligible: Array, batch: Batch, bar: B
         batch.has_left,
         limits,
         grid,
-        np.zeros(1, np.int64),
+        new_locks(grid),
+        np.zeros(2, np.int64),
         arenas,
     )
     work = Work(grid.items, workers.number, cycles, pairs)
@@ -179,3 +191,4 @@ def screen(problem: Problem, chunk: Chunk, eligible: Array, batch: Batch, bar: B
         run(screen_tree, job, work, bar)
     else:
         run(screen_panels, job, work, bar)
+    count_pairs(job.pair_counts[SCREENED], job.pair_counts[RECHECKED])

@@ -12,14 +12,14 @@ from numbaknn._runtime.pointers import address_in, refer, view
 from numbaknn._search.collect.collector import collect_into, retract
 from numbaknn._search.collect.filters import UNFILTERED
 from numbaknn._search.collect.sorting import Pairs
-from numbaknn._search.planner import SCAN, TREE
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
 from numbaknn._search.scan import scan_arena, scan_here
 from numbaknn._search.screen.state import Screen, capacity_for
 from numbaknn._search.screening import arena_size, limits_for, screen_panels, screen_tree
+from numbaknn._search.strategies import SCAN
 
-_HEADER = 64  # Bytes before the arena, for the list of one query and its flag.
+_HEADER = 64  # Bytes before the arena, for the list of one query, its flag and the counts.
 
 
 @formula
@@ -50,13 +50,15 @@ def search_one(
         return False
     collector = collect_into(out, k)
     problem = Problem(metric, query, train, UNFILTERED, collector)
-    pending[0], has_left[0] = 0, prepared.strategy == SCAN
+    pending[0], has_left[0] = 0, prepared.chunk.strategy == SCAN
     if not has_left[0]:
         chunk, eligible = prepared.chunk, prepared.eligible
         limits = limits_for(chunk, k, train.width, 1)
-        no_lock = pending[:0]
-        job = Screen(problem, chunk, eligible, pending, has_left, limits, grid, no_lock, arenas)
-        if prepared.strategy == TREE:
+        no_locks, pair_counts = pending[:0], view(start + 16, (2,), np.int64)
+        job = Screen(
+            problem, chunk, eligible, pending, has_left, limits, grid, no_locks, pair_counts, arenas
+        )
+        if chunk.strategy.walks_tree:
             screen_tree(refer(job), 0, 0)
         else:
             screen_panels(refer(job), 0, 0)

@@ -29,6 +29,12 @@ def constant(vector: Any, value: float) -> Any:
     return ir.Constant(vector, [vector.element(value)] * vector.count)
 
 
+def as_lanes(builder: Any, vector: Any, element: Any) -> Any:
+    """The bits of an integer vector, as lanes of another integer type."""
+    count = vector.type.count * vector.type.element.width // element.width
+    return builder.bitcast(vector, ir.VectorType(element, count))
+
+
 def pick(builder: Any, vector: Any, lanes: Any) -> Any:
     """A vector of the given lanes of another."""
     order = ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes))

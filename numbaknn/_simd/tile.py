@@ -4,13 +4,12 @@ For each of a few queries and each of the PANEL rows of a panel,
 
     sums[query, lane] = the sum of operation(query[word], panel[word, lane])
 
-over `depth` words. A word is a float32, a float64 or four 8-bit codes. A query is its words in a
-row; a panel is stored word by word, so that one vector load serves many rows. Words are summed in
-chunks, which keeps a panel's slice in the nearest cache and bounds the rounding error. A sum
-depends only on its two rows and the `Tile`, never on their neighbours in the tile.
+over `depth` words. These loops know no instruction set: `contract` says what they ask of a CPU. A
+query is its words in a row, and then its seeds. Words are summed in chunks, which keeps a panel's
+slice in the nearest cache and bounds the rounding error. A sum depends only on its two rows and the
+`Tile`, never on their neighbours in the tile.
 """
 
-import itertools
 from typing import Any, NamedTuple
 
 from llvmlite import ir as llvm
@@ -19,15 +18,23 @@ from numba.extending import intrinsic
 
 from numbaknn._runtime.jit import formula, kernel
 from numbaknn._simd import ir
-from numbaknn._simd.targets import TARGET, Target
+from numbaknn._simd.contract import (
+    BYTES,
+    DOUBLES,
+    LARGEST_GAP,
+    OPERATIONS,
+    PRODUCT,
+    SHORTS,
+    SINGLES,
+    SQUARED_GAP,
+    Target,
+)
+from numbaknn._simd.targets import TARGET
 
-PRODUCT, SQUARED_GAP, GAP, LARGEST_GAP = OPERATIONS = tuple(range(4))
-BYTES, SINGLES, DOUBLES = range(3)  # What a word holds. Sums are int32, float32 and float64.
 TILE_QUERIES = TARGET.tile_queries
 STRIP = 48 // TILE_QUERIES * TILE_QUERIES  # Queries whose sums for a panel fit the nearest cache.
 
-_WORD_TYPES = {BYTES: ir.INT32, SINGLES: ir.FLOAT32, DOUBLES: ir.FLOAT64}
-_VARIANTS = [(BYTES, PRODUCT), (BYTES, GAP), *itertools.product((SINGLES, DOUBLES), OPERATIONS)]
+_WORD_TYPES = {BYTES: ir.INT32, SHORTS: ir.INT32, SINGLES: ir.FLOAT32, DOUBLES: ir.FLOAT64}
 
 
 class Tile(NamedTuple):
@@ -45,9 +52,26 @@ def word_size(word: int) -> int:
 
 
 @formula
+def holds_codes(word: int) -> bool:
+    """Whether a word holds integers, whose sums are exact."""
+    return (word == BYTES) | (word == SHORTS)
+
+
+@formula
+def first_seed(tile: Tile) -> int:
+    """The word of a query at which its seeds start, one for each chunk. Codes come in fours."""
+    return (tile.depth + 3) & -4
+
+
+@formula
+def multiplies(operation: int) -> bool:
+    return (operation == PRODUCT) | (operation == SQUARED_GAP)
+
+
+@formula
 def relative_error(tile: Tile) -> float:
     """Bound the error of a sum, as a share of the sum of its terms' magnitudes."""
-    if tile.word == BYTES:
+    if holds_codes(tile.word):
         return 0.0
     # A term passes through its chunk's additions, one more for each later chunk, and at most
     # three roundings of its own.
@@ -64,6 +88,7 @@ class Operands(NamedTuple):
     panel: Any
     start: Any
     stop: Any
+    seed: Any  # The word of each query that holds this chunk's seed.
     sums: Any
 
 
@@ -72,7 +97,7 @@ class TileBuilder:
 
     def __init__(self, builder: Any, target: Target, word: int, operation: int) -> None:
         self.builder, self.target, self.word, self.operation = builder, target, word, operation
-        self.size = word_size(word)
+        self.kernel, self.size = target.kernels[word, operation], word_size(word)
         self.vector = llvm.VectorType(_WORD_TYPES[word], target.vector_bytes // self.size)
         self.span = target.tile_vectors * target.vector_bytes
         self.line = self.span * self.size // 4  # Bytes in one word of every row of a panel.
@@ -91,9 +116,12 @@ class TileBuilder:
             builder.add(operands.queries, builder.mul(operands.query_stride, ir.INT64(query)))
             for query in range(queries)
         ]
-        sums = [
-            [cgutils.alloca_once_value(builder, self.vector(None)) for _ in columns] for _ in rows
+        seed = builder.mul(operands.seed, ir.INT64(self.size))
+        firsts = [
+            self._broadcast(row, seed) if self.kernel.is_seeded else self.vector(None)
+            for row in rows
         ]
+        sums = [[cgutils.alloca_once_value(builder, first) for _ in columns] for first in firsts]
         with cgutils.for_range(builder, operands.stop, start=operands.start) as loop:
             line = builder.mul(loop.index, ir.INT64(self.line))
             panel = [
@@ -102,8 +130,10 @@ class TileBuilder:
             for row, cells in zip(rows, sums, strict=True):
                 query = self._broadcast(row, builder.mul(loop.index, ir.INT64(self.size)))
                 for cell, lanes in zip(cells, panel, strict=True):
-                    builder.store(self._step(builder.load(cell), lanes, query), cell)
-        return [[builder.load(cell) for cell in cells] for cells in sums]
+                    builder.store(self.kernel.step(builder, builder.load(cell), lanes, query), cell)
+        return [
+            [self.kernel.finish(builder, builder.load(cell)) for cell in cells] for cells in sums
+        ]
 
     def _save(self, operands: Operands, sums: list[list[Any]]) -> None:
         builder = self.builder
@@ -130,29 +160,8 @@ class TileBuilder:
         word = self.builder.load(ir.pointer_at(self.builder, base, offset, self.vector.element))
         return ir.splat(self.builder, word, self.vector.count)
 
-    def _step(self, sums: Any, panel: Any, query: Any) -> Any:
-        builder = self.builder
-        if self.word == BYTES:
-            codes = llvm.VectorType(ir.INT8, self.target.vector_bytes)
-            panel, query = builder.bitcast(panel, codes), builder.bitcast(query, codes)
-            if self.operation == GAP:
-                panel, query = self._smaller_codes(panel, query), ir.constant(codes, 1)
-            return self.target.byte_step(builder, sums, panel, query)
-        if self.operation == PRODUCT:
-            return ir.lanewise(builder, "fmuladd", panel, query, sums)
-        gap = builder.fsub(panel, query)
-        if self.operation == SQUARED_GAP:
-            return ir.lanewise(builder, "fmuladd", gap, gap, sums)
-        return self._join(sums, ir.lanewise(builder, "fabs", gap))
-
-    def _smaller_codes(self, panel: Any, query: Any) -> Any:
-        """Bytes sum min(x, y) for GAP, since |x - y| = x + y - 2 min(x, y) takes half the work."""
-        bias = self.target.panel_bias
-        biased = self.builder.xor(query, ir.constant(query.type, bias))
-        return ir.lanewise(self.builder, "umin" if bias else "smin", panel, biased)
-
     def _join(self, left: Any, right: Any) -> Any:
-        if self.word == BYTES:
+        if holds_codes(self.word):
             return self.builder.add(left, right)
         if self.operation == LARGEST_GAP:
             return ir.larger(self.builder, left, right)
@@ -163,7 +172,7 @@ def emit_tiles(builder: Any, target: Target, variant: Any, count: Any, operands:
     """Emit every variant, each for `count` queries: in whole tiles first, then in smaller ones."""
     done = builder.append_basic_block()
     switch = builder.switch(variant, done)
-    for word, operation in _VARIANTS:
+    for word, operation in target.kernels:
         block = builder.append_basic_block()
         switch.add_case(ir.INT64(word * len(OPERATIONS) + operation), block)
         builder.position_at_end(block)
@@ -195,8 +204,8 @@ def _tiles(_: Any, variant: Any, count: Any, operands: Any) -> Any:
 def run_tile(tile: Tile, queries: int, stride: int, count: int, panel: int, sums: int) -> None:
     """Fill `count` rows of PANEL sums. `queries`, `panel` and `sums` are addresses."""
     variant = tile.word * len(OPERATIONS) + tile.operation
-    start = 0
+    start, seed = 0, first_seed(tile)
     while start < tile.depth:
         stop = min(start + tile.chunk, tile.depth)
-        _tiles(variant, count, (queries, stride, panel, start, stop, sums))
-        start = stop
+        _tiles(variant, count, (queries, stride, panel, start, stop, seed, sums))
+        start, seed = stop, seed + 1

@@ -8,8 +8,9 @@ from numba.extending import intrinsic
 
 from numbaknn._runtime.jit import kernel
 from numbaknn._simd import ir
+from numbaknn._simd.contract import BYTES
 from numbaknn._simd.targets import PANEL, PANEL_BIAS, TARGET
-from numbaknn._simd.tile import BYTES, Tile, word_size
+from numbaknn._simd.tile import Tile, word_size
 
 GROUP = 16  # Rows that are transposed together. A panel is a whole number of groups.
 _VECTOR_BYTES = TARGET.vector_bytes

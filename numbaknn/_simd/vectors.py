@@ -132,6 +132,25 @@ def compress(_: Any, vector: Any, bits: Any) -> Any:
     return vector(vector, types.int64), build
 
 
+@intrinsic(prefer_literal=True)
+def exchange(_: Any, vector: Any, distance: Any) -> Any:
+    """Swap each lane with the one whose number differs in the bit `distance`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = [lane ^ distance.literal_value for lane in range(vector.lanes)]
+        return ir.pick(builder, values[0], lanes)
+
+    return vector(vector, distance), build
+
+
+@intrinsic(prefer_literal=True)
+def lane_of(_: Any, vector: Any, lane: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_element(values[0], ir.INT32(lane.literal_value))
+
+    return vector.dtype(vector, lane), build
+
+
 def _reduction(combine: Callable[..., Any]) -> Any:
     @intrinsic
     def reduce(_: Any, vector: Any) -> Any:

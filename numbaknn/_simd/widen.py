@@ -24,11 +24,17 @@ _FLAGS = llvm.VectorType(llvm.IntType(1), LANES)
 
 def _from_half(builder: Any, raw: Any) -> tuple[Any, Any]:
     # By hand, since on CPUs without half-precision instructions LLVM calls a missing routine.
+    # No subnormal number arises on the way, since another library may have set those to read as 0.
     bits = builder.zext(raw, _WORDS)
     magnitude = builder.and_(bits, ir.constant(_WORDS, 0x7FFF))
     sign = builder.shl(builder.xor(bits, magnitude), ir.constant(_WORDS, 48))
-    moved = builder.or_(sign, builder.shl(magnitude, ir.constant(_WORDS, 42)))
-    values = builder.fmul(builder.bitcast(moved, _DOUBLES), ir.constant(_DOUBLES, 2.0**1008))
+    is_small = builder.icmp_unsigned("<", magnitude, ir.constant(_WORDS, 0x400))
+    # A subnormal half is read with the least normal exponent, and then loses the implied 1.
+    exponent = builder.select(is_small, *(ir.constant(_WORDS, n << 52) for n in (1009, 1008)))
+    moved = builder.add(builder.shl(magnitude, ir.constant(_WORDS, 42)), exponent)
+    implied = builder.select(is_small, ir.constant(_DOUBLES, 2.0**-14), _DOUBLES(None))
+    sizes = builder.bitcast(builder.fsub(builder.bitcast(moved, _DOUBLES), implied), _WORDS)
+    values = builder.bitcast(builder.or_(sizes, sign), _DOUBLES)
     return values, builder.icmp_unsigned(">=", magnitude, ir.constant(_WORDS, 0x7C00))
 
 

@@ -5,15 +5,10 @@ from numbers import Integral, Real
 from typing import Any
 
 from numbaknn._api.metrics import MetricLike
-from numbaknn._metrics.metric import NAMES
+from numbaknn._metrics.table import TABLE
 
-_SPELLINGS = {name: name for name in NAMES} | {
-    "cityblock": "manhattan",
-    "infinity": "chebyshev",
-    "l1": "manhattan",
-    "l2": "euclidean",
-    "p": "minkowski",
-}
+_SPELLINGS = {name: row.name for row in TABLE for name in (row.name, *row.aliases)}
+_SPELLINGS |= {"infinity": "chebyshev", "p": "minkowski"}
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _CHOICES = {
     "algorithm": ("auto", "ball_tree", "brute", "kd_tree"),
@@ -51,4 +46,4 @@ def resolve_metric(metric: Any, p: Any, metric_params: Any) -> tuple[MetricLike,
     for name, value in options.items():
         if value is not None:
             raise ValueError(f"metric_params[{name!r}] is not supported; only minkowski's 'p' is")
-    return (_NAMED_POWERS.get(p, metric) if metric == "minkowski" else metric), p
+    return (_NAMED_POWERS[p], 2) if metric == "minkowski" and p in _NAMED_POWERS else (metric, p)

@@ -9,19 +9,35 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from numbaknn import distances
+from numbaknn._matrix import fill
 from numbaknn._matrix.plan import can_tile
-from numbaknn._search.planner import restricted_to
+from numbaknn._metrics.metric import BOTH_BOUNDS
+from numbaknn._metrics.table import TABLE
+from numbaknn._search.strategies import restricted_to
+
+# These take rows of any width, need no parameters, and have the tile's own length. The oracle gives
+# their very bits. `test_metrics` covers the whole table.
+SCREENED_METRICS = tuple(
+    row.name for row in TABLE if row.traits.bound == BOTH_BOUNDS and not row.embedding
+)
+WITH_MINKOWSKI = (*SCREENED_METRICS, "minkowski")
 
 # A forced screen that stops pruning falls back on the next one allowed, or on the direct scan.
 STRATEGIES = {
     "scan": (),
     "bytes": ("bytes",),
+    "shorts": ("shorts",),
     "floats": ("floats",),
-    "screens": ("bytes", "floats"),
+    "screens": ("bytes", "shorts", "floats"),
     "projection": ("projection", "bytes", "floats"),
     "tree": ("tree",),
     "planned": None,
 }
+
+
+def power_for(metric, p=3):
+    """Other metrics refuse any p but the default."""
+    return p if metric == "minkowski" else 2
 
 
 def forced(strategy):
@@ -41,7 +57,7 @@ def threads(count):
 
 def planned_and_tiled(X, X_train, metric="euclidean", p=2):
     """A matrix as users get it, and as the tile computes it however small it is."""
-    with mock.patch.object(distances, "tiles_pay", can_tile):
+    with mock.patch.object(fill, "tiles_pay", can_tile):
         tiled = distances.compute_distances(X, X_train, metric, p=p)
     return distances.compute_distances(X, X_train, metric, p=p), tiled
 

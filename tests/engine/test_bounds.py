@@ -8,6 +8,7 @@ import naive
 import numpy as np
 import pytest
 from engine.checks import (
+    SCREENED_METRICS,
     assert_accurate,
     assert_every_strategy_gives,
     assert_matrices_accurate,
@@ -22,11 +23,11 @@ from numbaknn._api.metrics import as_metric
 from numbaknn._search import planner as plan
 from numbaknn._search.prepared import prepare_chunk
 from numbaknn._search.screen import basis
+from numbaknn._search.strategies import PROJECTION
 from numbaknn._simd.targets import PANEL, PANEL_BIAS
 from numbaknn.neighbors import no_neighbors, refine_knn
 
-METRICS = naive.METRICS[:-1]
-every_metric = pytest.mark.parametrize("metric", METRICS)
+every_metric = pytest.mark.parametrize("metric", SCREENED_METRICS)
 every_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
@@ -171,10 +172,14 @@ def test_upper_bounds_among_rows_that_are_almost_equally_far(metric, dtype):
     for width, spread in (2, 1e-2), (2, 1e-7), (3, 1e-8), (9, 1e-7), (70, 1e-7):
         for _ in range(8):
             x, rows = np.split(rng.normal(size=(61, width)), [1])
-            if metric in ("cosine", "inner_product"):
+            if metric == "correlation":
+                x, rows = x - x.mean(), rows - rows.mean(axis=1, keepdims=True)
+            if metric in ("cosine", "inner_product") or (metric == "correlation" and width > 2):
                 x, rows = naive.unit_rows(x), naive.unit_rows(rows - rows @ x.T * x / (x @ x.T)) + x
             else:
-                rows /= naive.distances(0 * x, rows, metric.removeprefix("sq")).T
+                rows /= naive.distances(
+                    0 * x, rows, metric if metric in ("manhattan", "chebyshev") else "euclidean"
+                ).T
                 rows += x
             x, rows = dtype(x), dtype(rows * (1 + spread * rng.normal(size=(60, 1))))
             assert_exact(x, rows, 3, metric)
@@ -254,9 +259,9 @@ def test_a_projected_rows_margin_covers_its_distance_from_the_exact_projection(f
         size=(4 * PANEL, 96)
     )
     metric, rows = as_metric("euclidean", 2), table_rows(X, "X")
-    plain = plan.encoding_for(plan.PROJECTION, metric, rows, plan.first_look(metric, rows))
+    plain = plan.encoding_for(PROJECTION, metric, rows, plan.first_look(metric, rows))
     encoding, _ = basis.with_basis(plain, rows, 10**7)
-    chunk = prepare_chunk(plan.PROJECTION, encoding, rows, 0, len(X), 1)
+    chunk = prepare_chunk(PROJECTION, encoding, rows, 0, len(X), 1)
 
     def by_row(panels, dtype, depth, per_word):
         words = (
@@ -265,7 +270,7 @@ def test_a_projected_rows_margin_covers_its_distance_from_the_exact_projection(f
         return words.swapaxes(1, 2).reshape(-1, depth * per_word).astype(float)
 
     left, _, right = np.linalg.svd(by_row(encoding.basis, "f4", 96, 1)[:-1], full_matrices=False)
-    directions, points = left @ right, (X[chunk.order] - encoding.centre) * encoding.unit
+    directions, points = left @ right, (X[chunk.order] - encoding.centre) * encoding.scaling.unit
     inside = points @ directions.T
     exact = np.c_[inside, np.linalg.norm(points - inside @ directions, axis=1)]
     codes = by_row(chunk.panels ^ PANEL_BIAS, "i1", encoding.tile.depth, 4)

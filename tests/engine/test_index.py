@@ -7,7 +7,7 @@ from pathlib import Path
 import naive
 import numpy as np
 import pytest
-from engine.checks import assert_same
+from engine.checks import SCREENED_METRICS, assert_same, power_for
 from engine.samples import KINDS, first_column_counts_double, read_only, sample
 
 import numbaknn as nk
@@ -44,8 +44,8 @@ def test_only_rows_that_cannot_change_are_shared():
 @pytest.mark.parametrize("width", [3, 80])
 def test_it_pickles(strategy, metric, width):
     X, X_train = sample("low_rank", 10, 400, width, np.float32)
-    stored = pickle.dumps(nk.Index(X_train, metric, p=3))
-    assert_same(pickle.loads(stored).knn(X, 5), nk.knn(X, X_train, 5, metric, p=3))
+    stored = pickle.dumps(nk.Index(X_train, metric, p=power_for(metric)))
+    assert_same(pickle.loads(stored).knn(X, 5), nk.knn(X, X_train, 5, metric, p=power_for(metric)))
 
 
 def test_many_threads_query_it_at_once(strategy):
@@ -56,7 +56,7 @@ def test_many_threads_query_it_at_once(strategy):
     assert_same((np.array(distances), np.array(indices)), naive.knn(X, X_train, 5))
 
 
-@pytest.mark.parametrize("metric", naive.METRICS[:-1])
+@pytest.mark.parametrize("metric", SCREENED_METRICS)
 @pytest.mark.parametrize("width", [3, 70])
 def test_one_query_fills_the_callers_buffers(strategy, metric, width):
     for kind in KINDS:

@@ -2,14 +2,16 @@
 
 import sys
 
-import naive
 import numpy as np
 import pytest
 from engine.checks import (
+    SCREENED_METRICS,
+    WITH_MINKOWSKI,
     assert_accurate,
     assert_matrices_accurate,
     assert_same,
     planned_and_tiled,
+    power_for,
     threads,
 )
 from engine.samples import KINDS, first_column_counts_double, problems, sample
@@ -25,7 +27,7 @@ TEXTBOOK = [
     nk.compute_distances_one_loop,
     nk.compute_distances_no_loop,
 ]
-metrics, powers = st.sampled_from(naive.METRICS), st.sampled_from([0.5, 1.5, 3])
+metrics, powers = st.sampled_from(WITH_MINKOWSKI), st.sampled_from([0.5, 1.5, 3])
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -40,6 +42,7 @@ def test_the_textbook_example(function):
 @every_kind
 @given(data=st.data(), metric=metrics, p=powers)
 def test_every_cell_is_accurate(kind, data, metric, p):
+    p = power_for(metric, p)
     X, X_train = data.draw(problems(kind, most_queries=60, most_train=500))
     assert_matrices_accurate(X, X_train, metric, p)
 
@@ -57,7 +60,7 @@ def test_the_textbook_functions_are_accurate(kind, dtype):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
 def test_wide_rows_are_accurate(kind, dtype):
     X, X_train = sample(kind, 14, 80, 3072, dtype)
-    for metric in naive.METRICS[:-1]:
+    for metric in SCREENED_METRICS:
         assert_matrices_accurate(X, X_train, metric)
 
 
@@ -74,6 +77,7 @@ def test_rows_too_wide_for_a_32_bit_sum_of_bytes(dtype):
 @every_kind
 @given(data=st.data(), metric=metrics, p=powers)
 def test_a_table_against_itself_is_symmetric_with_zeros_for_equal_rows(kind, data, metric, p):
+    p = power_for(metric, p)
     _, rows = data.draw(problems(kind, most_train=150))
     X = np.vstack([rows, rows[:1]])
     for X_train in None, X, X.copy():
@@ -83,18 +87,19 @@ def test_a_table_against_itself_is_symmetric_with_zeros_for_equal_rows(kind, dat
     assert_matrices_accurate(X, None, metric, p)
 
 
-@pytest.mark.parametrize("metric", naive.METRICS)
+@pytest.mark.parametrize("metric", WITH_MINKOWSKI)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
 @pytest.mark.parametrize("itself", [False, True])
 def test_threads_and_memory_do_not_change_the_bits(metric, dtype, itself):
     X, X_train = sample("far_clusters", 500, 700, 50, dtype)
     X_train = None if itself else X_train
-    whole = nk.compute_distances(X, X_train, metric, p=3)
+    whole = nk.compute_distances(X, X_train, metric, p=power_for(metric))
     with threads(1):
-        assert_same(nk.compute_distances(X, X_train, metric, p=3), whole)
+        assert_same(nk.compute_distances(X, X_train, metric, p=power_for(metric)), whole)
     for memory in "500kB", "1MB":
         slices, blocks = zip(
-            *nk.distance_blocks(X, X_train, metric=metric, p=3, memory=memory), strict=True
+            *nk.distance_blocks(X, X_train, metric=metric, p=power_for(metric), memory=memory),
+            strict=True,
         )
         assert len(blocks) > 1
         assert [len(X[rows]) for rows in slices] == [len(block) for block in blocks]

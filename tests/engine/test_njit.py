@@ -3,7 +3,7 @@
 import naive
 import numpy as np
 import pytest
-from engine.checks import assert_same
+from engine.checks import WITH_MINKOWSKI, assert_same, power_for
 from engine.samples import KINDS, first_column_counts_double, read_only, sample, strided
 from numba import njit, prange
 from numba.core.errors import TypingError
@@ -18,23 +18,25 @@ caller = njit(fastmath=True)
 
 @caller
 def matrices(X, X_train, metric):
+    p = 3 if metric == "minkowski" else 2
     return (
-        nk.compute_distances(X, X_train, metric, p=3),
+        nk.compute_distances(X, X_train, metric, p=p),
         nk.compute_distances(X, metric=metric),
         nk.compute_distances_two_loop(X, X_train),
         nk.compute_distances_one_loop(X, X_train),
         nk.compute_distances_no_loop(X, X_train),
-        np.array(nk.distance(X[0], X_train[0], metric, p=3)),
+        np.array(nk.distance(X[0], X_train[0], metric, p=p)),
     )
 
 
 @caller
 def searches(X, X_train, k, radius, metric):
-    index = nk.Index(X_train, metric, p=3)
+    p = 3 if metric == "minkowski" else 2
+    index = nk.Index(X_train, metric, p=p)
     return (
-        nk.knn(X, X_train, k, metric, p=3),
-        nk.knn_graph(X_train, k, metric, include_self=True, p=3),
-        nk.radius_neighbors(X, X_train, radius, metric, p=3),
+        nk.knn(X, X_train, k, metric, p=p),
+        nk.knn_graph(X_train, k, metric, include_self=True, p=p),
+        nk.radius_neighbors(X, X_train, radius, metric, p=p),
         index.knn(X, k),
         index.radius_neighbors(X, radius),
     )
@@ -58,11 +60,11 @@ def assert_like_python(function, *arguments):
         assert_same(ours, theirs)
 
 
-@pytest.mark.parametrize("metric", naive.METRICS)
+@pytest.mark.parametrize("metric", WITH_MINKOWSKI)
 @pytest.mark.parametrize("kind", KINDS)
 def test_results_have_the_bits_that_python_gets(kind, metric):
     X, X_train = sample(kind, 20, 200, 21)
-    radius = nk.knn(X[0], X_train, 4, metric, p=3).distances[-1]
+    radius = nk.knn(X[0], X_train, 4, metric, p=power_for(metric)).distances[-1]
     assert_like_python(matrices, X, X_train, metric)
     assert_like_python(searches, X, X_train, 4, radius, metric)
 

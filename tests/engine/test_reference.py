@@ -7,7 +7,7 @@ from decimal import Decimal
 import naive
 import numpy as np
 import pytest
-from engine.checks import assert_same
+from engine.checks import SCREENED_METRICS, assert_same
 from engine.samples import KINDS, WIDTHS, sample
 
 import numbaknn as nk
@@ -32,7 +32,15 @@ def exact_distance(x, y, metric, p):
     if metric == "inner_product":
         products = [a * b for a, b in zip(x, y, strict=True)]
         return -sum(products), sum(map(abs, products))
-    if metric == "cosine":  # The unit vectors are rounded before they are subtracted.
+    if metric == "correlation":
+        x, y = (
+            [value - sum(row) / len(row) if len(set(row)) > 1 else 0 for value in row]
+            for row in (x, y)
+        )
+    if metric in (
+        "cosine",
+        "correlation",
+    ):  # The unit vectors are rounded before they are subtracted.
         value = exact_cosine(x, y)
         return value, value + value.sqrt() + 20 * EPSILON
     if metric == "minkowski":  # 1 / p is rounded, and a root magnifies that by the logarithm.
@@ -51,7 +59,7 @@ def pairs(kind, widths):
 
 @pytest.mark.parametrize(
     ("metric", "p"),
-    [(name, 2) for name in naive.METRICS[:-1]] + [("minkowski", p) for p in (0.5, 1.5, 3, 40)],
+    [(name, 2) for name in SCREENED_METRICS] + [("minkowski", p) for p in (0.5, 1.5, 3, 40)],
 )
 def test_reference_is_within_a_few_roundings_of_exact_arithmetic(metric, p):
     for kind in KINDS:
@@ -65,7 +73,7 @@ def test_reference_is_within_a_few_roundings_of_exact_arithmetic(metric, p):
                     assert abs(found - value) <= 20 * EPSILON * size + len(x) * TINY, kind
 
 
-@pytest.mark.parametrize("metric", naive.METRICS[:-1])
+@pytest.mark.parametrize("metric", SCREENED_METRICS)
 def test_reference_has_the_oracles_bits(metric):
     for kind in KINDS:
         for x, y in pairs(kind, WIDTHS):

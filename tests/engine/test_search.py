@@ -4,6 +4,7 @@ import naive
 import numpy as np
 import pytest
 from engine.checks import (
+    SCREENED_METRICS,
     assert_accurate,
     assert_every_strategy_gives,
     assert_nearly_exact,
@@ -18,8 +19,7 @@ from hypothesis import strategies as st
 import numbaknn as nk
 from numbaknn.neighbors import no_neighbors, refine_knn
 
-METRICS = naive.METRICS[:-1]
-metrics = st.sampled_from(METRICS)
+metrics = st.sampled_from(SCREENED_METRICS)
 budgets = st.sampled_from([None, "300kB", "2MB"])
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -79,7 +79,7 @@ def test_radius_search_is_exact_on_the_boundary(kind, data, metric, memory, seed
     )
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", SCREENED_METRICS)
 @given(
     problem=st.sampled_from(list(KINDS)).flatmap(lambda kind: problems(kind, most_train=300)),
     include_self=st.booleans(),
@@ -141,7 +141,7 @@ def test_a_users_metric_works_in_every_search(strategy, width):
 )
 def test_searches_that_are_split_across_blocks_and_threads(kind, num_queries, num_train, width, k):
     """Too large for the oracle to check every query, so the strategies also check each other."""
-    metric = METRICS[(list(KINDS).index(kind) + k) % len(METRICS)]
+    metric = SCREENED_METRICS[(list(KINDS).index(kind) + k) % len(SCREENED_METRICS)]
     X, X_train = sample(kind, num_queries, num_train, width, np.float32)
     found = nk.knn(X, X_train, k, metric, memory="1MB")
     some = slice(None, None, 1 + num_queries // 5)
@@ -159,7 +159,7 @@ def test_rows_too_wide_for_a_32_bit_sum_of_bytes(dtype, metric):
     assert_every_strategy_gives(expected, lambda: nk.Index(X_train, metric).knn(X, 3))
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", SCREENED_METRICS)
 @pytest.mark.parametrize("factor", [1e-300, 1e-20, 1e6, 1e25, 1e300])
 def test_queries_of_another_magnitude_than_the_training_rows(metric, factor):
     X, X_train = sample("low_rank", 12, 600, 70)
@@ -169,14 +169,14 @@ def test_queries_of_another_magnitude_than_the_training_rows(metric, factor):
 
 
 @pytest.mark.parametrize("radius", [0.0, np.inf])
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", SCREENED_METRICS)
 def test_the_least_and_greatest_radius(strategy, metric, radius):
     X, X_train = sample("zero_rows", 10, 300, 9)
     expected = naive.radius_neighbors(X, X_train, radius, metric)
     assert_same(nk.radius_neighbors(X, X_train, radius, metric), expected)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", SCREENED_METRICS)
 def test_shards_give_the_bits_of_the_whole(strategy, metric):
     X, X_train = sample("near_ties", 30, 2000, 12)
     best = no_neighbors(len(X), 20)
@@ -216,7 +216,7 @@ def test_to_csr_keeps_explicit_zeros():
         assert graph.indices.tolist() == found.indices.ravel().tolist()
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", SCREENED_METRICS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_small_calls_without_options(metric, dtype):
     """These may skip planning, and so have limits of their own on width, k and queries."""

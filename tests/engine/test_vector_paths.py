@@ -5,7 +5,7 @@ import platform
 
 import naive
 import pytest
-from engine.checks import assert_matrices_accurate, assert_same, forced
+from engine.checks import SCREENED_METRICS, assert_matrices_accurate, assert_same, forced
 from engine.samples import KINDS, sample
 from llvmlite import binding, ir
 from process.running import run
@@ -19,6 +19,7 @@ X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 # For each path: an architecture, the features that select it, and the instruction it is there for.
 PATHS = {
     "avx512-vnni": (X86, f"{AVX2},+avx512f,+avx512bw,+avx512vl,+avx512vnni", "vpdpbusd"),
+    "avx512": (X86, f"{AVX2},+avx512f,+avx512bw,+avx512vl", "vpmaddubsw"),
     "avx-vnni": (X86, f"{AVX2},+avxvnni", "vpdpbusd"),
     "avx2": (X86, AVX2, "vpmaddubsw"),
     "neon": (ARM, "+neon,+dotprod", "sdot"),
@@ -30,7 +31,9 @@ every_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: tar
 def searches():
     for number, kind in enumerate(KINDS):
         for dtype in "f4", "f8", "u1", "i1":
-            metric = naive.METRICS[number % 6] if dtype == "f8" else "euclidean"
+            metric = (
+                SCREENED_METRICS[number % len(SCREENED_METRICS)] if dtype == "f8" else "euclidean"
+            )
             yield *sample(kind, 13, 333, 3 + 9 * number, dtype), metric
     for dtype in "u1", "i1", "f4":
         for metric in "euclidean", "inner_product", "manhattan":
@@ -42,7 +45,7 @@ def check_this_path():
     bits = hashlib.sha256()
     for X, X_train, metric in searches():
         expected = naive.knn(X, X_train, 6, metric)
-        for strategy in "bytes", "floats", "projection":
+        for strategy in "bytes", "shorts", "floats", "projection":
             with forced(strategy):
                 found = nk.knn(X, X_train, 6, metric)
             assert_same(found, expected, f"{strategy}, {metric}, {X.dtype}, width {X.shape[1]}")
@@ -80,7 +83,7 @@ def print_assembly(name):
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     module = ir.Module()
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 8), "tiles")
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 9), "tiles")
     builder = ir.IRBuilder(function.append_basic_block())
     (target,) = (target for target in TARGETS if target.name == name)
     emit_tiles(builder, target, *function.args[:2], Operands(*function.args[2:]))

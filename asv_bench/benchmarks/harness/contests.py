@@ -109,7 +109,7 @@ def grouped(data):
 
 
 def against_no_projection(data):
-    restricted_to, contest = require("numbaknn._search.planner.restricted_to"), search(data, {})
+    restricted_to, contest = require("numbaknn._search.strategies.restricted_to"), search(data, {})
 
     def without_projection():
         with restricted_to("bytes", "floats"):

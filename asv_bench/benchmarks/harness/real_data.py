@@ -3,6 +3,7 @@
 import functools
 import gzip
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,10 @@ from .data import Data, limited
 # Where Debian's dataset-fashion-mnist package puts the files.
 FASHION_MNIST = Path(os.environ.get("FASHION_MNIST_DIR", "/usr/share/datasets/fashion-mnist"))
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+DICTIONARY, FORTUNES = Path("/usr/share/dictd/gcide.dict.dz"), Path("/usr/share/games/fortunes")
+# Where `python -m asv_bench.make_embeddings` puts its files.
+MADE = Path(os.environ.get("EMBEDDINGS_DIR", Path.home() / ".cache" / "numbaknn-benchmarks"))
+SENTENCE_EMBEDDINGS, HIDDEN_STATES = MADE / "sentences.npy", MADE / "hidden-states.npy"
 
 
 def _split(rows, num_queries, labels=None):
@@ -46,6 +51,35 @@ def embeddings():
         raise Unavailable(f"needs {MINILM}")
     with require("safetensors.safe_open")(path, "numpy") as model:
         return _split(model.get_tensor("embeddings.word_embeddings.weight"), 2048)
+
+
+@functools.cache
+def sentences():
+    """Distinct short English sentences and definitions, in a fixed random order."""
+    if not (DICTIONARY.exists() and FORTUNES.exists()):
+        raise Unavailable("needs Debian's dict-gcide and fortunes")
+    files = [path.with_suffix("").read_bytes() for path in sorted(FORTUNES.glob("*.dat"))]
+    text = b" ".join([gzip.decompress(DICTIONARY.read_bytes()), *files]).decode("latin-1")
+    found = sorted(
+        set(re.findall(r"\b[A-Z][a-z]*(?:[,;]? [a-z']+){3,13}(?=[.;?!])", " ".join(text.split())))
+    )
+    return [found[number] for number in np.random.default_rng(0).permutation(len(found))]
+
+
+def _made(path):
+    if not path.exists():
+        raise Unavailable("needs python -m asv_bench.make_embeddings")
+    return np.load(path)
+
+
+def sentence_embeddings(num_queries=10_000):
+    """MiniLM's embeddings of 100,000 of the sentences."""
+    return _split(_made(SENTENCE_EMBEDDINGS), num_queries)
+
+
+def hidden_states():
+    """GPT-2's last hidden states at 51,200 tokens of the sentences."""
+    return _split(_made(HIDDEN_STATES), 4000)
 
 
 @functools.cache

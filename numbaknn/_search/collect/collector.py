@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._runtime.jit import inline, kernel
+from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.pointers import address_in, atomic_add, atomic_swap, peek, poke, prefetch
 from numbaknn._search.collect.sorting import (
     Pairs,
@@ -25,6 +25,9 @@ from numbaknn._simd.widen import LANES
 NO_ROW = np.iinfo(np.int64).max  # A placeholder's index, which loses every tie.
 
 
+NEAREST, WITHIN = range(2)  # The kinds of collector.
+
+
 class Within(NamedTuple):
     """The state of a radius search, as addresses of int64 arrays."""
 
@@ -37,14 +40,31 @@ class Within(NamedTuple):
 class Collector(NamedTuple):
     """Where results go."""
 
-    k: int  # 0 for a radius search.
+    kind: int
+    k: int  # The length of each query's list, for NEAREST. Other kinds have no such lists.
     stride: int  # Cells from one query's list to the next.
     first_row: int  # The index that is reported for training row 0.
     kept: Pairs
     within: Within
 
 
-NOT_WITHIN = Within(0.0, 0, 0, 0)
+_NOT_WITHIN = Within(0.0, 0, 0, 0)
+
+
+@driver
+def nearest_collector(kept: Pairs, k: int, stride: int, first_row: int) -> Collector:
+    return Collector(NEAREST, k, stride, first_row, kept, _NOT_WITHIN)
+
+
+@driver
+def radius_collector(kept: Pairs, within: Within) -> Collector:
+    return Collector(WITHIN, 0, 0, 0, kept, within)
+
+
+@formula
+def keeps_nearest(collector: Collector) -> bool:
+    """Whether the cutoff falls as rows are offered, and only the first k of a tie are wanted."""
+    return collector.kind == NEAREST
 
 
 @inline
@@ -59,13 +79,13 @@ def clear(kept: Pairs) -> None:
 def collect_into(kept: Pairs, k: int) -> Collector:
     """A collector of k rows a query, over arrays that it first clears."""
     clear(kept)
-    return Collector(k, k, 0, kept, NOT_WITHIN)
+    return Collector(NEAREST, k, k, 0, kept, _NOT_WITHIN)
 
 
 @inline
 def cutoff(collector: Collector, query: int) -> float:
     """No row farther than this is wanted. It only falls, so a stale value is safe."""
-    if collector.k:
+    if keeps_nearest(collector):
         return collector.kept.distances[query * collector.stride + collector.k - 1]
     return collector.within.radius
 
@@ -115,7 +135,7 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
     """
     for cell in range(found.indices.size):
         found.indices[cell] += collector.first_row
-    if collector.k == 0:
+    if collector.kind == WITHIN:
         _keep_within(collector, query, found)
         return found.indices.size
     best = slice_pairs(collector.kept, query * collector.stride, collector.k)
@@ -134,7 +154,7 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
 @kernel
 def retract(collector: Collector, query: int, num_train: int) -> None:
     """Forget the rows found for a query, which will be offered again. Its cutoff stands."""
-    if collector.k == 0:
+    if collector.kind == WITHIN:
         poke(collector.within.counts + 8 * (query + 1), 0)
         return
     distances, indices = slice_pairs(collector.kept, query * collector.stride, collector.k)

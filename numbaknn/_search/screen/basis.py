@@ -12,14 +12,15 @@ from numbaknn._encoding.codes import Encoding, panel_size, projection_tile, tile
 from numbaknn._encoding.encode import read_scaled
 from numbaknn._encoding.sample import sample_row
 from numbaknn._matrix.product import negated_product
-from numbaknn._metrics.metric import sum_of_products
+from numbaknn._metrics.sums import sum_of_products
 from numbaknn._rows.rows import Rows
 from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline
 from numbaknn._runtime.memory import Array, allocate
 from numbaknn._runtime.pointers import address_in, refer, view
+from numbaknn._simd.contract import BYTES, PRODUCT
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import BYTES, PRODUCT, relative_error
+from numbaknn._simd.tile import relative_error
 from numbaknn._simd.vectors import load, multiply_add, store
 from numbaknn._simd.widen import LANES
 
@@ -120,19 +121,19 @@ def _share_left(coordinates: Array) -> float:
 @driver
 def with_basis(plain: Encoding, rows: Rows, room: int) -> tuple[Encoding, float]:
     """An encoding that projects, and the share of the variance that it leaves out."""
-    width, lanes = plain.centre.size, projected_width(rows.width)
+    width, lanes = plain.centre.size, projected_width(plain.width)
     everything = allocate((_SAMPLE + _HELD_OUT, width), np.float32)
     _read_sample(plain, rows, allocate((width,), np.float64), everything)
     sample, basis = everything[:_SAMPLE], allocate((lanes - 1, width), np.float64)
     rough = sample[: lanes - 1]
     for _ in range(_ROUNDS):  # Subspace iteration.
         rough = negated_product(negated_product(rough, sample, room), sample.T, room)
-        _orthonormalise(rough, rows.width, basis)
+        _orthonormalise(rough, plain.width, basis)
     share_left = _share_left(negated_product(everything[_SAMPLE:], rough, room))
     leading = basis[:_LEADING].copy()
     panels = allocate_arenas(lanes // PANEL, panel_size(projection_tile(width)))
     rounding = (relative_error(projection_tile(width)) + 2.0**-23) * math.sqrt(lanes)
     error = 1.01 * (_mix_and_pack(basis, panels) + rounding)
     error = error if error < 0.01 else math.inf  # Then every row is unbounded.
-    tile, scaling = tile_for(BYTES, PRODUCT, lanes), (plain.unit, plain.least_scale, plain.ceiling)
-    return Encoding(plain.metric, tile, plain.centre, *scaling, panels, leading, error), share_left
+    rest = plain.width, plain.centre, plain.scaling, panels, leading, error
+    return Encoding(plain.metric, tile_for(BYTES, PRODUCT, lanes), *rest), share_left

@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding.codes import Codes, Encoding
+from numbaknn._encoding.codes import Codes, Encoding, projects
 from numbaknn._encoding.projection import detail_terms
-from numbaknn._metrics.metric import INNER_PRODUCT, MINKOWSKI, stretch_for
+from numbaknn._metrics.metric import BOTH_BOUNDS, stretch_for
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import formula, inline
 from numbaknn._runtime.memory import CACHE_LINE, Array
 from numbaknn._runtime.pointers import address_in
-from numbaknn._simd.dot import byte_product
-from numbaknn._simd.tile import BYTES, SQUARED_GAP, relative_error
+from numbaknn._simd.byte_product import byte_product
+from numbaknn._simd.contract import BYTES, PRODUCT, SHORTS
+from numbaknn._simd.tile import holds_codes, multiplies, relative_error
 from numbaknn._simd.vectors import Vector, absolute, multiply_add, smaller, square_root
 
 CEILING = 2.0**80  # On a scaled row's squared norm, so that no float32 sum overflows.
@@ -34,10 +35,10 @@ class Form(NamedTuple):
     """The constants of one screen's bounds."""
 
     kind: int
-    expands: int  # Whether to take square(x) - 2 sum + square(y), rather than the sum itself.
-    has_upper: int  # Whether lengths bound distances from above as well as from below.
+    expands: bool  # Whether to take square(x) - 2 sum + square(y), rather than the sum itself.
+    has_upper: bool  # Whether lengths bound distances from above as well as from below.
     slack: float
-    lever: float  # Infinite unless each row's error is at right angles to its codes.
+    has_orthogonal_errors: bool  # Whether each row's error is at right angles to its codes.
     typical_error: float  # Of a row, as a share of its norm. Any value gives a valid bound.
     stretch: float
 
@@ -62,17 +63,16 @@ class QueryTerms(NamedTuple):
 
 
 @formula
-def form_of(encoding: Encoding, width: int) -> Form:
+def form_of(encoding: Encoding) -> Form:
     metric, tile = encoding.metric, encoding.tile
-    signed = metric.kind == INNER_PRODUCT
-    expands = tile.word == BYTES and not signed
-    kind = SIGNED if signed else SQUARED if tile.operation <= SQUARED_GAP else LINEAR
-    has_upper = metric.kind != MINKOWSKI and len(encoding.basis) == 0
-    slack = _ROUNDING + 2 * relative_error(tile)
-    typical_error = 2.0**-7 if tile.word == BYTES else 2.0**-24
-    lever = _FLOOR if expands and len(encoding.basis) == 0 else math.inf
-    stretch = stretch_for(metric, width)
-    return Form(kind, int(expands), int(has_upper), slack, lever, typical_error, stretch)
+    signed = metric.traits.operation == PRODUCT
+    expands = holds_codes(tile.word) and not signed
+    kind = SIGNED if signed else SQUARED if multiplies(tile.operation) else LINEAR
+    has_upper = metric.traits.bound == BOTH_BOUNDS and not projects(encoding)
+    is_orthogonal = expands and not projects(encoding) and metric.kernels.embedding == 0
+    slack, stretch = _ROUNDING + 2 * relative_error(tile), stretch_for(metric, encoding.width)
+    typical_error = 2.0**-7 if tile.word == BYTES else 2.0**-12 if tile.word == SHORTS else 2.0**-24
+    return Form(kind, expands, has_upper, slack, is_orthogonal, typical_error, stretch)
 
 
 @formula
@@ -155,10 +155,10 @@ def bracket(
     if form.kind == LINEAR:
         return low - spread, high + spread
     # An error moves the key by its product with the difference, or only with the other row.
-    length = square_root(high)
-    query_lever = smaller(length, math.sqrt(terms.square[slot]) + form.lever)
-    row_lever = smaller(length, square_root(square) + form.lever)
-    cross_term = 2 * multiply_add(query_lever, margin, row_lever * error)
+    length, allowance = square_root(high), _FLOOR if form.has_orthogonal_errors else math.inf
+    query_norm = smaller(length, math.sqrt(terms.square[slot]) + allowance)
+    row_norm = smaller(length, square_root(square) + allowance)
+    cross_term = 2 * multiply_add(query_norm, margin, row_norm * error)
     return low - cross_term, multiply_add(spread, spread, high + cross_term)
 
 

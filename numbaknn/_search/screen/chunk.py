@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._encoding.codes import (
-    FULL_RANGE,
     Codes,
     Encoding,
     carve_codes,
@@ -15,7 +14,7 @@ from numbaknn._encoding.codes import (
     encoding_cycles,
     panel_size,
 )
-from numbaknn._encoding.encode import encode
+from numbaknn._encoding.panels import encode_lanes
 from numbaknn._rows.rows import Rows, prefetch_row, rows_ahead
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
@@ -25,8 +24,9 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._search.screen.bounds import Form, RowTerms, form_of, set_row_terms
+from numbaknn._search.strategies import Strategy
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.transpose import GROUP, to_lanes
+from numbaknn._simd.transpose import GROUP
 from numbaknn._simd.vectors import load, store
 
 MOST_ROWS = 1 << 30  # Rows within a chunk are numbered in int32.
@@ -37,6 +37,7 @@ _PANELS_PER_ITEM = 512 // PANEL
 class Chunk(NamedTuple):
     """Encoded training rows. Lane i holds row first + order[i]."""
 
+    strategy: Strategy
     encoding: Encoding
     form: Form
     first: int
@@ -44,7 +45,7 @@ class Chunk(NamedTuple):
     panels: Array
     terms: RowTerms
     details: Array  # In the order of the rows, not of the lanes.
-    boxes: Array  # Empty unless the panels are the leaves of a tree.
+    boxes: Array  # Only if the strategy walks a tree.
 
 
 class _Job(NamedTuple):
@@ -100,14 +101,12 @@ def _name_rows(chunk: Chunk, train: Rows, lane: int, codes: Codes) -> None:
 
 
 @inline
-def _store_group(chunk: Chunk, lane: int, codes: Codes) -> None:
+def _store_terms(chunk: Chunk, lane: int, codes: Codes) -> None:
     for slot in range(GROUP):
         set_row_terms(chunk.form, codes, slot, chunk.terms, lane + slot)
         for start in range(0, codes.details.shape[1], CACHE_LINE):
             line = load(codes.details, (slot, start), CACHE_LINE)
             store(chunk.details, (codes.rows[slot] - chunk.first, start), line)
-    words, panel = codes.words, address_in(chunk.panels[lane // PANEL])
-    to_lanes(chunk.encoding.tile, address_in(words), words.strides[0], panel, lane % PANEL)
 
 
 @kernel
@@ -119,15 +118,16 @@ def _encode_panels(job: _Job, item: int, worker: int) -> int:
     first = item * _PANELS_PER_ITEM * PANEL
     for lane in range(first, min(first + _PANELS_PER_ITEM * PANEL, chunk.order.size), GROUP):
         _name_rows(chunk, job.train, lane, codes)
-        if not encode(encoding, job.train, codes, range(GROUP), FULL_RANGE, space):
+        lanes = address_in(chunk.panels[lane // PANEL]), lane % PANEL
+        if not encode_lanes(encoding, job.train, codes, GROUP, space, lanes):
             return 1
-        _store_group(chunk, lane, codes)
+        _store_terms(chunk, lane, codes)
     return 0
 
 
 @driver
 def encode_chunk(
-    encoding: Encoding, train: Rows, first: int, order: Array, most_workers: int
+    strategy: Strategy, encoding: Encoding, train: Rows, first: int, order: Array, most_workers: int
 ) -> Chunk:
     """Encode the rows first + order."""
     lanes, shape = order.size, (order.size,)
@@ -138,7 +138,7 @@ def encode_chunk(
     details = allocate_arenas(lanes, detail_size(encoding))
     boxes = allocate((0, 0, 0, 0), np.float64)
     chunk = Chunk(
-        encoding, form_of(encoding, train.width), first, order, panels, terms, details, boxes
+        strategy, encoding, form_of(encoding), first, order, panels, terms, details, boxes
     )
     cycles = lanes * encoding_cycles(train.width)
     workers = min(threads_for(cycles), most_workers)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric, chebyshev, read_point, sum_of_products
+from numbaknn._metrics.metric import Metric, read_point
+from numbaknn._metrics.sums import largest_gap, sum_of_products
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, allocate
@@ -48,7 +49,7 @@ def _count_copies(whole: _Census, buffers: Array, table: Array, kept: Array) -> 
         entry = table[digest % len(table)]
         if entry[2] and entry[1] == digest:
             read_point(census.metric, census.rows, entry[0], other)
-            if chebyshev(point, other) == 0:
+            if largest_gap(point, other) == 0:
                 entry[2] += 1
                 kept[place] = entry[2] <= census.most
                 dropped += entry[2] > census.most

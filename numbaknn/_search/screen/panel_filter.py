@@ -11,10 +11,11 @@ from numbaknn._runtime.pointers import address_in, view
 from numbaknn._search.collect.filters import may_match
 from numbaknn._search.screen.bounds import bracket, row_offsets, ruled_out
 from numbaknn._search.screen.candidates import append
-from numbaknn._search.screen.state import QueryBlock, Screen
+from numbaknn._search.screen.state import SCREENED, QueryBlock, Screen
 from numbaknn._search.screen.verify import tighten
+from numbaknn._simd.contract import BYTES, SINGLES
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import BYTES, SINGLES, run_tile
+from numbaknn._simd.tile import holds_codes, run_tile
 from numbaknn._simd.vectors import (
     Vector,
     convert,
@@ -37,7 +38,7 @@ def _scaled_sums(
 ) -> Vector:
     """As many of the tile's sums as `scale` has lanes."""
     address, shape = address_in(block.sums), (len(block.sums), PANEL)
-    if word == BYTES:
+    if holds_codes(word):
         sums = load_like(view(address, shape, np.int32), cell, scale) - block.codes.bias[slot]
         return convert(sums, np.float32) * scale
     if word == SINGLES:
@@ -135,7 +136,8 @@ def filter_panel(job: Screen, block: QueryBlock, panel: int, slots: range) -> No
     """List the rows of one panel that cannot be ruled out, for at most STRIP queries."""
     tile = job.chunk.encoding.tile
     _run_tile(job, block, panel, slots)
-    if tile.word == BYTES:  # A copy of the loop for the case that matters most.
+    block.pair_counts[SCREENED] += PANEL * len(slots)
+    if holds_codes(tile.word):  # A copy of the loop for the case that matters most.
         places = _note_hits(job, block, panel, slots, BYTES)
     else:
         places = _note_hits(job, block, panel, slots, tile.word)

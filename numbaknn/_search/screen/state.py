@@ -24,13 +24,15 @@ from numbaknn._search.screen.chunk import Chunk
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP
 
+SCREENED, RECHECKED = range(2)  # What is counted for `search_report`.
+
 
 class Limits(NamedTuple):
     """What one query may use on one item."""
 
     capacity: int  # Candidates that wait.
     patience: int  # Checks that it may waste before it gives up.
-    visits: int  # Panels of a tree that it may filter_panel before it gives up.
+    visits: int  # Panels of a tree that it may visit before it gives up.
 
 
 class Screen(NamedTuple):
@@ -43,7 +45,8 @@ class Screen(NamedTuple):
     has_left: Array  # Which of them have given up on this screen.
     limits: Limits
     grid: Grid
-    lock: Array
+    locks: Array
+    pair_counts: Array  # SCREENED and RECHECKED, for the whole job.
     arenas: Array
 
 
@@ -56,6 +59,7 @@ class QueryBlock(NamedTuple):
     live: Array  # All bits set while a query stays, and none once it has left.
     due: Array  # The count of candidates at which to tighten next.
     patience: Array
+    pair_counts: Array
     sums: Array
     hits: Array  # For each query of a strip, the lanes that passed.
     picked: Array
@@ -81,6 +85,7 @@ def carve_block(cursor: Cursor, encoding: Encoding, queries: int, capacity: int)
         carve(cursor, (queries,), np.int64),
         carve(cursor, (queries,), np.int64),
         carve(cursor, (queries,), np.int64),
+        carve(cursor, (2,), np.int64),
         carve(cursor, (strip, PANEL), np.float64),
         carve(cursor, (strip,), np.int64),
         carve(cursor, (list_length(capacity),), np.int32),

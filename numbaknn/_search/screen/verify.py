@@ -6,6 +6,7 @@ Then they are checked, the likeliest first.
 
 import math
 
+from numbaknn._encoding.codes import projects
 from numbaknn._encoding.encode import encode
 from numbaknn._metrics.metric import read_point, reference_distance, to_length
 from numbaknn._rows.rows import prefetch_row, rows_ahead
@@ -13,7 +14,7 @@ from numbaknn._runtime.grid import lock_for
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array, prefetch_span
 from numbaknn._runtime.pointers import address_in
-from numbaknn._search.collect.collector import cutoff, offer, prefetch_list
+from numbaknn._search.collect.collector import cutoff, keeps_nearest, offer, prefetch_list
 from numbaknn._search.collect.sorting import slice_pairs
 from numbaknn._search.screen.bounds import (
     key_for,
@@ -26,7 +27,7 @@ from numbaknn._search.screen.candidates import (
     prune,
     upper_bound_on,
 )
-from numbaknn._search.screen.state import QueryBlock, Screen
+from numbaknn._search.screen.state import RECHECKED, SCREENED, QueryBlock, Screen
 from numbaknn._simd.targets import PANEL, QUERY_RANGE
 
 _DETAILS_AHEAD = 4
@@ -35,7 +36,7 @@ _DETAILS_AHEAD = 4
 @inline
 def _follow_collector(job: Screen, block: QueryBlock, slot: int) -> None:
     chunk, distance = job.chunk, cutoff(job.problem.collector, block.codes.rows[slot])
-    length = to_length(job.problem.metric, distance, chunk.encoding.unit)
+    length = to_length(job.problem.metric, distance, chunk.encoding.scaling.unit)
     lower_threshold(chunk.form, block.terms, slot, key_for(chunk.form, length))
 
 
@@ -43,6 +44,7 @@ def _follow_collector(job: Screen, block: QueryBlock, slot: int) -> None:
 def open_block(job: Screen, block: QueryBlock, places: range) -> None:
     """Encode the queries at some places of the pending list."""
     codes = block.codes
+    block.pair_counts[SCREENED] = block.pair_counts[RECHECKED] = 0
     for place in places:
         codes.rows[place - places.start] = job.pending[place]
         prefetch_row(job.problem.queries, job.pending[place])
@@ -62,9 +64,11 @@ def open_block(job: Screen, block: QueryBlock, places: range) -> None:
 
 @inline
 def _next_due(job: Screen, count: int) -> int:
+    if not keeps_nearest(job.problem.collector):
+        return job.limits.capacity
     k = job.problem.collector.k
     step = max(k, count // 2, 16) if job.chunk.form.has_upper else max(4 * k, 2 * count, 256)
-    return min(count + step, job.limits.capacity) if k else job.limits.capacity
+    return min(count + step, job.limits.capacity)
 
 
 @kernel
@@ -107,12 +111,15 @@ def _check_likeliest(job: Screen, block: QueryBlock, slot: int, wanted: int) -> 
         cut = upper_bound_on(block.lists, slot, wanted)
     count = pick(block.lists, slot, cut, block.picked)
     survivors, details, threshold = count, job.chunk.details, block.terms.threshold[slot]
-    if details.size and threshold < math.inf:
+    if projects(job.chunk.encoding) and threshold < math.inf:
         survivors = _look_again(details, block.codes.details[slot], threshold, block.picked, count)
     found = slice_pairs(
         block.found, 0, _measure_picked(job, block, query, survivors) if survivors else 0
     )
-    kept = offer(job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.lock))
+    kept = offer(
+        job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.locks, query)
+    )
+    block.pair_counts[RECHECKED] += survivors
     block.patience[slot] -= count - kept
     _follow_collector(job, block, slot)
     if cut < math.inf:
@@ -124,7 +131,8 @@ def _check_likeliest(job: Screen, block: QueryBlock, slot: int, wanted: int) -> 
 @kernel
 def verify_candidates(job: Screen, block: QueryBlock, slot: int, may_wait: int) -> None:
     """Check or rule out candidates until at most `may_wait` do, or leave if too many remain."""
-    wanted = job.problem.collector.k or job.limits.capacity + PANEL
+    collector = job.problem.collector
+    wanted = collector.k if keeps_nearest(collector) else job.limits.capacity + PANEL
     while block.lists.counts[slot] > may_wait:
         _check_likeliest(job, block, slot, wanted)
         if block.lists.counts[slot] > max(may_wait, block.patience[slot], wanted):
@@ -136,10 +144,10 @@ def verify_candidates(job: Screen, block: QueryBlock, slot: int, may_wait: int) 
 def tighten(job: Screen, block: QueryBlock, slot: int) -> None:
     """Lower the threshold by the candidates so far, and make room for more."""
     k, lists = job.problem.collector.k, block.lists
-    if k and job.chunk.form.has_upper:
+    if keeps_nearest(job.problem.collector) and job.chunk.form.has_upper:
         lower_threshold(job.chunk.form, block.terms, slot, upper_bound_on(lists, slot, k))
         prune(lists, slot, -math.inf, block.terms.threshold[slot])
-    elif k:
+    elif keeps_nearest(job.problem.collector):
         _check_likeliest(job, block, slot, k)
     if 4 * lists.counts[slot] > 3 * job.limits.capacity:
         verify_candidates(job, block, slot, job.limits.capacity // 2)

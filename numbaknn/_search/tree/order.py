@@ -12,7 +12,7 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding
 from numbaknn._encoding.encode import read_scaled
-from numbaknn._metrics.metric import sum_of_products
+from numbaknn._metrics.sums import sum_of_products
 from numbaknn._rows.rows import Rows
 from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -145,7 +145,7 @@ def kd_order(encoding: Encoding, rows: Rows, most_workers: int) -> Array:
     """The rows in tree order, padded to whole panels."""
     size, cycles = rows.size, ordering_cycles(rows.size) + rows.size * rows.width
     points, keys = (
-        allocate((size, len(encoding.leading) or rows.width), np.float32),
+        allocate((size, len(encoding.leading) or encoding.width), np.float32),
         allocate((size,), np.int64),
     )
     spare = allocate((size,), np.int64)

@@ -1,4 +1,4 @@
-"""Boxes over panels in k-d order, so that a query at low width sifts only the panels near it.
+"""Boxes over panels in k-d order, so that a query at low width filters only the panels near it.
 
 A node holds the boxes of 16 children, which one vector measures at once. Level 0 boxes the panels,
 each later level boxes the nodes of the one before, and the root comes last.
@@ -19,8 +19,8 @@ from numbaknn._search.screen.chunk import Chunk
 from numbaknn._search.screen.panel_filter import filter_panel
 from numbaknn._search.screen.state import QueryBlock, Screen
 from numbaknn._search.screen.verify import leave
+from numbaknn._simd.contract import GAP, SINGLES, SQUARED_GAP
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import GAP, SINGLES, SQUARED_GAP
 from numbaknn._simd.vectors import (
     Vector,
     convert,
@@ -129,7 +129,7 @@ def _gaps_to_children(boxes: Array, node: int, point: Array, operation: int) -> 
 
 @kernel
 def walk(job: Screen, block: QueryBlock, slot: int, path: Path) -> None:
-    """Sift the panels that may hold a wanted row, nearest first."""
+    """Filter the panels that may hold a wanted row, nearest first."""
     chunk, gaps, operation = job.chunk, path.gaps, job.chunk.encoding.tile.operation
     top, path.first_node[0], count = 0, 0, ceil_div(len(chunk.panels), _FAN)
     while count > 1:

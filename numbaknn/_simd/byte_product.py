@@ -12,7 +12,7 @@ from numbaknn._simd.targets import PANEL_BIAS, TARGET
 
 @intrinsic
 def byte_product(_: Any, query: Any, row: Any, size: Any) -> Any:
-    """As the tile's sum, bias included, for whole cache lines of codes at two addresses."""
+    """The sum of products, panel bias included, of whole cache lines of codes at two addresses."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         codes = llvm.VectorType(ir.INT8, TARGET.vector_bytes)

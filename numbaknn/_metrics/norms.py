@@ -1,0 +1,88 @@
+"""Norms of the difference between two rows, and their inner product."""
+
+import math
+
+from numbaknn._metrics.metric import LOWER_BOUND, Metric, Traits, reference
+from numbaknn._metrics.sums import (
+    SAFE_SUM,
+    euclidean_gap,
+    largest_gap,
+    squared_gap,
+    sum_of_products,
+)
+from numbaknn._runtime.jit import formula, inline
+from numbaknn._runtime.memory import Array
+from numbaknn._simd.contract import GAP, LARGEST_GAP, SQUARED_GAP
+from numbaknn._simd.vectors import absolute, load, splat, total
+from numbaknn._simd.widen import LANES
+
+_LARGEST_MULTIPLIED_POWER = 16
+_UNBOUNDED = Traits()
+_BY_1_NORM = Traits(LOWER_BOUND, GAP, bounding_norm=1.0)
+_BY_2_NORM = Traits(LOWER_BOUND, SQUARED_GAP, bounding_norm=2.0)
+_BY_LARGEST_GAP = Traits(LOWER_BOUND, LARGEST_GAP)
+
+
+@reference
+def euclidean(metric: Metric, x: Array, y: Array, width: int) -> float:
+    return euclidean_gap(x, y)
+
+
+@reference
+def sqeuclidean(metric: Metric, x: Array, y: Array, width: int) -> float:
+    return squared_gap(x, y)
+
+
+@reference
+def inner_product(metric: Metric, x: Array, y: Array, width: int) -> float:
+    product = sum_of_products(x, y, 1.0)
+    if not abs(product) < math.inf:
+        product = sum_of_products(x, y, 2.0**-540) * 2.0**540 * 2.0**540
+    return 0.0 - product
+
+
+@reference
+def manhattan(metric: Metric, x: Array, y: Array, width: int) -> float:
+    sums = splat(0.0, LANES)
+    for column in range(0, x.size, LANES):
+        sums += absolute(load(x, column, LANES) - load(y, column, LANES))
+    return total(sums)
+
+
+@reference
+def chebyshev(metric: Metric, x: Array, y: Array, width: int) -> float:
+    return largest_gap(x, y)
+
+
+@inline
+def _sum_of_powers(x: Array, y: Array, p: float, divisor: float) -> float:
+    if p <= _LARGEST_MULTIPLIED_POWER and p == int(p):
+        sums = splat(0.0, LANES)
+        for column in range(0, x.size, LANES):
+            power = gap = absolute(load(x, column, LANES) - load(y, column, LANES)) / divisor
+            for _ in range(1, int(p)):
+                power *= gap
+            sums += power
+        return total(sums)
+    powers = 0.0
+    for column in range(x.size):
+        if x[column] != y[column]:
+            powers += (abs(x[column] - y[column]) / divisor) ** p
+    return powers
+
+
+@reference
+def minkowski(metric: Metric, x: Array, y: Array, width: int) -> float:
+    powers, scale = _sum_of_powers(x, y, metric.p, 1.0), 1.0
+    if not SAFE_SUM < powers < math.inf:
+        scale = largest_gap(x, y)
+        powers = _sum_of_powers(x, y, metric.p, scale) if 0 < scale < math.inf else 1.0
+    return powers ** (1 / metric.p) * scale
+
+
+@formula
+def minkowski_traits(p: float) -> Traits:
+    """The nearest of the tile's three norms bounds a p-norm from below."""
+    if p <= 0.01:  # A tiny p magnifies the rounding of the root.
+        return _UNBOUNDED
+    return _BY_1_NORM if p < 2 else _BY_2_NORM if p <= 8 else _BY_LARGEST_GAP

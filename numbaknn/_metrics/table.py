@@ -1,0 +1,104 @@
+"""The table of metrics. To add one, write its kernels in a file beside this one, and add a row."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+from numba import typeof
+from numba.core import types
+from numba.extending import intrinsic
+
+from numbaknn._metrics import cosine, custom, norms
+from numbaknn._metrics.metric import BOTH_BOUNDS, NO_PARAMETERS, Kernels, Metric, Traits
+from numbaknn._metrics.norms import minkowski_traits
+from numbaknn._runtime.indirect import emit_kernel_address, kernel_address
+from numbaknn._runtime.jit import driver, twin
+from numbaknn._runtime.pointers import INT64, Reference
+from numbaknn._simd.contract import GAP, LARGEST_GAP, PRODUCT
+
+
+class Definition(NamedTuple):
+    """One row of the table."""
+
+    name: str
+    reference: Any
+    traits: Traits = Traits()
+    transform: Any = None
+    embedding: Any = None
+    parameters: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+
+
+_LENGTH = Traits(BOTH_BOUNDS, cycles_per_pair=10.0, cycles_per_column=0.2)
+_ANGLE = _LENGTH._replace(square_factor=2.0, has_unit_points=True)
+
+TABLE = (
+    Definition("euclidean", norms.euclidean, _LENGTH, aliases=("l2",)),
+    Definition("sqeuclidean", norms.sqeuclidean, _LENGTH._replace(square_factor=1.0)),
+    Definition("cosine", cosine.cosine, _ANGLE, cosine.to_unit_length),
+    Definition(
+        "inner_product",
+        norms.inner_product,
+        _LENGTH._replace(operation=PRODUCT, can_be_negative=True),
+    ),
+    Definition(
+        "manhattan", norms.manhattan, _LENGTH._replace(operation=GAP), aliases=("l1", "cityblock")
+    ),
+    Definition("chebyshev", norms.chebyshev, _LENGTH._replace(operation=LARGEST_GAP)),
+    Definition("minkowski", norms.minkowski, parameters=("p",)),
+)
+NAMES = tuple(definition.name for definition in TABLE)
+NUMBERS = {name: number for number, row in enumerate(TABLE) for name in (row.name, *row.aliases)}
+EUCLIDEAN, INNER_PRODUCT = NUMBERS["euclidean"], NUMBERS["inner_product"]
+CUSTOM = len(TABLE)  # A user's function has no name.
+
+_DEFINITIONS = (*TABLE, Definition("", custom.call_users_metric, Traits(can_be_negative=True)))
+_TRAITS = tuple(definition.traits for definition in _DEFINITIONS)
+_MINKOWSKI, _MANHATTAN, _CHEBYSHEV = (NUMBERS[name] for name in ("minkowski", "l1", "chebyshev"))
+
+
+@functools.cache
+def _signatures() -> tuple[tuple[Any, ...], ...]:
+    """The argument types of the three kernels, as the decorators in `metric` define them."""
+    metric = Reference(typeof(Metric(0, Kernels(0, 0, 0), Traits(), 2.0, NO_PARAMETERS, 0)))
+    return tuple((metric, *[types.int64] * count) for count in (5, 2, 2))
+
+
+def _kernels_in(definition: Definition) -> Any:
+    kernels = definition.reference, definition.transform, definition.embedding
+    return zip(kernels, _signatures(), strict=True)
+
+
+def _addresses(number: int) -> tuple[int, ...]:
+    """From Python, only the metric in use is compiled."""
+    kernels = _kernels_in(_DEFINITIONS[number])
+    return tuple(
+        kernel_address(kernel, arguments) if kernel else 0 for kernel, arguments in kernels
+    )
+
+
+@intrinsic
+def _linked_addresses(_: Any, number: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        chosen = [INT64(0)] * 3
+        for row, definition in enumerate(_DEFINITIONS):
+            is_row = builder.icmp_signed("==", values[0], INT64(row))
+            for place, (kernel, arguments) in enumerate(_kernels_in(definition)):
+                if kernel:
+                    address = emit_kernel_address(context, builder, kernel, arguments)
+                    chosen[place] = builder.select(is_row, address, chosen[place])
+        return context.make_tuple(builder, signature.return_type, chosen)
+
+    return types.UniTuple(types.int64, 3)(types.int64), build
+
+
+twin(_addresses)(lambda number: lambda number: _linked_addresses(number))
+
+
+@driver
+def metric_for(number: int, p: float, function: int) -> Metric:
+    """The metric in a row of the table, or CUSTOM with the address of the user's function."""
+    if number == _MINKOWSKI and (p == 1 or p == 2 or p == math.inf):
+        number = _MANHATTAN if p == 1 else EUCLIDEAN if p == 2 else _CHEBYSHEV
+    traits = minkowski_traits(p) if number == _MINKOWSKI else _TRAITS[number]
+    return Metric(number, Kernels(*_addresses(number)), traits, p, NO_PARAMETERS, function)
