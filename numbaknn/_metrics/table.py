@@ -8,7 +8,7 @@ from numba import typeof
 from numba.core import types
 from numba.extending import intrinsic
 
-from numbaknn._metrics import cosine, custom, norms
+from numbaknn._metrics import correlation, cosine, custom, haversine, norms
 from numbaknn._metrics.metric import BOTH_BOUNDS, NO_PARAMETERS, Kernels, Metric, Traits
 from numbaknn._metrics.norms import minkowski_traits
 from numbaknn._runtime.indirect import emit_kernel_address, kernel_address
@@ -46,6 +46,13 @@ TABLE = (
     ),
     Definition("chebyshev", norms.chebyshev, _LENGTH._replace(operation=LARGEST_GAP)),
     Definition("minkowski", norms.minkowski, parameters=("p",)),
+    Definition("correlation", cosine.cosine, _ANGLE, correlation.to_centred_unit_length),
+    Definition(
+        "haversine",
+        haversine.haversine,
+        Traits(BOTH_BOUNDS, required_width=2, extra_coordinates=1, cycles_per_pair=150.0),
+        embedding=haversine.to_unit_sphere,
+    ),
 )
 NAMES = tuple(definition.name for definition in TABLE)
 NUMBERS = {name: number for number, row in enumerate(TABLE) for name in (row.name, *row.aliases)}
