@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numbaknn._api.arrow import keeping_nulls
 from numbaknn._rows.dense import LAYOUTS
 from numbaknn._runtime.errors import InputError, quote_column
 from numbaknn._runtime.memory import Array
@@ -30,7 +31,8 @@ class Origin(NamedTuple):
         """The row and column of the cell at a flat position."""
         is_row = len(shape) < 2 and self.column is None
         row, column = (0, position) if is_row else divmod(position, int(np.prod(shape[1:])))
-        name = self.names[column] if is_row and self.names else self.column or str(column)
+        name = self.names[column] if is_row and self.names else self.column
+        name = str(column) if name is None else name
         return f"at row {row}, column {quote_column(name)}"
 
 
@@ -39,6 +41,8 @@ def as_reals(data: Any, origin: Origin) -> Array:
     if hasattr(type(data), "tocsr"):
         name = origin.argument
         raise TypeError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
+    if getattr(getattr(data, "dtype", None), "fields", None):  # Its names would be lost.
+        raise TypeError(f"{origin.argument} holds structs{origin.within}; pass them as columns")
     is_list = isinstance(data, list | tuple)
     _refuse_masked(data if is_list else [data], origin)
     try:
@@ -79,21 +83,21 @@ def _refuse_masked(parts: Sequence[Any], origin: Origin) -> None:
 
 def _as_numpy(data: Any) -> Array:
     try:
-        return np.asarray(data)
+        return np.asarray(keeping_nulls(data))
     except (RuntimeError, TypeError):  # Only now is it worth looking through lists for tensors.
         return np.asarray(_untracked(data))
 
 
 def _untracked(data: Any) -> Any:
-    """`data` with arrays for its tensors, which NumPy refuses if they track gradients."""
+    """`data` with arrays or scalars for its tensors, which NumPy refuses if they are tracked."""
     if isinstance(data, list | tuple):
         return [_untracked(part) for part in data]
     if not hasattr(type(data), "detach"):
         return data
     try:
-        return np.asarray(data.detach())
+        return np.asarray(data.detach())[()]
     except TypeError:  # NumPy has no bfloat16.
-        return np.asarray(data.detach().float())
+        return np.asarray(data.detach().float())[()]
 
 
 def _holds_vectors(cells: Array) -> bool:

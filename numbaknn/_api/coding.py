@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from numbaknn._api.arrow import keeping_nulls
 from numbaknn._runtime.errors import InputError
 
 Array = np.ndarray[Any, Any]
@@ -22,7 +23,8 @@ def as_labels(data: Any, name: str) -> Array:
     """`data` as a 1-D array. A table of one column will do."""
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise InputError("{} has masked labels; fill or drop them first", name)
-    labels = _from_sequence(data) if isinstance(data, list | tuple) else np.asarray(data)
+    is_list = isinstance(data, list | tuple)
+    labels = _from_sequence(data) if is_list else np.asarray(keeping_nulls(data))
     if labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):
         raise InputError("{} must hold one label a row, but has shape {}", name, labels.shape)
     return labels.reshape(-1)

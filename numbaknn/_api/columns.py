@@ -7,6 +7,7 @@ import numpy as np
 
 from numbaknn._api.cells import Origin, as_reals, may_be_rounded
 from numbaknn._rows.dense import LAYOUTS
+from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.memory import Array
 
 _Named = tuple[Array, list[str] | None]
@@ -63,10 +64,10 @@ def _by_columns(frame: Any, names: list[str], argument: str) -> _Named:
 def _read_column(column: Any, origin: Origin) -> Array:
     """One Narwhals series: 1-D, or 2-D if it holds vectors. Nulls become NaN."""
     dtype = column.dtype
-    if dtype == nw.Struct:
-        raise TypeError(f"{origin.argument} holds a struct{origin.within}; unnest it first")
     needs_float = _lacks_numpy_type(dtype) or (dtype.is_boolean() and column.null_count())
-    values = as_reals((column.cast(nw.Float64) if needs_float else column).to_numpy(), origin)
+    values = as_reals((column.cast(nw.Float64) if needs_float else column).to_native(), origin)
+    if values.ndim > 2:
+        raise InputError("{} must be 2-D, but has matrices{}", origin.argument, origin.within)
     if values.itemsize == 8 and not dtype.is_float() and may_be_rounded(values):
         exact = column.to_list() if needs_float else values
         return as_reals(np.array(exact, object), origin)

@@ -142,6 +142,7 @@ def test_a_pandas_frame_of_one_type_is_read_in_place():
         ([1.0, np.inf], "NaN or infinity at row 1, column 'bad'"),
         ([1, None], "at row 1, column 'bad'"),
         ([True, None], "at row 1, column 'bad'"),
+        (pa.array([1, None]).dictionary_encode(), "at row 1, column 'bad'"),
         (["1", "2"], "text.* column 'bad'"),
         (pa.array(["1", "2"]).dictionary_encode(), "text.* column 'bad'"),
         (np.zeros(2, "datetime64[us]"), "column 'bad'"),
@@ -159,6 +160,11 @@ def test_a_message_names_the_column(frame, column, message):
     with pytest.raises((nk.InputError, TypeError), match=f"^X .*{message}") as caught:
         nk.knn_graph(frame({"good": [0.5, 1.5], "bad": column}), 1)
     assert len(str(caught.value)) < 150
+
+
+def test_a_series_of_structs_is_not_read_by_position():
+    with pytest.raises(TypeError, match=r"^X holds structs"):
+        nk.knn(pl.DataFrame(SHUFFLED).to_struct(), pl.DataFrame(NAMED), 1)
 
 
 @every_function

@@ -12,6 +12,7 @@ import pytest
 import numbaknn as nk
 
 LINE = np.arange(4.0).reshape(4, 1)
+CODED = pa.chunked_array([["a", "b", None, "c"]]).dictionary_encode()
 DAYS = np.array(["2020-01-01", "2020-01-01", "2020-01-02", "2020-01-01"], "datetime64[D]")
 
 
@@ -57,7 +58,9 @@ def test_a_group_that_no_training_row_has_is_fine():
         (["a"], ["a", "b", None, "c"], "^train_groups has a missing label at row 2"),
         ([1], pd.array([0, 1, None, 3]), "^train_groups has a missing label at row 2"),
         ([1], pl.Series([0, 1, None, 3]), "^train_groups has a missing label at row 2"),
-        (["a"], pa.array(["a", "b", None, "c"]).dictionary_encode(), "missing label at row 2"),
+        (["a"], CODED, "missing label at row 2"),
+        (["a"], pa.table({"group": CODED}), "missing label at row 2"),
+        (["a"], pd.Series(CODED, dtype=pd.ArrowDtype(CODED.type)), "missing label at row 2"),
         (DAYS[:1], np.where([1, 1, 0, 1], DAYS, np.datetime64("NaT", "D")), "label at row 2"),
         ([1], np.ma.masked_equal([0, 1, 2, 3], 2), "^train_groups has masked labels"),
     ],
