@@ -7,12 +7,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from numbaknn.batch.errors import BatchError
-from numbaknn.batch.jobs.job import Job, Request, Summary, started
+from numbaknn.batch.jobs.job import Job, JobSpec, Summary, started
 from numbaknn.batch.jobs.labels import Classes, Labels
 from numbaknn.batch.jobs.nearest import find_nearest
 from numbaknn.batch.readers.locations import Files, PathLike, locate
 from numbaknn.batch.settings import Settings
-from numbaknn.batch.writers.neighbors import Found
+from numbaknn.batch.writers.neighbors import SearchResult
 from numbaknn.batch.writers.npz import StreamedArray, write_npy
 from numbaknn.batch.writers.rows import TABLE_SUFFIXES, write_rows
 from numbaknn.classification import vote
@@ -45,18 +45,18 @@ def classify(
     if train is None:
         train_files = query_files = train_files or query_files
     options = {"job": "classify", "k": operator.index(k), "weights": weights}
-    request = Request(
+    spec = JobSpec(
         queries, train, output, [*TABLE_SUFFIXES, ".npy"], options, train_files + query_files
     )
-    with started(request, Settings(**settings)) as job:
-        problem = job.problem
+    with started(spec, Settings(**settings)) as job:
+        comparison = job.comparison
         voter = _Voter(
-            Labels(problem.train, train_files), Labels(problem.queries, query_files), weights
+            Labels(comparison.train, train_files), Labels(comparison.queries, query_files), weights
         )
         found = find_nearest(job, k)
         with job.checkpoint.writing_output() as file:
             _write(file, job, voter, found)
-        count = len(problem.queries)
+        count = len(comparison.queries)
         accuracy = voter.num_right / count if voter.is_scoring and count else None
         return job.summary(count)._replace(accuracy=accuracy)
 
@@ -73,7 +73,7 @@ class _Voter:
         self.is_scoring = truth.exist and bool(truth.distinct())
         self.num_right = 0
 
-    def predict(self, found: Found) -> Iterator[dict[str, np.ndarray]]:
+    def predict(self, found: SearchResult) -> Iterator[dict[str, np.ndarray]]:
         for rows, neighbors in found.batches():
             voters, places = np.unique(neighbors.indices, return_inverse=True)
             among_voters = Neighbors(neighbors.distances, places.reshape(neighbors.indices.shape))
@@ -86,10 +86,10 @@ class _Voter:
             yield {"query": numbers, "label": self.classes.labels[winners]}
 
 
-def _write(file: BinaryIO, job: Job, voter: _Voter, found: Found) -> None:
-    queries, predictions = job.problem.queries, voter.predict(found)
+def _write(file: BinaryIO, job: Job, voter: _Voter, found: SearchResult) -> None:
+    queries, predictions = job.comparison.queries, voter.predict(found)
     if job.suffix in TABLE_SUFFIXES:
-        write_rows(file, job.suffix, predictions, job.problem)
+        write_rows(file, job.suffix, predictions, job.comparison)
         return
     classes = voter.classes.labels
     dtype = classes.astype(str).dtype if classes.dtype.hasobject else classes.dtype

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from numbaknn.batch.problem import Problem, naming_bad_values
+from numbaknn.batch.comparison import Comparison, naming_bad_values
 from numbaknn.batch.ranges import pieces
-from numbaknn.batch.readers.dataset import Block
+from numbaknn.batch.readers.dataset import LoadedRows
 from numbaknn.batch.running.task import Report
 from numbaknn.neighbors import no_neighbors, refine_knn
 
@@ -21,28 +21,28 @@ _BYTES_A_PAIR = 128  # the pair, and the copies made while filtering and sorting
 
 
 def close_pairs(
-    problem: Problem, radius: float, rows: range, report: Report
+    comparison: Comparison, radius: float, rows: range, report: Report
 ) -> Iterator[np.ndarray]:
     """Arrays of `PAIR` for the queries `rows`, in order of query and then of neighbour."""
-    queries = problem.queries.read(rows)
+    queries = comparison.queries.read(rows)
     done, window = 0, len(rows)
 
     def report_place(queries_swept: float) -> None:
         report((done + queries_swept) / len(rows))
 
     while done < len(rows):
-        sweep = _Sweep(problem, radius, queries.part(range(done, done + window)))
+        sweep = _Pass(comparison, radius, queries.part(range(done, done + window)))
         yield from sweep.pairs(report_place)
         done += sweep.num_queries
         window = 2 * sweep.num_queries if sweep.has_room else sweep.num_queries
 
 
-class _Sweep:
+class _Pass:
     """One pass over the training rows. It gives up its later queries as their pairs pile up."""
 
-    def __init__(self, problem: Problem, radius: float, queries: Block) -> None:
-        self._problem, self._radius, self._queries = problem, radius, queries
-        self._capacity = problem.budget.rows_in(problem.budget.train_block, _BYTES_A_PAIR)
+    def __init__(self, comparison: Comparison, radius: float, queries: LoadedRows) -> None:
+        self._comparison, self._radius, self._queries = comparison, radius, queries
+        self._capacity = comparison.budget.rows_in(comparison.budget.train_block, _BYTES_A_PAIR)
         self._held: list[np.ndarray] = []
         self._num_held = 0
         self.num_queries = len(queries.rows)
@@ -50,16 +50,18 @@ class _Sweep:
 
     def pairs(self, report: Report) -> Iterator[np.ndarray]:
         """Stream the pairs of the first `num_queries` queries, reporting how many are done."""
-        problem = self._problem
-        rows = problem.train.rows[self._queries.rows.start if problem.is_one_set else 0 :]
-        for block in problem.train.blocks(rows, min(problem.train_block_rows, self._capacity)):
+        comparison = self._comparison
+        rows = comparison.train.rows[self._queries.rows.start if comparison.is_one_set else 0 :]
+        for block in comparison.train.blocks(
+            rows, min(comparison.train_block_rows, self._capacity)
+        ):
             self._collect(block, np.arange(self.num_queries), _FIRST_K)
             if self.num_queries == 1:  # later blocks hold only later neighbours
                 yield self._release()
             report(self.num_queries * (block.rows.stop - rows.start) / len(rows))
         yield self._release()
 
-    def _collect(self, block: Block, places: np.ndarray, k: int) -> None:
+    def _collect(self, block: LoadedRows, places: np.ndarray, k: int) -> None:
         k = min(k, len(block.rows))
         for piece in pieces(range(len(places)), max(self._capacity // k, 1)):
             group = places[piece.start : piece.stop]
@@ -74,8 +76,10 @@ class _Sweep:
             del distances, indices, is_close
             self._collect(block, group[may_have_more], k * _K_GROWTH)
 
-    def _nearest(self, block: Block, places: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        problem, best = self._problem, no_neighbors(len(places), k)
+    def _nearest(
+        self, block: LoadedRows, places: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        comparison, best = self._comparison, no_neighbors(len(places), k)
         best.distances[:] = self._radius  # a row exactly this far wins by its lower number
         with naming_bad_values(self._queries, block):
             refine_knn(
@@ -83,9 +87,9 @@ class _Sweep:
                 self._queries.values[places],
                 block.values,
                 block.rows.start,
-                problem.metric,
-                p=problem.p,
-                memory=problem.budget.engine,
+                comparison.metric,
+                p=comparison.p,
+                memory=comparison.budget.engine,
             )
         return best
 
@@ -93,7 +97,7 @@ class _Sweep:
         self, places: np.ndarray, is_close: np.ndarray, distances: np.ndarray, indices: np.ndarray
     ) -> None:
         numbers = self._queries.rows.start + places
-        if self._problem.is_one_set:
+        if self._comparison.is_one_set:
             is_close &= indices > numbers[:, None]
         pairs = np.empty(np.count_nonzero(is_close), PAIR)
         pairs["query"] = numbers.repeat(is_close.sum(axis=1))

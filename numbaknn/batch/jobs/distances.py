@@ -10,12 +10,12 @@ import numpy as np
 
 import numbaknn
 from numbaknn._runtime.memory import ceil_div
+from numbaknn.batch.comparison import Comparison, naming_bad_values
 from numbaknn.batch.durable import flush_to_disk, whole_file
-from numbaknn.batch.jobs.job import Job, Request, Summary, started
-from numbaknn.batch.problem import Problem, naming_bad_values
+from numbaknn.batch.jobs.job import Job, JobSpec, Summary, started
 from numbaknn.batch.ranges import pieces
-from numbaknn.batch.readers.binary import RawMatrix
-from numbaknn.batch.readers.dataset import Block
+from numbaknn.batch.readers.binary import RawArray
+from numbaknn.batch.readers.dataset import LoadedRows
 from numbaknn.batch.readers.locations import Files, PathLike
 from numbaknn.batch.readers.npy import open_npy
 from numbaknn.batch.running.task import Report, Task
@@ -34,15 +34,15 @@ def distances(
     Without `train` the queries are compared with themselves. The other keywords are those of
     `Settings`.
     """
-    request = Request(queries, train, output, [".npy"], {"job": "distances"})
-    with started(request, Settings(**settings)) as job:
-        matrix, rows = _reserve(job), job.problem.queries.rows
+    spec = JobSpec(queries, train, output, [".npy"], {"job": "distances"})
+    with started(spec, Settings(**settings)) as job:
+        matrix, rows = _reserve(job), job.comparison.queries.rows
         plan = job.checkpoint.plan(lambda: _plan(matrix, job.runner.num_slots))
         tasks = [
             Task(
                 job.checkpoint.part(f"{band.start}"),
                 len(band),
-                partial(_fill, job.problem, matrix, band),
+                partial(_fill, job.comparison, matrix, band),
             )
             for band in pieces(rows, plan["query_rows"])
         ]
@@ -51,9 +51,9 @@ def distances(
         return job.summary(len(rows))
 
 
-def _reserve(job: Job) -> RawMatrix:
+def _reserve(job: Job) -> RawArray:
     """The output file, at its full size."""
-    queries, train = job.problem.queries, job.problem.train
+    queries, train = job.comparison.queries, job.comparison.train
     path = job.checkpoint.folder / "matrix.npy"
     if not path.exists():
         for mark in path.parent.glob(job.checkpoint.part("*").name):
@@ -69,27 +69,29 @@ def _reserve(job: Job) -> RawMatrix:
     return open_npy(path)
 
 
-def _plan(matrix: RawMatrix, num_slots: int) -> dict[str, int]:
+def _plan(matrix: RawArray, num_slots: int) -> dict[str, int]:
     tiles_by_size = _TASK_BYTES // (_TILE * matrix.width * matrix.dtype.itemsize)
     tiles_by_slots = ceil_div(matrix.num_rows, _TILE * num_slots)
     return {"query_rows": _TILE * max(min(tiles_by_size, tiles_by_slots), 1)}
 
 
-def _fill(problem: Problem, matrix: RawMatrix, band: range, product: Path, report: Report) -> None:
-    budget = problem.budget
-    budget.rows_in(budget.queries, _TILE * problem.queries.row_bytes)
+def _fill(
+    comparison: Comparison, matrix: RawArray, band: range, product: Path, report: Report
+) -> None:
+    budget = comparison.budget
+    budget.rows_in(budget.queries, _TILE * comparison.queries.row_bytes)
     # A panel of training rows shares its part of the budget with the distances to it.
-    panel_bytes = _TILE * (problem.train.row_bytes + _TILE * matrix.dtype.itemsize)
+    panel_bytes = _TILE * (comparison.train.row_bytes + _TILE * matrix.dtype.itemsize)
     panel_rows = _TILE * budget.rows_in(2 * budget.train_block, panel_bytes)
     buffer = np.empty(_TILE * min(panel_rows, matrix.width), matrix.dtype)
     with matrix.path.open("r+b") as file:
-        for columns in pieces(problem.train.rows, panel_rows):
-            panel = problem.train.read(columns)
+        for columns in pieces(comparison.train.rows, panel_rows):
+            panel = comparison.train.read(columns)
             for rows in pieces(band, _TILE):
-                queries = problem.queries.read(rows)
+                queries = comparison.queries.read(rows)
                 cells = buffer[: len(rows) * len(columns)].reshape(len(rows), len(columns))
                 for tile in pieces(range(len(columns)), _TILE):
-                    cells[:, tile.start : tile.stop] = _tile(problem, queries, panel.part(tile))
+                    cells[:, tile.start : tile.stop] = _tile(comparison, queries, panel.part(tile))
                 _write_cells(file, matrix, (rows.start, columns.start), cells)
                 done = columns.start * len(band) + len(columns) * (rows.stop - band.start)
                 report(done / (len(band) * matrix.width))
@@ -97,20 +99,23 @@ def _fill(problem: Problem, matrix: RawMatrix, band: range, product: Path, repor
     product.touch()
 
 
-def _tile(problem: Problem, queries: Block, train: Block) -> np.ndarray:
+def _tile(comparison: Comparison, queries: LoadedRows, train: LoadedRows) -> np.ndarray:
     compute = partial(
-        numbaknn.compute_distances, metric=problem.metric, p=problem.p, memory=problem.budget.engine
+        numbaknn.compute_distances,
+        metric=comparison.metric,
+        p=comparison.p,
+        memory=comparison.budget.engine,
     )
     with naming_bad_values(queries, train):
-        if problem.is_one_set and queries.rows == train.rows:
+        if comparison.is_one_set and queries.rows == train.rows:
             return compute(queries.values)
-        if problem.is_one_set and queries.rows.start > train.rows.start:
+        if comparison.is_one_set and queries.rows.start > train.rows.start:
             return compute(train.values, queries.values).T  # the same call as its mirror image
         return compute(queries.values, train.values)
 
 
 def _write_cells(
-    file: BinaryIO, matrix: RawMatrix, corner: tuple[int, int], cells: np.ndarray
+    file: BinaryIO, matrix: RawArray, corner: tuple[int, int], cells: np.ndarray
 ) -> None:
     runs = cells.reshape(1, -1) if cells.shape[1] == matrix.width else cells
     for row, run in enumerate(runs, corner[0]):

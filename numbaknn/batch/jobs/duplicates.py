@@ -10,11 +10,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from numbaknn._runtime.memory import ceil_div
+from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.close_pairs import PAIR, close_pairs
-from numbaknn.batch.jobs.job import Job, Request, Summary, started
-from numbaknn.batch.problem import Problem
+from numbaknn.batch.jobs.job import Job, JobSpec, Summary, started
 from numbaknn.batch.ranges import even_size, pieces
 from numbaknn.batch.readers.locations import Files, PathLike
 from numbaknn.batch.running.task import Report, Task
@@ -41,17 +41,17 @@ def duplicates(
     if not math.isfinite(radius) or (radius < 0 and chosen.metric != "inner_product"):
         raise BatchError(f"radius must be a finite distance, not {radius}")
     options = {"job": "duplicates", "radius": float(radius)}
-    request = Request(queries, train, output, [*TABLE_SUFFIXES, ".npz"], options)
-    with started(request, chosen) as job:
-        problem = job.problem
-        plan = job.checkpoint.plan(lambda: _plan(problem, job.runner.num_slots))
+    spec = JobSpec(queries, train, output, [*TABLE_SUFFIXES, ".npz"], options)
+    with started(spec, chosen) as job:
+        comparison = job.comparison
+        plan = job.checkpoint.plan(lambda: _plan(comparison, job.runner.num_slots))
         tasks = [
             Task(
                 job.checkpoint.part(f"{rows.start}.pairs"),
-                len(rows) * (len(problem.train) - rows.start * problem.is_one_set),
-                partial(_find, problem, radius, rows),
+                len(rows) * (len(comparison.train) - rows.start * comparison.is_one_set),
+                partial(_find, comparison, radius, rows),
             )
-            for rows in pieces(problem.queries.rows, plan["query_rows"])
+            for rows in pieces(comparison.queries.rows, plan["query_rows"])
         ]
         job.runner.run("searching", tasks)
         parts = [task.product for task in tasks]
@@ -60,25 +60,27 @@ def duplicates(
         return job.summary(sum(map(_count_pairs, parts)))
 
 
-def _plan(problem: Problem, num_slots: int) -> dict[str, int]:
-    budget, queries = problem.budget, problem.queries
+def _plan(comparison: Comparison, num_slots: int) -> dict[str, int]:
+    budget, queries = comparison.budget, comparison.queries
     by_memory = budget.rows_in(budget.queries, 2 * queries.row_bytes)
-    by_time = max(_PAIRS_A_TASK // len(problem.train), _MIN_QUERIES_A_TASK)
+    by_time = max(_PAIRS_A_TASK // len(comparison.train), _MIN_QUERIES_A_TASK)
     by_slots = ceil_div(len(queries), 2 * num_slots - 1) or 1
     return {"query_rows": even_size(len(queries), min(by_memory, by_time, by_slots))}
 
 
-def _find(problem: Problem, radius: float, rows: range, product: Path, report: Report) -> None:
+def _find(
+    comparison: Comparison, radius: float, rows: range, product: Path, report: Report
+) -> None:
     with whole_file(product) as file:
-        write_values(file, close_pairs(problem, radius, rows, report), PAIR)
+        write_values(file, close_pairs(comparison, radius, rows, report), PAIR)
 
 
 def _write(file: BinaryIO, job: Job, parts: Sequence[Path]) -> None:
-    problem = job.problem
-    read = partial(_read_pairs, parts, problem.budget.output_pairs)
+    comparison = job.comparison
+    read = partial(_read_pairs, parts, comparison.budget.output_pairs)
     if job.suffix in TABLE_SUFFIXES:
         batches = ({name: pairs[name] for name in _COLUMNS} for pairs in read())
-        write_rows(file, job.suffix, batches, problem)
+        write_rows(file, job.suffix, batches, comparison)
         return
     shape = (sum(map(_count_pairs, parts)),)
     columns = {name: map(itemgetter(name), read()) for name in _COLUMNS}

@@ -9,8 +9,8 @@ from numbaknn.batch.readers import formats
 from numbaknn.batch.readers.columns import TableOptions, matching, plain, summarise
 from numbaknn.batch.readers.dataset import Dataset
 from numbaknn.batch.readers.locations import Location
-from numbaknn.batch.readers.matrix import Matrix
 from numbaknn.batch.readers.source import Shard, Table
+from numbaknn.batch.readers.stored_array import StoredArray
 from numbaknn.batch.running.runner import Runner
 from numbaknn.batch.running.task import Task
 
@@ -46,7 +46,7 @@ class Opener:
             for name, group in files.items()
         }
 
-    def _inspect(self, location: Location, name: str, options: TableOptions) -> Table | Matrix:
+    def _inspect(self, location: Location, name: str, options: TableOptions) -> Table | StoredArray:
         if location.suffix in formats.TABLE_SUFFIXES:
             return formats.open_table(location, options, self._budget.scratch)
         return formats.open_array(location, name)
@@ -60,7 +60,7 @@ class Opener:
         self._runner.run("reading", tasks)
 
 
-def _as_shard(file: Table | Matrix, copy: Path) -> Shard:
+def _as_shard(file: Table | StoredArray, copy: Path) -> Shard:
     return file.open(copy) if isinstance(file, Table) else Shard(file.path, file)
 
 

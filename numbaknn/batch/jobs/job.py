@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from numbaknn._api.metrics import as_metric
 from numbaknn._runtime.memory import parse_memory
 from numbaknn.batch.budget import Budget
+from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.errors import DISK_FULL, BatchError, require
 from numbaknn.batch.jobs.inputs import Opener
-from numbaknn.batch.problem import Problem
 from numbaknn.batch.readers import hdf5
 from numbaknn.batch.readers.columns import TableOptions
 from numbaknn.batch.readers.dataset import Dataset, unequal_widths
@@ -32,7 +32,7 @@ class Summary(NamedTuple):
     accuracy: float | None = None  # from `classify`, if the true labels were given
 
 
-class Request(NamedTuple):
+class JobSpec(NamedTuple):
     """A job as the user asked for it."""
 
     queries: Files
@@ -46,35 +46,39 @@ class Request(NamedTuple):
 class Job(NamedTuple):
     """A job that is under way."""
 
-    problem: Problem
+    comparison: Comparison
     checkpoint: Checkpoint
     runner: Runner
     suffix: str  # of the output
 
     def summary(self, num_results: int) -> Summary:
         """Describe the finished job."""
-        queries, train, metric = self.problem.queries, self.problem.train, self.problem.metric
+        queries, train, metric = (
+            self.comparison.queries,
+            self.comparison.train,
+            self.comparison.metric,
+        )
         return Summary(self.checkpoint.output, str(queries), str(train), metric, num_results)
 
 
 @contextmanager
-def started(request: Request, settings: Settings) -> Iterator[Job]:
-    """Check the request, take its checkpoint and open its inputs."""
+def started(spec: JobSpec, settings: Settings) -> Iterator[Job]:
+    """Check the spec, take its checkpoint and open its inputs."""
     _check_metric(settings)
-    inputs = locate_inputs(request.queries, request.train)
-    paths = [file.path for group in (*inputs.values(), request.other_inputs) for file in group]
-    output = Path(request.output).expanduser()
-    _check_output(output, request.suffixes, paths)
+    inputs = locate_inputs(spec.queries, spec.train)
+    paths = [file.path for group in (*inputs.values(), spec.other_inputs) for file in group]
+    output = Path(spec.output).expanduser()
+    _check_output(output, spec.suffixes, paths)
     budget, runner = Budget(parse_memory(settings.memory)), Runner(settings)
     checkpoint = Checkpoint(output.resolve(), paths)
-    identity = _identity(inputs | {"labels": list(request.other_inputs)}, settings, budget)
+    identity = _identity(inputs | {"labels": list(spec.other_inputs)}, settings, budget)
     try:
-        with checkpoint.held({**request.options, **identity}, settings.restart):
+        with checkpoint.held({**spec.options, **identity}, settings.restart):
             opener = Opener(checkpoint.folder, budget, runner)
-            problem = pose(opener.open(inputs, settings.table), settings, budget)
+            comparison = comparison_of(opener.open(inputs, settings.table), settings, budget)
             if output.suffix.lower() in TABLE_SUFFIXES:
-                check_ids(problem)
-            yield Job(problem, checkpoint, runner, output.suffix.lower())
+                check_ids(comparison)
+            yield Job(comparison, checkpoint, runner, output.suffix.lower())
     except OSError as error:
         if error.errno in DISK_FULL:
             advice = f"{error.strerror}; make room, and the same command will resume"
@@ -89,7 +93,9 @@ def locate_inputs(queries: Files, train: Files | None) -> dict[str, list[Locatio
     return {"train": locate(train), "test": locate(queries)}
 
 
-def pose(datasets: Mapping[str, Dataset], settings: Settings, budget: Budget) -> Problem:
+def comparison_of(
+    datasets: Mapping[str, Dataset], settings: Settings, budget: Budget
+) -> Comparison:
     """Check that the inputs can be compared."""
     train = datasets["train"]
     queries = datasets["test"] if "test" in datasets else train.clone()
@@ -98,7 +104,7 @@ def pose(datasets: Mapping[str, Dataset], settings: Settings, budget: Budget) ->
     if len(queries) and queries.width != train.width:
         raise unequal_widths(queries.shards[0], train.shards[0])
     metric = settings.metric or _metric_of(train)
-    return Problem(queries, train, "test" not in datasets, metric, settings.p, budget)
+    return Comparison(queries, train, "test" not in datasets, metric, settings.p, budget)
 
 
 def _metric_of(train: Dataset) -> str:

@@ -16,14 +16,14 @@ from pathlib import Path
 import numpy as np
 
 from numbaknn._runtime.memory import ceil_div
+from numbaknn.batch.comparison import Comparison, naming_bad_values
 from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.job import Job
-from numbaknn.batch.problem import Problem, naming_bad_values
 from numbaknn.batch.ranges import even_size, pieces
 from numbaknn.batch.running.checkpoint import damaged
 from numbaknn.batch.running.task import Report, Task
-from numbaknn.batch.writers.neighbors import Found
+from numbaknn.batch.writers.neighbors import SearchResult
 from numbaknn.neighbors import Neighbors, no_neighbors, refine_knn
 
 _MIN_QUERY_ROWS, _MAX_QUERY_ROWS = 1 << 12, 1 << 17
@@ -33,29 +33,31 @@ _MIN_SECONDS_BETWEEN_SAVES = 1.0
 _WORK_PER_SAVE = 100  # saving takes at most a hundredth of the time
 
 
-def find_nearest(job: Job, k: int) -> Found:
+def find_nearest(job: Job, k: int) -> SearchResult:
     """Run the search, leaving its result in the checkpoint."""
-    problem = job.problem
-    _check_k(problem, k)
-    plan = job.checkpoint.plan(lambda: _plan(problem, k, job.runner.num_slots))
-    blocks = list(pieces(problem.queries.rows, plan["query_rows"]))
-    spans = list(pieces(problem.train.rows, plan["span_rows"]))
+    comparison = job.comparison
+    _check_k(comparison, k)
+    plan = job.checkpoint.plan(lambda: _plan(comparison, k, job.runner.num_slots))
+    blocks = list(pieces(comparison.queries.rows, plan["query_rows"]))
+    spans = list(pieces(comparison.train.rows, plan["span_rows"]))
     rounds = zip(*(_rounds(job, k, rows, spans) for rows in blocks), strict=True)
     for number, tasks in enumerate(rounds):
         job.runner.run("merging" if number else "searching", list(chain(*tasks)))
-    results = {rows: _part(job, rows, problem.train.rows) for rows in blocks}
-    return Found(problem, k, partial(_batches, results, k, problem.budget.output_pairs // k + 1))
+    results = {rows: _part(job, rows, comparison.train.rows) for rows in blocks}
+    return SearchResult(
+        comparison, k, partial(_batches, results, k, comparison.budget.output_pairs // k + 1)
+    )
 
 
-def _check_k(problem: Problem, k: int) -> None:
-    on_offer = len(problem.train) - problem.is_one_set
-    if not 1 <= operator.index(k) <= on_offer:
-        raise BatchError(f"{problem.train.path}: k must be from 1 to {on_offer}, not {k}")
+def _check_k(comparison: Comparison, k: int) -> None:
+    largest = len(comparison.train) - comparison.is_one_set
+    if not 1 <= operator.index(k) <= largest:
+        raise BatchError(f"{comparison.train.path}: k must be from 1 to {largest}, not {k}")
 
 
-def _plan(problem: Problem, k: int, num_slots: int) -> dict[str, int]:
+def _plan(comparison: Comparison, k: int, num_slots: int) -> dict[str, int]:
     """As few tasks as keep the slots busy, because each must find its threshold anew."""
-    budget, queries, train = problem.budget, problem.queries, problem.train
+    budget, queries, train = comparison.budget, comparison.queries, comparison.train
     most_queries = budget.rows_in(budget.queries, queries.row_bytes + 16 * k)
     num_blocks = ceil_div(len(queries), min(most_queries, _MAX_QUERY_ROWS)) or 1
     least_tasks = ceil_div(len(train) * train.row_bytes, _MAX_SPAN_BYTES)
@@ -78,16 +80,16 @@ def _idle_share(num_tasks: int, num_slots: int) -> float:
 
 def _rounds(job: Job, k: int, rows: range, spans: list[range]) -> Iterator[list[Task]]:
     """The tasks for one block of queries: its searches, then rounds of merges until one is left."""
-    problem, part = job.problem, partial(_part, job, rows)
+    comparison, part = job.comparison, partial(_part, job, rows)
     yield [
-        Task(part(span), len(rows) * len(span), partial(_search, problem, k, rows, span))
+        Task(part(span), len(rows) * len(span), partial(_search, comparison, k, rows, span))
         for span in spans
     ]
     while len(spans) > 1:
         groups = [spans[start : start + _FAN_IN] for start in range(0, len(spans), _FAN_IN)]
         spans = [range(group[0].start, group[-1].stop) for group in groups]
         yield [
-            Task(part(span), 1, partial(_merge, list(map(part, group)), problem.budget.scratch))
+            Task(part(span), 1, partial(_merge, list(map(part, group)), comparison.budget.scratch))
             for span, group in zip(spans, groups, strict=True)
         ]
 
@@ -97,24 +99,24 @@ def _part(job: Job, rows: range, span: range) -> Path:
 
 
 def _search(
-    problem: Problem, k: int, rows: range, span: range, product: Path, report: Report
+    comparison: Comparison, k: int, rows: range, span: range, product: Path, report: Report
 ) -> None:
-    queries = problem.queries.read(rows)
+    queries = comparison.queries.read(rows)
     so_far = product.with_suffix(".partial.npz")
     best, next_row = _load(so_far) if so_far.exists() else (no_neighbors(len(rows), k), span.start)
     left = range(next_row, span.stop)
     next_save = time.monotonic() + _MIN_SECONDS_BETWEEN_SAVES
-    for block in problem.train.blocks(left, even_size(len(left), problem.train_block_rows)):
+    for block in comparison.train.blocks(left, even_size(len(left), comparison.train_block_rows)):
         with naming_bad_values(queries, block):
             refine_knn(
                 best,
                 queries.values,
                 block.values,
                 block.rows.start,
-                problem.metric,
-                p=problem.p,
-                memory=problem.budget.engine,
-                first_query=rows.start if problem.is_one_set else None,
+                comparison.metric,
+                p=comparison.p,
+                memory=comparison.budget.engine,
+                first_query=rows.start if comparison.is_one_set else None,
             )
         if (now := time.monotonic()) >= next_save and block.rows.stop < span.stop:
             _save(so_far, best, block.rows.stop)

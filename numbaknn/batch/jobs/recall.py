@@ -8,7 +8,7 @@ from numbaknn._runtime.memory import parse_memory
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.inputs import Opener
-from numbaknn.batch.jobs.job import locate_inputs, pose
+from numbaknn.batch.jobs.job import comparison_of, locate_inputs
 from numbaknn.batch.jobs.scoring import Scorer
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers import formats
@@ -51,10 +51,12 @@ def recall(
         opener = Opener(Path(folder), budget, runner)
         found, truth = _open(opener, "result", result), _open(opener, "exact", exact)
         k, num_queries = _checked_k(found, truth, k), truth.indices.num_rows
-        problem = None
+        comparison = None
         if queries is not None:
-            problem = pose(opener.open(locate_inputs(queries, train), chosen.table), chosen, budget)
-        scorer = Scorer(found, truth, k, problem)
+            comparison = comparison_of(
+                opener.open(locate_inputs(queries, train), chosen.table), chosen, budget
+            )
+        scorer = Scorer(found, truth, k, comparison)
         block_rows = budget.rows_in(budget.total // 2, scorer.bytes_a_query)
         hits = sum(map(scorer.count_hits, pieces(range(num_queries), block_rows)))
     return Recall(hits / (k * num_queries), k, num_queries)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 import numbaknn
+from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.errors import BatchError
-from numbaknn.batch.problem import Problem
 from numbaknn.batch.readers.results import Result
 
 
@@ -24,15 +24,15 @@ class _Lists(NamedTuple):
 
 
 class Scorer:
-    """Compares a result with the exact one. With a `problem` it measures distances itself."""
+    """Compares a result with the exact one. With a `comparison` it measures distances itself."""
 
-    def __init__(self, found: Result, truth: Result, k: int, problem: Problem | None) -> None:
-        self._found, self._truth, self._k, self._problem = found, truth, k, problem
+    def __init__(self, found: Result, truth: Result, k: int, comparison: Comparison | None) -> None:
+        self._found, self._truth, self._k, self._comparison = found, truth, k, comparison
         self.bytes_a_query = 64 * (found.indices.width + truth.indices.width)
-        if problem:
-            self.bytes_a_query += 2 * k * problem.train.row_bytes + problem.queries.row_bytes
-            if len(problem.queries) != truth.indices.num_rows:
-                raise BatchError(f"{problem.queries.path}: is not the results' set of queries")
+        if comparison:
+            self.bytes_a_query += 2 * k * comparison.train.row_bytes + comparison.queries.row_bytes
+            if len(comparison.queries) != truth.indices.num_rows:
+                raise BatchError(f"{comparison.queries.path}: is not the results' set of queries")
 
     def count_hits(self, rows: range) -> int:
         """How many of these queries' true neighbours the result lists."""
@@ -41,7 +41,7 @@ class Scorer:
         differs = (np.sort(lists.found[:, :k]) != np.sort(lists.true[:, :k])).any(axis=1)
         places = np.flatnonzero(differs)
         hits = k * (len(rows) - len(places))
-        find_ties = self._measured_ties if self._problem else self._stored_ties
+        find_ties = self._measured_ties if self._comparison else self._stored_ties
         for place, ties in zip(places, find_ties(lists, places), strict=True):
             found = {row for row in lists.found[place, :k].tolist() if row >= 0}  # -1 is padding
             tied = {int(lists.true[place, k - 1]), *ties.tolist()}
@@ -74,21 +74,23 @@ class Scorer:
         A row that the exact file left out counts too if it is nearer, as it can be when that
         file was made in float32.
         """
-        problem, k = self._problem, self._k
-        assert problem is not None
+        comparison, k = self._comparison, self._k
+        assert comparison is not None
         listed = np.hstack([lists.true[places, :k], lists.found[places, :k]]).astype(np.int64)
-        if listed[:, :k].min(initial=0) < 0 or listed.max(initial=0) >= len(problem.train):
-            raise BatchError(f"{problem.train.path}: lacks some of the rows that the results list")
+        if listed[:, :k].min(initial=0) < 0 or listed.max(initial=0) >= len(comparison.train):
+            raise BatchError(
+                f"{comparison.train.path}: lacks some of the rows that the results list"
+            )
         wanted = np.unique(listed[listed >= 0])
         vectors, queries = (
-            problem.train.take(wanted),
-            problem.queries.take(lists.rows.start + places),
+            comparison.train.take(wanted),
+            comparison.queries.take(lists.rows.start + places),
         )
         for query, both in zip(queries, listed, strict=True):
             rows = np.unique(both[both >= 0])
             candidates = vectors[np.searchsorted(wanted, rows)]
             distances, order = numbaknn.knn(
-                query, candidates, len(rows), problem.metric, p=problem.p
+                query, candidates, len(rows), comparison.metric, p=comparison.p
             )
             is_true = np.isin(rows[order], both[:k])
             limit = distances[is_true].max()

@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from numbaknn.batch.jobs.job import Request, Summary, started
+from numbaknn.batch.jobs.job import JobSpec, Summary, started
 from numbaknn.batch.jobs.nearest import find_nearest
 from numbaknn.batch.readers.locations import Files, PathLike
 from numbaknn.batch.settings import Settings
@@ -18,10 +18,10 @@ def search(
     Without `train` this is the kNN graph of `queries`, in which no row is its own neighbour.
     The other keywords are those of `Settings`.
     """
-    request = Request(queries, train, output, WRITERS, {"job": "search", "k": operator.index(k)})
-    with started(request, Settings(**settings)) as job:
-        check_format_fits(job.checkpoint.output.with_suffix(job.suffix), job.problem)
+    spec = JobSpec(queries, train, output, WRITERS, {"job": "search", "k": operator.index(k)})
+    with started(spec, Settings(**settings)) as job:
+        check_format_fits(job.checkpoint.output.with_suffix(job.suffix), job.comparison)
         found = find_nearest(job, k)
         with job.checkpoint.writing_output() as file:
             WRITERS[job.suffix](file, found)
-        return job.summary(len(job.problem.queries))
+        return job.summary(len(job.comparison.queries))

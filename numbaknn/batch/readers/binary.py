@@ -8,7 +8,7 @@ import numpy as np
 
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
-from numbaknn.batch.readers.matrix import Matrix, truncated
+from numbaknn.batch.readers.stored_array import StoredArray, truncated
 
 VECS_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 BIN_TYPES = {".fbin": "<f4", ".f16bin": "<f2", ".ibin": "<i4", ".u8bin": "u1", ".i8bin": "i1"}
@@ -17,7 +17,7 @@ _CHUNK_BYTES = 1 << 18  # stays in the CPU's cache between the read and the copy
 
 
 @dataclass
-class RawMatrix(Matrix):
+class RawArray(StoredArray):
     """Values that lie back to back from byte `offset`, by rows or by columns."""
 
     offset: int = 0
@@ -29,7 +29,7 @@ class RawMatrix(Matrix):
         return self.offset + self.num_rows * self.width * self.dtype.itemsize
 
     def check_size(self) -> None:
-        """Refuse a file that holds less, or more, than this matrix."""
+        """Refuse a file that holds less, or more, than this array."""
         size = self.path.stat().st_size
         if size < self.end:
             whole_rows = (size - self.offset) // (self.width * self.dtype.itemsize)
@@ -56,7 +56,7 @@ class RawMatrix(Matrix):
 
 
 @dataclass
-class VecsMatrix(Matrix):
+class VecsArray(StoredArray):
     """Rows that each begin with their width."""
 
     def read_into(self, start: int, out: np.ndarray) -> None:
@@ -77,25 +77,25 @@ class VecsMatrix(Matrix):
             )
 
 
-def open_vecs(path: Path, dtype: str) -> VecsMatrix:
+def open_vecs(path: Path, dtype: str) -> VecsArray:
     """Open an .fvecs, .ivecs or .bvecs file."""
     (width,) = _read_header(path, "<i4", 1)
     if width < 1:
         raise BatchError(f"{path}, row 0: has width {width}")
     record_bytes = 4 + width * np.dtype(dtype).itemsize
     num_rows, left_over = divmod(path.stat().st_size, record_bytes)
-    matrix = VecsMatrix(path, (num_rows, width), np.dtype(dtype))
+    array = VecsArray(path, (num_rows, width), np.dtype(dtype))
     if left_over:
         # A ragged row upsets the size as well, and is the better thing to report.
         for rows in pieces(range(num_rows), _CHUNK_BYTES // record_bytes + 1):
-            matrix.read(rows)
+            array.read(rows)
         raise BatchError(f"{path}, row {num_rows}: the file ends before its {width} values do")
-    return matrix
+    return array
 
 
-def open_bin(path: Path, dtype: str) -> RawMatrix:
+def open_bin(path: Path, dtype: str) -> RawArray:
     """Open a file of the .fbin family. Its size is not checked, as distances may follow."""
-    return RawMatrix(path, _read_header(path, "<u4", 2), np.dtype(dtype), BIN_HEADER_BYTES)
+    return RawArray(path, _read_header(path, "<u4", 2), np.dtype(dtype), BIN_HEADER_BYTES)
 
 
 def fill(out: np.ndarray, file: BufferedIOBase, position: int) -> None:

@@ -59,7 +59,7 @@ class Columns(NamedTuple):
     label: str | None
 
     @property
-    def notes(self) -> list[str]:
+    def annotations(self) -> list[str]:
         """The columns that are read beside the features."""
         return list(dict.fromkeys(name for name in (self.id, self.label) if name))
 

@@ -25,7 +25,7 @@ import pyarrow.parquet as pq
 
 from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError, blaming
-from numbaknn.batch.readers.binary import RawMatrix
+from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.columns import (
     SAMPLE_ROWS,
     WAYS_OUT,
@@ -35,9 +35,9 @@ from numbaknn.batch.readers.columns import (
 )
 from numbaknn.batch.readers.csv_layout import Layout, Record, find_layout, records
 from numbaknn.batch.readers.lookahead import map_ahead
-from numbaknn.batch.readers.matrix import LARGEST_EXACT_INTEGER
 from numbaknn.batch.readers.numerals import any_numeral, find_decimal, numeral
 from numbaknn.batch.readers.source import Shard, Table
+from numbaknn.batch.readers.stored_array import LARGEST_EXACT_INTEGER
 
 _LOG = logging.getLogger("numbaknn")
 _COPY_TYPE = np.dtype("<f8")
@@ -47,7 +47,7 @@ _MAX_THREADS = 4  # each holds a chunk, and one thread must read and write for t
 
 class _Rows(NamedTuple):
     features: np.ndarray
-    notes: dict[str, pa.Array]
+    annotations: dict[str, pa.Array]
 
 
 class _Chunk(NamedTuple):
@@ -74,21 +74,21 @@ class CsvTable(Table):
         return True
 
     def write_copy(self, copy: Path, report: Callable[[float], None]) -> None:
-        schema = pa.schema([(name, pa.string()) for name in self.columns.notes])
+        schema = pa.schema([(name, pa.string()) for name in self.columns.annotations])
         with (
             whole_file(copy) as features,
             whole_file(_notes_beside(copy)) as notes_file,
-            pq.ParquetWriter(notes_file, schema) as notes,
+            pq.ParquetWriter(notes_file, schema) as annotations,
         ):
             for rows in self.parse(report):
                 features.write(np.ascontiguousarray(rows.features, _COPY_TYPE).data)
-                if rows.notes:
-                    notes.write_table(pa.table(rows.notes, schema))
+                if rows.annotations:
+                    annotations.write_table(pa.table(rows.annotations, schema))
 
     def open(self, copy: Path) -> Shard:
         width = len(self.columns.features)
         shape = (copy.stat().st_size // (width * _COPY_TYPE.itemsize), width)
-        vectors = RawMatrix(copy, shape, _COPY_TYPE)
+        vectors = RawArray(copy, shape, _COPY_TYPE)
         return Shard(self.path, vectors, self.columns, _notes_beside(copy))
 
     def parse(self, report: Callable[[float], None]) -> Iterator[_Rows]:
@@ -126,7 +126,9 @@ class CsvTable(Table):
     def _parse_with_arrow(self, text: bytes) -> pa.Table:
         padding = [f"\0{number}" for number in range(self.layout.padding)]
         types = dict.fromkeys(self.columns.features, pa.float64())
-        types |= dict.fromkeys(self.columns.notes, pa.string()) | dict.fromkeys(padding, pa.null())
+        types |= dict.fromkeys(self.columns.annotations, pa.string()) | dict.fromkeys(
+            padding, pa.null()
+        )
         names = self.layout.names + padding
         return arrow_csv.read_csv(
             pa.py_buffer(text),
@@ -154,10 +156,14 @@ class CsvTable(Table):
             return None
         (batch,) = table.select(self.columns.features).combine_chunks().to_batches()
         features = batch.to_tensor(null_to_nan=True).to_numpy()
-        notes = {name: pc.utf8_trim_whitespace(table[name]) for name in self.columns.notes}
+        annotations = {
+            name: pc.utf8_trim_whitespace(table[name]) for name in self.columns.annotations
+        }
         is_ordinary = np.abs(features).max() < LARGEST_EXACT_INTEGER  # NaN fails as well
-        lacks_label = self.columns.label and pc.any(pc.equal(notes[self.columns.label], "")).as_py()
-        return _Rows(features, notes) if is_ordinary and not lacks_label else None
+        lacks_label = (
+            self.columns.label and pc.any(pc.equal(annotations[self.columns.label], "")).as_py()
+        )
+        return _Rows(features, annotations) if is_ordinary and not lacks_label else None
 
     def _parse_with_care(self, chunk: str, first_line: int) -> _Rows:
         def rows() -> Iterator[Record]:
@@ -165,12 +171,15 @@ class CsvTable(Table):
 
         self.settle_decimal(rows())
         features = []
-        notes: dict[str, list[str]] = {name: [] for name in self.columns.notes}
+        annotations: dict[str, list[str]] = {name: [] for name in self.columns.annotations}
         for row in filter(self._holds_data, rows()):
             features.append(np.array([self._number(row, name) for name in self.columns.features]))
-            for name, values in notes.items():
+            for name, values in annotations.items():
                 values.append(self._cell(row, name, may_be_empty=name != self.columns.label))
-        return _Rows(np.array(features), {name: pa.array(notes[name], "string") for name in notes})
+        return _Rows(
+            np.array(features),
+            {name: pa.array(annotations[name], "string") for name in annotations},
+        )
 
     def _holds_data(self, row: Record) -> bool:
         """Blank lines are not rows. A row of empty cells may be one, unless it ends the file."""

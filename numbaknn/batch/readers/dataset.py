@@ -12,8 +12,8 @@ from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.columns import summarise
 from numbaknn.batch.readers.lookahead import map_ahead
-from numbaknn.batch.readers.matrix import check_fits_float64
 from numbaknn.batch.readers.source import Shard
+from numbaknn.batch.readers.stored_array import check_fits_float64
 
 Role: TypeAlias = Literal["id", "label"]
 _CHUNK_BYTES = 1 << 20
@@ -47,7 +47,7 @@ class Dataset:
         """The same rows, read without moving this dataset's place in its files."""
         return Dataset([shard._replace(vectors=copy(shard.vectors)) for shard in self.shards])
 
-    def read(self, rows: range, buffer: np.ndarray | None = None) -> "Block":
+    def read(self, rows: range, buffer: np.ndarray | None = None) -> "LoadedRows":
         """Read some rows, into the start of `buffer` if there is one."""
         out = np.empty((len(rows), self.width), self.dtype) if buffer is None else buffer
         row = rows.start
@@ -56,9 +56,9 @@ class Dataset:
             count = min(rows.stop - row, shard.vectors.num_rows - start)
             self._read_shard(shard, start, out[row - rows.start :][:count])
             row += count
-        return Block(self, rows, out[: len(rows)])
+        return LoadedRows(self, rows, out[: len(rows)])
 
-    def blocks(self, rows: range, size: int) -> Iterator["Block"]:
+    def blocks(self, rows: range, size: int) -> Iterator["LoadedRows"]:
         """Stream `rows`, reading each block while the caller works on the one before.
 
         Two buffers take turns, so a block is valid only until the next is asked for.
@@ -95,7 +95,9 @@ class Dataset:
         """Stream the ids or the labels, as Arrow arrays."""
         from numbaknn.batch.readers.parquet import column_blocks
 
-        return column_blocks([(s.notes, getattr(s.columns, role)) for s in self.shards if s.notes])
+        return column_blocks(
+            [(s.annotations, getattr(s.columns, role)) for s in self.shards if s.annotations]
+        )
 
     def _check(self, shard: Shard) -> None:
         vectors = shard.vectors
@@ -108,7 +110,7 @@ class Dataset:
 
     def _read_shard(self, shard: Shard, start: int, out: np.ndarray) -> None:
         if shard is not self._last_read:
-            self._last_read.vectors.rest()
+            self._last_read.vectors.release()
             self._last_read = shard
         is_direct = shard.vectors.dtype == out.dtype
         if is_direct:
@@ -123,17 +125,17 @@ class Dataset:
                 target[:] = values
 
 
-class Block(NamedTuple):
+class LoadedRows(NamedTuple):
     """Consecutive rows of a dataset, in memory."""
 
     dataset: Dataset
     rows: range
     values: np.ndarray
 
-    def part(self, places: range) -> "Block":
+    def part(self, places: range) -> "LoadedRows":
         """The rows at the given places within this block."""
         band = slice(places.start, places.stop)
-        return Block(self.dataset, self.rows[band], self.values[band])
+        return LoadedRows(self.dataset, self.rows[band], self.values[band])
 
     def check_finite(self) -> None:
         """Refuse NaN and infinity, naming the file and the cell."""

@@ -7,8 +7,8 @@ from numbaknn.batch.errors import BatchError, require
 from numbaknn.batch.readers import binary, hdf5, npy
 from numbaknn.batch.readers.columns import TableOptions, summarise
 from numbaknn.batch.readers.locations import Location
-from numbaknn.batch.readers.matrix import Matrix
 from numbaknn.batch.readers.source import Table
+from numbaknn.batch.readers.stored_array import StoredArray
 
 CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -27,7 +27,7 @@ def open_table(location: Location, options: TableOptions, scratch: int) -> Table
     return inspect(location.path, options, scratch)
 
 
-def open_array(location: Location, usual_member: str) -> Matrix:
+def open_array(location: Location, usual_member: str) -> StoredArray:
     """Open an array. In a file of several, it is `usual_member` unless the location names one."""
     path, suffix = location.path, location.suffix
     if suffix == ".npy":
@@ -35,11 +35,11 @@ def open_array(location: Location, usual_member: str) -> Matrix:
     if suffix in binary.VECS_TYPES:
         return binary.open_vecs(path, binary.VECS_TYPES[suffix])
     if suffix in binary.BIN_TYPES:
-        matrix = binary.open_bin(path, binary.BIN_TYPES[suffix])
-        matrix.check_size()
-        return matrix
+        array = binary.open_bin(path, binary.BIN_TYPES[suffix])
+        array.check_size()
+        return array
     if suffix in ARCHIVE_SUFFIXES:
-        open_member: Callable[[Path, str], Matrix]
+        open_member: Callable[[Path, str], StoredArray]
         open_member = npy.open_npz if suffix == ".npz" else hdf5.open_hdf5
         return open_member(path, _choose_member(location, usual_member))
     if suffix in TABLE_SUFFIXES:

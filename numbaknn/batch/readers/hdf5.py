@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from numbaknn.batch.errors import BatchError, blaming, require
-from numbaknn.batch.readers.matrix import Matrix
+from numbaknn.batch.readers.stored_array import StoredArray
 
 SUFFIXES = (".hdf5", ".h5")
 METRIC_NAMES = {"euclidean": "euclidean", "cosine": "angular"}  # ours: theirs
 
 
 @dataclass
-class Hdf5Matrix(Matrix):
+class Hdf5Array(StoredArray):
     """One dataset. `metric` is the distance that the file says it is meant for."""
 
     member: str
@@ -40,7 +40,7 @@ def hdf5_members(path: Path) -> list[str]:
         return [name for name in names if getattr(file[name], "shape", None)]
 
 
-def open_hdf5(path: Path, member: str) -> Hdf5Matrix:
+def open_hdf5(path: Path, member: str) -> Hdf5Array:
     """Open one dataset."""
     with _opened(path) as file:
         if _text_attribute(file, "type") == "sparse":
@@ -48,7 +48,7 @@ def open_hdf5(path: Path, member: str) -> Hdf5Matrix:
         dataset, metric = file[member], _text_attribute(file, "distance")
         dtype = np.dtype(object) if dataset.dtype.kind in "OS" else dataset.dtype
         ours = {theirs: ours for ours, theirs in METRIC_NAMES.items()}
-        return Hdf5Matrix(path, dataset.shape, dtype, member, metric and ours.get(metric, metric))
+        return Hdf5Array(path, dataset.shape, dtype, member, metric and ours.get(metric, metric))
 
 
 def _text_attribute(file: Any, name: str) -> str | None:

@@ -13,25 +13,25 @@ from numpy.lib import format as npy_format
 
 from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.ranges import pieces
-from numbaknn.batch.readers.binary import RawMatrix
-from numbaknn.batch.readers.matrix import StreamedMatrix
+from numbaknn.batch.readers.binary import RawArray
+from numbaknn.batch.readers.stored_array import SequentialArray
 from numbaknn.batch.versions import check_result_version
 
 _DAMAGE = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 _CHUNK_BYTES = 1 << 20
 
 
-def open_npy(path: Path) -> RawMatrix:
+def open_npy(path: Path) -> RawArray:
     """Open an .npy file."""
     with blaming(path, *_DAMAGE), path.open("rb") as file:
         shape, by_columns, dtype = _read_header(file)
-        matrix = RawMatrix(path, shape, dtype, file.tell(), by_columns)
-    matrix.check_size()
-    return matrix
+        array = RawArray(path, shape, dtype, file.tell(), by_columns)
+    array.check_size()
+    return array
 
 
 @dataclass
-class NpzMatrix(StreamedMatrix):
+class NpzArray(SequentialArray):
     """One array in an .npz archive, compressed or not."""
 
     member: str
@@ -57,7 +57,7 @@ def npz_members(path: Path) -> list[str]:
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
 
-def open_npz(path: Path, member: str) -> NpzMatrix:
+def open_npz(path: Path, member: str) -> NpzArray:
     """Open one array of an .npz archive."""
     with (
         blaming(path, *_DAMAGE),
@@ -70,7 +70,7 @@ def open_npz(path: Path, member: str) -> NpzMatrix:
             f"{path}: '{member}' is stored by columns, which an archive cannot stream; "
             "save it as .npy, or through np.ascontiguousarray"
         )
-    return NpzMatrix(path, shape, dtype, member)
+    return NpzArray(path, shape, dtype, member)
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

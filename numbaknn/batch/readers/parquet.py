@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError, blaming
-from numbaknn.batch.readers.binary import RawMatrix
+from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.columns import (
     SAMPLE_ROWS,
     WAYS_OUT,
@@ -22,8 +22,8 @@ from numbaknn.batch.readers.columns import (
     refuse_identifiers,
     summarise,
 )
-from numbaknn.batch.readers.matrix import StreamedMatrix, check_fits_float64
 from numbaknn.batch.readers.source import Shard, Table
+from numbaknn.batch.readers.stored_array import SequentialArray, check_fits_float64
 from numbaknn.batch.versions import check_result_version
 
 _BUFFER_BYTES = 1 << 16  # without a buffer size Arrow loads a whole row group
@@ -32,7 +32,7 @@ _COLUMN_BATCH_ROWS = 1 << 14
 
 
 @dataclass
-class ParquetMatrix(StreamedMatrix):
+class ParquetArray(SequentialArray):
     """The features of a Parquet file, decoded from the start of a row group."""
 
     features: Sequence[str]
@@ -93,14 +93,14 @@ class ParquetTable(Table):
 
     def open(self, copy: Path) -> Shard:
         if self.needs_copy:
-            by_columns = RawMatrix(copy, self.shape, self.dtype, by_columns=True)
+            by_columns = RawArray(copy, self.shape, self.dtype, by_columns=True)
             return Shard(self.path, by_columns, self.columns, self.path)
         starts = list(accumulate(self.group_rows[:-1], initial=0))
         batch_rows = self.scratch // (max(self.shape[1], 1) * 8) + 1
-        matrix = ParquetMatrix(
+        array = ParquetArray(
             self.path, self.shape, self.dtype, self.columns.features, starts, batch_rows
         )
-        return Shard(self.path, matrix, self.columns, self.path)
+        return Shard(self.path, array, self.columns, self.path)
 
 
 def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetTable:
@@ -110,7 +110,7 @@ def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetT
     check_result_version(path, (schema.metadata or {}).get(b"numbaknn"))
     group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     columns = choose_columns(path, schema.names, _candidates(schema), options)
-    for field in map(schema.field, columns.notes):
+    for field in map(schema.field, columns.annotations):
         if pa.types.is_nested(_storage(field.type)):
             raise BatchError(f"{path}: column '{field.name}' holds {field.type}, not single values")
     fields = [schema.field(name) for name in columns.features]

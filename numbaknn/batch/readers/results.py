@@ -8,7 +8,7 @@ from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers import binary, formats, hdf5
 from numbaknn.batch.readers.dataset import Dataset
 from numbaknn.batch.readers.locations import Location
-from numbaknn.batch.readers.matrix import Matrix
+from numbaknn.batch.readers.stored_array import StoredArray
 
 GROUND_TRUTH_SUFFIXES = (".ibin", ".bin", ".gt")
 TABLE_COLUMNS = ("query", "neighbor", "distance")
@@ -17,8 +17,8 @@ TABLE_COLUMNS = ("query", "neighbor", "distance")
 class Result(NamedTuple):
     """Each query's neighbours, nearest first, and their distances if the file has them."""
 
-    indices: Matrix
-    distances: Matrix | None
+    indices: StoredArray
+    distances: StoredArray | None
     is_big_ann: bool = False  # that suite stores squares and similarities for distances
 
 
@@ -39,7 +39,7 @@ def open_result(location: Location) -> Result:
 
 def _open_ground_truth(location: Location) -> Result:
     indices = binary.open_bin(location.path, "<i4")
-    distances = binary.RawMatrix(location.path, indices.shape, np.dtype("<f4"), indices.end)
+    distances = binary.RawArray(location.path, indices.shape, np.dtype("<f4"), indices.end)
     if location.path.stat().st_size <= indices.end:
         indices.check_size()
         return Result(indices, None)
@@ -59,7 +59,7 @@ def table_as_result(pairs: Dataset) -> Result:
     )
 
 
-class _Folded(Matrix):
+class _Folded(StoredArray):
     """One column of a table of pairs, with a row for each query."""
 
     def __init__(self, pairs: Dataset, column: str, shape: tuple[int, int], dtype: type) -> None:

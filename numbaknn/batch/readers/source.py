@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from numbaknn.batch.readers.columns import Columns
-from numbaknn.batch.readers.matrix import Matrix
+from numbaknn.batch.readers.stored_array import StoredArray
 
 
 class Shard(NamedTuple):
     """One input file, ready to be read in any order."""
 
     path: Path
-    vectors: Matrix
+    vectors: StoredArray
     columns: Columns | None = None
-    notes: Path | None = None  # the Parquet file that holds the id and label columns
+    annotations: Path | None = None  # the Parquet file that holds the id and label columns
 
 
 @dataclass

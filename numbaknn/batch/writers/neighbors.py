@@ -7,8 +7,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.errors import BatchError, require
-from numbaknn.batch.problem import Problem
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers import hdf5
 from numbaknn.batch.readers.dataset import Dataset
@@ -26,17 +26,17 @@ _BIG_ANN_SUFFIXES = (".bin", ".gt")
 _INT32_SUFFIXES = (".ivecs", ".ibin", *_BIG_ANN_SUFFIXES)
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """A finished search. `batches` streams its (queries, neighbours) afresh at each call."""
 
-    problem: Problem
+    comparison: Comparison
     k: int
     batches: Callable[[], Iterator[tuple[range, Neighbors]]]
 
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the whole result."""
-        return len(self.problem.queries), self.k
+        return len(self.comparison.queries), self.k
 
     def indices(self) -> Iterator[np.ndarray]:
         """Stream the neighbours' row numbers."""
@@ -47,25 +47,25 @@ class Found(NamedTuple):
         return (neighbors.distances for _, neighbors in self.batches())
 
 
-def check_format_fits(output: Path, problem: Problem) -> None:
+def check_format_fits(output: Path, comparison: Comparison) -> None:
     """Refuse, before the search, a format that could not hold its result."""
     suffix = output.suffix.lower()
-    if suffix in _INT32_SUFFIXES and max(len(problem.train), len(problem.queries)) > 2**31:
+    if suffix in _INT32_SUFFIXES and max(len(comparison.train), len(comparison.queries)) > 2**31:
         raise BatchError(f"{output}: this format numbers at most 2^31 rows; use .npz or .parquet")
     conventions = dict.fromkeys(_BIG_ANN_SUFFIXES, tuple(_BIG_ANN_DISTANCES))
     conventions |= dict.fromkeys(hdf5.SUFFIXES, tuple(hdf5.METRIC_NAMES))
-    if problem.metric not in conventions.get(suffix, [problem.metric]):
+    if comparison.metric not in conventions.get(suffix, [comparison.metric]):
         metrics = ", ".join(conventions[suffix])
         raise BatchError(f"{output}: this format defines only {metrics}; use .npz or .parquet")
 
 
-def _write_npz(file: BinaryIO, found: Found) -> None:
+def _write_npz(file: BinaryIO, found: SearchResult) -> None:
     distances = StreamedArray(found.shape, np.dtype("<f8"), found.distances())
     indices = StreamedArray(found.shape, np.dtype("<i8"), found.indices())
     write_npz(file, {"distances": distances, "indices": indices})
 
 
-def _write_table(suffix: str, file: BinaryIO, found: Found) -> None:
+def _write_table(suffix: str, file: BinaryIO, found: SearchResult) -> None:
     batches = (
         {
             "query": np.arange(rows.start, rows.stop).repeat(found.k),
@@ -75,41 +75,41 @@ def _write_table(suffix: str, file: BinaryIO, found: Found) -> None:
         }
         for rows, neighbors in found.batches()
     )
-    write_rows(file, suffix, batches, found.problem)
+    write_rows(file, suffix, batches, found.comparison)
 
 
-def _write_ivecs(file: BinaryIO, found: Found) -> None:
+def _write_ivecs(file: BinaryIO, found: SearchResult) -> None:
     write_values(file, (np.insert(rows, 0, found.k, axis=1) for rows in found.indices()), "<i4")
 
 
-def _write_ibin(file: BinaryIO, found: Found) -> None:
+def _write_ibin(file: BinaryIO, found: SearchResult) -> None:
     write_values(file, [np.array(found.shape)], "<u4")
     write_values(file, found.indices(), "<i4")
 
 
-def _write_big_ann(file: BinaryIO, found: Found) -> None:
+def _write_big_ann(file: BinaryIO, found: SearchResult) -> None:
     _write_ibin(file, found)
     try:
         with np.errstate(over="raise"):
             write_values(
-                file, map(_BIG_ANN_DISTANCES[found.problem.metric], found.distances()), "<f4"
+                file, map(_BIG_ANN_DISTANCES[found.comparison.metric], found.distances()), "<f4"
             )
     except FloatingPointError as error:
         raise BatchError("a distance is too large for this format's float32; use .npz") from error
 
 
-def _write_ann_benchmarks(file: BinaryIO, found: Found) -> None:
-    problem = found.problem
+def _write_ann_benchmarks(file: BinaryIO, found: SearchResult) -> None:
+    comparison = found.comparison
     with require("h5py", "hdf5").File(file, "w") as root:
         root.attrs.update(
             type="dense",
-            distance=hdf5.METRIC_NAMES[problem.metric],
-            dimension=problem.train.width,
+            distance=hdf5.METRIC_NAMES[comparison.metric],
+            dimension=comparison.train.width,
             point_type="float",
         )
         for name, array in {
-            "train": _vectors(problem.train, problem.budget.scratch),
-            "test": _vectors(problem.queries, problem.budget.scratch),
+            "train": _vectors(comparison.train, comparison.budget.scratch),
+            "test": _vectors(comparison.queries, comparison.budget.scratch),
             "neighbors": StreamedArray(found.shape, np.dtype("<i8"), found.indices()),
             "distances": StreamedArray(found.shape, np.dtype("<f8"), found.distances()),
         }.items():
@@ -125,7 +125,7 @@ def _vectors(dataset: Dataset, chunk_bytes: int) -> StreamedArray:
     return StreamedArray((len(dataset), dataset.width), dataset.dtype, chunks)
 
 
-WRITERS: dict[str, Callable[[BinaryIO, Found], None]] = {
+WRITERS: dict[str, Callable[[BinaryIO, SearchResult], None]] = {
     ".npz": _write_npz,
     **{suffix: partial(_write_table, suffix) for suffix in TABLE_SUFFIXES},
     ".ivecs": _write_ivecs,

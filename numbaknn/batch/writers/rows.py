@@ -6,26 +6,28 @@ from typing import BinaryIO
 
 import numpy as np
 
-from numbaknn.batch.problem import Problem
+from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.readers.dataset import take_from
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 
 
-def check_ids(problem: Problem) -> None:
+def check_ids(comparison: Comparison) -> None:
     """Read the ids through, so that a bad one is refused before the work and not after it."""
-    for dataset in [problem.train] if problem.is_one_set else [problem.train, problem.queries]:
+    for dataset in (
+        [comparison.train] if comparison.is_one_set else [comparison.train, comparison.queries]
+    ):
         if dataset.has_column("id"):
             deque(dataset.column("id"), maxlen=0)
 
 
 def write_rows(
-    file: BinaryIO, suffix: str, batches: Iterable[Mapping[str, np.ndarray]], problem: Problem
+    file: BinaryIO, suffix: str, batches: Iterable[Mapping[str, np.ndarray]], comparison: Comparison
 ) -> None:
     """Write a table. Its columns "query" and "neighbor" get the ids of the rows they number."""
     from numbaknn.batch.writers.tables import write_table
 
-    numbered = {"query": problem.queries, "neighbor": problem.train}
+    numbered = {"query": comparison.queries, "neighbor": comparison.train}
     with_ids = {name: dataset for name, dataset in numbered.items() if dataset.has_column("id")}
 
     def ids_of(batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -36,4 +38,4 @@ def write_rows(
         }
 
     labelled = ({**batch, **ids_of(batch)} for batch in batches)
-    write_table(file, suffix, labelled, problem.budget.row_group)
+    write_table(file, suffix, labelled, comparison.budget.row_group)

@@ -15,7 +15,7 @@ LARGEST_EXACT_INTEGER = 2**53
 
 
 @dataclass
-class Matrix(ABC):
+class StoredArray(ABC):
     """An array in the file `path`. It pickles small, so a worker can read it for itself."""
 
     path: Path
@@ -42,7 +42,7 @@ class Matrix(ABC):
         self.read_into(rows.start, out)
         return out
 
-    def rest(self) -> None:  # noqa: B027 (most matrices hold nothing between reads)
+    def release(self) -> None:  # noqa: B027 (most arrays hold nothing between reads)
         """Let go of whatever was kept to make the next read fast."""
 
 
@@ -54,8 +54,8 @@ class _Cursor:
 
 
 @dataclass
-class StreamedMatrix(Matrix):
-    """A matrix that can only be decoded forwards. Each read goes on from the one before."""
+class SequentialArray(StoredArray):
+    """A array that can only be decoded forwards. Each read goes on from the one before."""
 
     _cursor: _Cursor | None = field(default=None, init=False, repr=False, compare=False)
 
@@ -78,9 +78,9 @@ class StreamedMatrix(Matrix):
             if len(wanted):
                 out[cursor.row - start - len(wanted) : cursor.row - start] = wanted
         if stop == self.num_rows:
-            self.rest()
+            self.release()
 
-    def rest(self) -> None:
+    def release(self) -> None:
         if self._cursor:
             self._cursor.chunks.close()
         self._cursor = None
@@ -91,7 +91,7 @@ class StreamedMatrix(Matrix):
     def _cursor_for(self, start: int) -> _Cursor:
         entry = self.entry_before(start)
         if self._cursor is None or not entry <= self._cursor.row <= start:
-            self.rest()
+            self.release()
             self._cursor = _Cursor(self.chunks_from(entry), entry, np.empty(0))
         return self._cursor
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numbaknn
 from numbaknn.batch.budget import Budget
-from numbaknn.batch.readers.dataset import Block, Dataset
+from numbaknn.batch.readers.dataset import Dataset, LoadedRows
 
 _MAX_TRAIN_ROWS = 1 << 20  # keeps the time between checkpoints short whatever the budget
 
 
-class Problem(NamedTuple):
+class Comparison(NamedTuple):
     """Two sets of rows and how to compare them. It pickles small, for the trip to a worker."""
 
     queries: Dataset
@@ -30,7 +30,7 @@ class Problem(NamedTuple):
 
 
 @contextmanager
-def naming_bad_values(*blocks: Block) -> Iterator[None]:
+def naming_bad_values(*blocks: LoadedRows) -> Iterator[None]:
     """If the engine meets NaN or infinity in one of `blocks`, say where in which file it is."""
     try:
         yield
