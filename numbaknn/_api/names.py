@@ -34,7 +34,7 @@ def match_columns(found: Header, wanted: Header, advice: str) -> list[int] | Non
     if len(positions) == len(found.names) == len(wanted.names):
         order = [positions[name] for name in wanted.names]
         return None if order == sorted(order) else order
-    placeholders = _are_placeholders(found.names), _are_placeholders(wanted.names)
+    placeholders = are_placeholders(found.names), are_placeholders(wanted.names)
     if all(placeholders) or (any(placeholders) and not positions):
         return None
     paired = {found.names[position] for position in positions.values()}
@@ -71,7 +71,7 @@ def _loosely(name: str) -> str:
     return " ".join(re.findall(r"\d+|\S", words))
 
 
-def _are_placeholders(names: Sequence[str]) -> bool:
+def are_placeholders(names: Sequence[str]) -> bool:
     """Whether the names only count the columns, from 0 or from 1. DuckDB pads with zeros."""
     unpadded = [re.sub(r"(?<!\d)0+(?=\d)", "", name) for name in names]
     return any(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from numbaknn.batch.errors import BatchError
 
 _MAX_SCRATCH = 8 << 20  # larger pieces fall out of the CPU's cache and decode no faster
+_MAX_SEGMENT = 1 << 28  # well within the 2 GB that an Arrow array of text can hold
 
 
 class Budget(NamedTuple):
@@ -41,6 +42,11 @@ class Budget(NamedTuple):
     def row_group(self) -> int:
         """One row group of Parquet output. Each leaves some metadata in memory until the end."""
         return self.total // 16
+
+    @property
+    def lookup(self) -> int:
+        """One segment of the ids or labels, which are looked up on disk."""
+        return min(self.total // 16, _MAX_SEGMENT)
 
     def rows_in(self, share: int, row_bytes: int) -> int:
         """How many rows fit in one of the shares. Refuses a budget that holds none."""

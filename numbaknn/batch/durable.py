@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, even if the machine loses power."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ def whole_file(path: Path, drafts: Path | None = None) -> Iterator[BinaryIO]:
 def flush_to_disk(file: BinaryIO) -> None:
     """Return once everything written to `file` would survive a power cut."""
     file.flush()
-    os.fsync(file.fileno())
+    _sync(file.fileno())
 
 
 def flush_folder(folder: Path) -> None:
@@ -35,6 +36,15 @@ def flush_folder(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network file systems have no such call, and answer with one of these.
+        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP):
+            raise

@@ -5,7 +5,7 @@ from pathlib import Path
 from numbaknn.batch.errors import BatchError
 
 RESULT_VERSION = 1  # of .npz and Parquet results
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 
 
 def check_result_version(path: Path, version: bytes | None) -> None:

@@ -14,9 +14,9 @@ from numbaknn.cli.invocation import run
 def main() -> None:
     """Exact nearest neighbours from files to files, in bounded memory.
 
-    QUERIES and TRAIN are each a file, a folder, a quoted pattern or an @list of files, in any
+    QUERIES and TRAIN are each a file, a folder, a pattern or an @list of files, in any
     of these formats: .npy, .npz, .fvecs, .ivecs, .bvecs, .fbin, .f16bin, .ibin, .u8bin, .i8bin,
-    .hdf5, .parquet, .csv. If a job is interrupted, the same command resumes it.
+    .hdf5, .parquet, .csv, .csv.gz. If a job is interrupted, the same command resumes it.
     """
 
 
@@ -105,9 +105,12 @@ def recall(**arguments: Any) -> None:
 
 @main.command()
 def info() -> None:
-    """Show the vector path, threads and cache in use."""
+    """Show the vector path, threads and cache in use, and the metrics."""
+    from numbaknn._metrics.table import NAMES  # here, because --help must not wait for Numba
+
     for name, value in numbaknn.runtime_info()._asdict().items():
         click.echo(f"{name.replace('_', ' ')}: {value}")
+    click.echo(f"metrics: {', '.join(NAMES)}")
 
 
 def _score(fraction: float) -> float:

@@ -22,7 +22,10 @@ def run(job: str, options: dict[str, Any]) -> Any:
     quiet, scheduler = options.pop("quiet"), options.pop("scheduler", None)
     with _one_line_errors(), _logging(quiet), ExitStack() as stack:
         from numbaknn import batch  # not at the top, because --help must not wait for Numba
+        from numbaknn.cli.inputs import split_inputs
 
+        if "inputs" in options:
+            options["queries"], options["train"] = split_inputs(options.pop("inputs"))
         table = {name: options.pop(name) for name in batch.TableOptions._fields}
         options["table"] = batch.TableOptions(**{k: v for k, v in table.items() if v is not None})
         if scheduler:

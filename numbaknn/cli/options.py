@@ -7,16 +7,6 @@ import click
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-_METRICS = [
-    "euclidean",
-    "sqeuclidean",
-    "cosine",
-    "inner_product",
-    "manhattan",
-    "chebyshev",
-    "minkowski",
-]
-
 
 def _all_of(*decorators: Decorator) -> Decorator:
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,8 +26,7 @@ def _names(
 def files(formats: str) -> Decorator:
     """QUERIES, TRAIN and an output in one of `formats`."""
     return _all_of(
-        click.argument("queries"),
-        click.argument("train", required=False),
+        click.argument("inputs", nargs=-1, required=True, metavar="QUERIES [TRAIN]"),
         click.option("-o", "--output", required=True, metavar="FILE", help=f"{formats}."),
     )
 
@@ -49,9 +38,9 @@ num_neighbors = click.option(
 computing = _all_of(
     click.option(
         "--metric",
-        type=click.Choice(_METRICS, case_sensitive=False),
+        type=str.lower,
         metavar="NAME",
-        help=f"{', '.join(_METRICS)}.  [default: an HDF5 file's own, or euclidean]",
+        help="Any that `numbaknn info` lists.  [default: an HDF5 file's own, or euclidean]",
     ),
     click.option("-p", type=float, default=2, show_default=True, help="Minkowski's power."),
     click.option("--memory", metavar="SIZE", help="Memory to use, such as 2GB.  [default: 256MB]"),
@@ -70,10 +59,13 @@ tables = _all_of(
         multiple=True,
         callback=_names,
         metavar="A,B,C*",
-        help="The features of a table.  [default: its list column, or all the others]",
+        help="The features of a table.  [default: its column of vectors, or all the others]",
     ),
     click.option(
         "--ignore", multiple=True, callback=_names, metavar="A,B", help="Columns to leave out."
+    ),
+    click.option(
+        "--by-position", is_flag=True, help="Pair the columns of files in order, not by name."
     ),
     click.option("--id-column", metavar="NAME", help="Ids, which tables of results repeat."),
     click.option("--label-column", metavar="NAME", help="Class labels."),

@@ -1,3 +1,4 @@
+from decimal import Decimal
 from pathlib import Path
 
 import naive
@@ -60,6 +61,8 @@ def test_weights(weights, label):
         (None, "need labels"),
         (LABELS[:-1], "1999 labels for 2000 rows"),
         (np.where(np.arange(2000) == 17, np.nan, 1), "row 17: its label is NaN"),
+        (np.where(np.arange(2000) == 17, "", "a"), "row 17: its label"),
+        (np.where(np.arange(2000) == 17, np.nan, 1).astype(str), "row 17: its label"),
     ],
 )
 def test_missing_labels_are_refused(labels, cause):
@@ -92,3 +95,64 @@ def test_two_encodings_of_one_text_are_one_class(other):
     table = batch.TableOptions(label_column="label")
     assert batch.classify("q.csv", "t.csv", k=3, output="out.npy", table=table).accuracy == 1
     assert np.load("out.npy").tolist() == ["Zürich blue"]
+
+
+BY_LABEL = batch.TableOptions(label_column="label")
+
+
+def save_labelled(name, labels):
+    if name.endswith(".csv"):
+        Path(name).write_text("x,label\n" + "".join(f"{n}.5,{y}\n" for n, y in enumerate(labels)))
+    else:
+        pd.DataFrame({"x": np.arange(len(labels)) + 0.5, "label": labels}).to_parquet(name)
+
+
+@pytest.mark.parametrize(
+    ("typed", "text"),
+    [
+        ([True, False], ["True", "False"]),
+        ([True, False], ["TRUE", "FALSE"]),
+        ([True, False], ["1", "0"]),
+        ([1, 0], ["true", "false"]),
+        ([1, 20], ["1.000e+00", "20.0"]),
+        ([2**60, 2**60 + 1], [2**60, 2**60 + 1]),
+        (np.float32([0.1, 1.5]), ["0.1", "1.50"]),
+        ([Decimal("1.50"), Decimal("2.00")], ["1.5", "2"]),
+        (pd.to_datetime(["2020-01-02", "2021-03-04"]).date, ["2020-01-02", "2021-03-04"]),
+        (pd.to_datetime(["2020-01-02", "2021-03-04"]), ["2020-01-02", "2021-03-04 00:00:00"]),
+        (pd.Categorical([" a", "b"]), ["a", "b"]),
+        ([b"a", b"b"], ["a", "b"]),
+    ],
+)
+def test_labels_mean_the_same_in_every_format(typed, text):
+    save_labelled("a.parquet", typed)
+    save_labelled("b.csv", text)
+    both = ["a.parquet", "b.csv"]
+    for inputs in (both, both[::-1], [both]):
+        assert batch.classify(*inputs, k=1, output="out.csv", table=BY_LABEL).accuracy == 1
+
+
+@pytest.mark.parametrize(
+    "labels", [[True, False], [7, -1], [0.5, 2.0], ["01", "1"], ["1.1", "1.10"]]
+)
+def test_predictions_keep_the_labels_type_and_spelling(labels):
+    save_labelled("a.parquet", labels)
+    batch.classify("a.parquet", k=1, output="out.parquet", table=BY_LABEL)
+    assert repr(pd.read_parquet("out.parquet")["label"].tolist()) == repr(labels[::-1])
+
+
+def test_queries_with_no_known_class_are_refused():
+    save_labelled("t.csv", ["cat", "dog"])
+    save_labelled("q.csv", [0, 1])
+    with pytest.raises(batch.BatchError, match="none of its labels, such as '0'"):
+        batch.classify("q.csv", "t.csv", k=1, output="out.csv", table=BY_LABEL)
+
+
+@pytest.mark.parametrize("missing", ["NA", "NaN", "NULL", "#N/A"])
+def test_a_missing_label_is_refused_unless_it_is_quoted(missing):
+    save_labelled("t.csv", ['"a"', missing])
+    with pytest.raises(batch.BatchError, match="row 1: its label is"):
+        batch.classify("t.csv", k=1, output="out.npy", table=BY_LABEL)
+    save_labelled("t.csv", ['"a"', f'"{missing}"'])
+    batch.classify("t.csv", k=1, output="out.npy", table=BY_LABEL)
+    assert np.load("out.npy").tolist() == [missing, "a"]

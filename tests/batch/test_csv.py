@@ -1,12 +1,23 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from numbaknn.batch import BatchError
 
 ROWS = [[1.5, -2, 300], [0.25, 5, 6]]
+R = np.random.default_rng(0).normal(size=(60, 4))
+
+
+def ids_of(dataset):
+    shard = dataset.shards[0]
+    return pq.read_table(shard[-1])[shard.columns.id].to_pylist()
 
 
 @pytest.fixture
@@ -42,6 +53,20 @@ def read_text(read):
         ",a,b,c\n0,1.5,-2,300\n1,0.25,5,6\n",
         "sep=;\n1.5;-2;300\n0.25;5;6\n",
         ",0,1,2\n0,1.5,-2,300\n1,0.25,5,6\n",
+        ",400,402,404\n0,1.5,-2,300\n1,0.25,5,6\n",
+        '"a" "b" "c"\n"1" 1.5 -2 300\n"2" 0.25 5 6\n',  # R's write.table
+        '"a"\t"b"\t"c"\n"Mazda RX4"\t1.5\t-2\t300\n"Fiat"\t0.25\t5\t6\n',
+        "a b c\n1 1.5 -2 300\n2 0.25 5 6\n",
+        "# a b c\n1.5 -2 300\n0.25 5 6\n",  # np.savetxt
+        "# a,b,c\n1.5 -2 300\n0.25 5 6\n",
+        "# 400 402 404\n1.5 -2 300\n0.25 5 6\n",
+        "# a title of some five words\n# \n# a, b, c\n1.5,-2,300\n0.25,5,6\n",
+        "a,b,c\n1.5,-2,300\n\ufeff0.25,5,6\n",
+        'name,v\nx,"[1.5, -2, 300]"\ny,"[0.25, 5, 6]"\n',
+        'v,name\n"[  1.5  -2.\n 300. ]",x\n"[0.25 5.   6.  ]",y\n',
+        "v\n[1.5 -2 300]\n[0.25 5 6]\n",
+        '"{1.5,-2,300}"\n"{0.25,5,6}"\n',
+        'v\n"[np.float32(1.5), np.int64(-2), np.float32(3e+02)]"\n"[0.25,5,6]"\n',
     ],
 )
 def test_files_as_people_save_them_give_the_same_rows(read_text, text):
@@ -142,10 +167,138 @@ def test_ids_stay_text_and_stay_with_their_rows(open_dataset):
     quoted = ['"' + name.replace('"', '""') + '"' for name in ids]
     Path("a.csv").write_text("x,name\n" + "".join(f"{n}.5,{q}\n" for n, q in enumerate(quoted)))
     dataset = open_dataset("a.csv", id_column="NAME")
-    assert np.concatenate(list(dataset.column("id"))).tolist() == ids
+    assert ids_of(dataset) == ids
     assert_array_equal(dataset.read(dataset.rows).values[:, 0], np.arange(2000) + 0.5)
 
 
 def test_an_open_quote_does_not_swallow_the_rows_below(read_text):
     with pytest.raises(BatchError, match="line 3: a quote"):
         read_text('x,name\n1.5,a\n2.5,"b\n3.5,c\n', id_column="name")
+
+
+@pytest.mark.parametrize(
+    ("names", "values"),
+    [
+        ([400, 402, 404, 406], R),
+        ([400.5, 402.1, 404.4, 406.2], R),
+        ([7157, 1956, 672, 3845], R * 5000),
+        ([2019, 2020, 2021, 2022], (R * 2000).astype(int)),
+        (np.linspace(0.1, 1, 12) ** 2, R.reshape(20, 12)),
+        ([0], R[:, :1]),
+    ],
+)
+def test_a_header_of_numbers_is_not_taken_for_a_row(read, names, values):
+    pd.DataFrame(values, columns=names).to_csv("a.csv", index=False)
+    with pytest.raises(BatchError, match=r"line 1: .*--header"):
+        read("a.csv", columns=["*"])
+    assert_array_equal(read("a.csv", columns=["*"], header=True), values)
+
+
+def test_ordinary_rows_are_not_taken_for_a_header(read):
+    rng = np.random.default_rng(0)
+    for width in [1, 2, 3, 4, 9] * 4:
+        np.savetxt("a.csv", values := rng.normal(size=(30, width)), delimiter=",")
+        assert_array_equal(read("a.csv"), values)
+
+
+@pytest.mark.parametrize("memory", [1 << 12, 1 << 28])
+@pytest.mark.parametrize("delimiter", [" ", "\t"])
+@pytest.mark.parametrize("shape_line", [False, True])
+def test_a_quote_among_word_vectors_is_a_word(open_dataset, memory, delimiter, shape_line):
+    words = [f"w{number}" for number in range(60)]
+    words[0], words[10], words[11], words[30], words[40], words[59] = (
+        "#",
+        '"',
+        "7",
+        '12"',
+        '"a',
+        '"',
+    )
+    rows = [["60", "4"]] * shape_line + [
+        [word, *map(repr, row)] for word, row in zip(words, R.tolist(), strict=True)
+    ]
+    Path("a.txt").write_text("".join(delimiter.join(row) + " \n" for row in rows))
+    dataset = open_dataset("a.txt", memory, id_column="1")
+    assert_array_equal(dataset.read(dataset.rows).values, R)
+    assert ids_of(dataset) == words
+
+
+def test_two_stray_quotes_do_not_join_the_rows_between_them(read_text):
+    with pytest.raises(BatchError, match="line 3: a quote"):
+        read_text('name,x\na,1.5\n",2.5\nb,3.5\n12",4.5\n', id_column="name")
+
+
+@pytest.mark.parametrize("memory", [1 << 12, 1 << 28])
+def test_text_may_follow_a_closing_quote(open_dataset, memory):
+    Path("a.csv").write_text('x,name\n1.5,"Big" Bob\n' + "2.5,Al\n" * 300 + "\n3.5,Cy\n")
+    assert ids_of(open_dataset("a.csv", memory, id_column="name")) == ["Big Bob"] + ["Al"] * 300 + [
+        "Cy"
+    ]
+
+
+NUMBERS = ["1", "1.5", "2,5", "1.234", '"1,234"', " +7 ", "True", "", "NA", "1e3", '"3"', "0x1"]
+NAMES = ["a", '"b', 'c"', '"d" e', '"f\ng"', '""', "", '"h;,  i"', "\ufeffj", "5"]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.sampled_from(",; \t"),
+    st.lists(
+        st.one_of(
+            st.tuples(st.sampled_from(NUMBERS), st.sampled_from(NAMES)),
+            st.sampled_from([("3", "z"), ("",), ("", ""), ("4", "y", "")]),
+        ),
+        max_size=4,
+    ),
+)
+def test_memory_never_decides_what_is_read(open_dataset, delimiter, odd_rows):
+    rows = [("x", "name"), *[("1", "top")] * 205, *odd_rows, ("2", "end")]
+    Path("a.csv").write_text("".join(delimiter.join(row) + "\n" for row in rows), "utf-8")
+
+    def outcome(memory):
+        try:
+            dataset = open_dataset("a.csv", memory, id_column="name")
+        except BatchError:
+            return None
+        return dataset.read(dataset.rows).values.tolist(), ids_of(dataset)
+
+    assert outcome(1 << 11) == outcome(1 << 28)
+
+
+def test_a_blank_line_in_one_column_may_be_a_missing_value(read_text):
+    with pytest.raises(BatchError, match="line 3: every cell is empty"):
+        read_text("x\n1.5\n\n2.5\n")
+
+
+def test_a_short_header_over_plain_numbers_is_refused(read_text):
+    with pytest.raises(BatchError, match="line 2: has width 3, not 2"):
+        read_text("a,b\n1.5,2,3\n4.5,5,6\n")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [("gz", "gzip"), ("bz2", "bz2"), ("zst", "zstd"), ("lz4", "lz4")]
+)
+def test_compressed_text_is_read_to_its_end(read, suffix, codec):
+    path = Path(f"a.csv.{suffix}")
+    with pa.output_stream(path, codec) as file:
+        file.write(pd.DataFrame(R).add_prefix("x").to_csv(index=False).encode())
+    assert_array_equal(read(path), R)
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(BatchError, match="cannot be read"):
+        read(path)
+
+
+@pytest.mark.parametrize("has_header", [True, False])
+def test_truth_values_are_features(read, has_header):
+    frame = pd.get_dummies(pd.DataFrame({"x": R[:, 0], "kind": list("abc") * 20}))
+    frame.to_csv("a.csv", index=False, header=has_header)
+    assert_array_equal(read("a.csv"), frame.to_numpy(float))
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [("[1]", "1 values, not 2"), ("", "1 values"), ("[1, nan]", "'nan'"), ("[1 ...]", "left out")],
+)
+def test_a_bad_vector_is_named(read_text, cell, cause):
+    with pytest.raises(BatchError, match=f"line 3: .*{cause}"):
+        read_text(f'name,v\na,"[1, 2]"\nb,"{cell}"\nc,"[3, 4]"\n')

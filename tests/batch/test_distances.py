@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import naive
@@ -7,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from numbaknn import batch
+from numbaknn.batch.running.task import Task
 
 
 def save_normal(name, num_rows, dtype):
@@ -39,3 +41,21 @@ def test_a_matrix_larger_than_the_disk_is_refused_at_once(monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     with pytest.raises(OSError, match="needs 40,000 bytes, and 1,000 are free"):
         batch.distances("x.npy", output="out.npy")
+
+
+@pytest.mark.parametrize("num_train", [3, 700])  # a band is less than a page, or many
+def test_no_two_tasks_write_into_one_page(monkeypatch, num_train):
+    queries, train = save_normal("q.npy", 1500, "f4"), save_normal("t.npy", num_train, "f4")
+    monkeypatch.setattr(sys.modules["numbaknn.batch.jobs.distances"], "_TASK_BYTES", 1)
+    pages, run = [], Task.run
+
+    def run_and_note_pages(task, *args):
+        matrix = task.product.with_name("matrix.npy")
+        before = np.fromfile(matrix, np.uint8)
+        run(task, *args)
+        pages.extend(np.unique(np.flatnonzero(np.fromfile(matrix, np.uint8) != before) >> 16))
+
+    monkeypatch.setattr(Task, "run", run_and_note_pages)
+    batch.distances("q.npy", "t.npy", output="out.npy")
+    assert len(pages) == len(set(pages)) == Path("out.npy").stat().st_size >> 16
+    assert_allclose(np.load("out.npy"), naive.distances(queries, train), rtol=1e-5)

@@ -47,6 +47,8 @@ def folder(tmp_path_factory):
         ids = pa.array(np.arange(min(len(X), 40_000)) + 10**18).cast(pa.string())
         narrow = pa.FixedSizeListArray.from_arrays(X[: len(ids), :3].ravel(), 3)
         pq.write_table(pa.table({"id": ids, "v": narrow}), folder / f"{size}-ids.parquet")
+        np.save(folder / f"{size}-points.npy", X[:300_000, :2])
+        np.save(folder / f"{size}-labels.npy", np.arange(len(X[:300_000])).astype(str))
         np.save(folder / f"{size}-same.npy", np.ones((len(X) // 200, 4), np.float32))
         (folder / f"{size}.csv").write_text((",".join(["0.123456789"] * 64) + "\n") * (len(X) // 3))
     return folder
@@ -61,6 +63,7 @@ def folder(tmp_path_factory):
         "search('few.npy', f'{size}.csv', k=10, output='out.npz'",
         "search(f'{size}.fvecs', 'few.npy', k=5, output='out.parquet'",
         "search(f'{size}-ids.parquet', k=50, output='out.parquet', table=with_ids",
+        "classify(f'{size}-points.npy', train_labels=f'{size}-labels.npy', k=1, output='out.npy'",
         "distances('few.npy', f'{size}.fvecs', output='out.npy'",
         "duplicates(f'{size}-same.npy', radius=0, output='out.npz'",
     ],

@@ -1,5 +1,6 @@
 import pickle
 import sys
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -118,6 +119,67 @@ def test_one_of_several_lists_must_be_chosen(read):
     assert_array_equal(read("a.parquet", columns=["image"]), [[2, 3]])
 
 
+def test_a_list_that_is_ignored_or_holds_text_is_not_the_features(read):
+    pq.write_table(pa.table({"x": [0.5], "codes": [[1, 2]], "tags": [["a"]]}), "a.parquet")
+    assert_array_equal(read("a.parquet"), [[1, 2]])
+    assert_array_equal(read("a.parquet", ignore=["codes", "tags"]), [[0.5]])
+
+
+def test_spark_vectors_may_be_dense_or_sparse(read):
+    fields = {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32())}
+    kind = pa.struct(fields | {"values": pa.list_(pa.float64())})
+
+    def save(rows):
+        pq.write_table(pa.table({"features": pa.array(rows, kind)}), "a.parquet")
+
+    rows = [(0, 3, [0, 2], [1.5, 2]), (1, None, None, [3, 4, 5]), (0, 3, [], [])] * 300
+    save(rows)
+    assert_array_equal(read("a.parquet"), [[1.5, 0, 2], [3, 4, 5], [0, 0, 0]] * 300)
+    for bad, cause in [
+        (None, "row 900: .*null"),
+        ((0, 4, [], []), "row 900: has 4 values"),
+        ((0, 3, [3], [1]), "bad indices"),
+        ((0, 3, [1], [1, 2]), "bad indices"),
+    ]:
+        save([*rows, bad])
+        with pytest.raises(BatchError, match=cause):
+            read("a.parquet")
+
+
+def test_a_parquet_page_must_match_its_checksum(read):
+    options = {"write_page_checksum": True, "compression": None, "use_dictionary": False}
+    pq.write_table(pa.table({"x": np.arange(500) + 0.5}), "a.parquet", **options)
+    content = bytearray(Path("a.parquet").read_bytes())
+    content[content.index(np.float64(300.5).tobytes()) + 5] ^= 1
+    Path("a.parquet").write_bytes(content)
+    with pytest.raises(BatchError, match="checksum"):
+        read("a.parquet")
+
+
+def test_the_headers_and_names_of_the_benchmark_suites(read):
+    Path("wide.fbin").write_bytes(np.array(X.shape, "<u8").tobytes() + X.tobytes())
+    save_bin(Path("base.1B.fbin.crop_nb_700"), X)
+    assert_array_equal(read("wide.fbin"), X)
+    assert_array_equal(read("base.1B.fbin.crop_nb_700"), X)
+
+
+def test_an_archive_that_promises_too_much_is_refused(read):
+    with zipfile.ZipFile("a.npz", "w") as archive, archive.open("x.npy", "w") as member:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (10**30, 5)}
+        np.lib.format.write_array_header_1_0(member, header)
+        member.write(X.tobytes())
+    with pytest.raises(BatchError, match="ends at row 700"):
+        read("a.npz")
+
+
+def test_a_folder_may_begin_with_a_tilde(read):
+    Path("~y").mkdir()
+    np.save("./~y/x.npy", X)
+    assert_array_equal(read("./~y/x.npy"), X)
+    with pytest.raises(BatchError, match="no such file"):
+        read("~nobody-here/x.npy")
+
+
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @pytest.mark.parametrize(
     ("name", "values"),
@@ -159,8 +221,8 @@ def test_shards_that_do_not_belong_together_are_refused(read):
     np.save("b.npy", X[:, :4])
     with pytest.raises(BatchError, match=r"b\.npy: has 4 features, but .*a\.npy has 5"):
         read("*.npy")
-    Path("c.csv.gz").touch()
-    with pytest.raises(BatchError, match=r"c\.csv\.gz: the suffix"):
+    Path("c.jsonl").write_text("[1]")
+    with pytest.raises(BatchError, match=r"c\.jsonl: the suffix"):
         read(".")
     with pytest.raises(BatchError, match="no such file"):
         read("d*.npy")
@@ -171,8 +233,19 @@ def test_columns_are_matched_by_name_across_files(read):
     Path("b.csv").write_text("Y,X\n4,3.5\n")
     Path("c.csv").write_text("x,z\n5.5,6\n")
     assert_array_equal(read(["a.csv", "b.csv"]), [[1.5, 2], [3.5, 4]])
-    with pytest.raises(BatchError, match=r"c\.csv: differs from .*a\.csv in columns y, z"):
+    with pytest.raises(BatchError, match=r"c\.csv has the unmatched 'z'.*--by-position"):
         read(["a.csv", "c.csv"])
+
+
+def test_names_as_r_respells_them_match_and_unrelated_ones_are_refused(read):
+    Path("0.csv").write_text("V1,V2\n0.5,0\n")
+    Path("a.csv").write_text("sepal length,petal width\n1.5,2\n")
+    Path("b.csv").write_text("petal.width,sepal.length\n4,3.5\n")
+    Path("c.csv").write_text("height,weight\n5.5,6\n")
+    assert_array_equal(read(["0.csv", "a.csv", "b.csv"]), [[0.5, 0], [1.5, 2], [3.5, 4]])
+    with pytest.raises(BatchError, match="do not match"):
+        read(["a.csv", "c.csv"])
+    assert_array_equal(read(["a.csv", "c.csv"], by_position=True), [[1.5, 2], [5.5, 6]])
 
 
 def test_an_array_is_named_after_a_colon(read):

@@ -1,3 +1,5 @@
+import shutil
+
 import naive
 import numpy as np
 import pytest
@@ -32,9 +34,8 @@ def test_another_choice_among_ties_loses_nothing():
     for output, k in [("exact.npz", 10), ("exact.ivecs", 10), ("deep.bin", 100)]:
         batch.search("q.npy", "t.npy", k=k, output=output)
     assert batch.recall("bare.npy", "exact.ivecs").recall < 0.9  # nothing here shows the ties
-    assert batch.recall("other.npz", "exact.npz").recall == 1
+    assert batch.recall("other.npz", "deep.bin").recall == 1
     assert batch.recall("bare.npy", "deep.bin").recall == 1
-    assert batch.recall("deep.bin", "bare.npy").recall == 1
     assert batch.recall("bare.npy", "exact.ivecs", queries="q.npy", train="t.npy").recall == 1
 
 
@@ -75,3 +76,22 @@ def test_results_that_cannot_be_compared_are_refused():
         batch.recall("a.npy", "a.npy", k=4)
     with pytest.raises(batch.BatchError, match="not row numbers"):
         batch.recall("q.npy", "a.npy")
+
+
+def test_a_results_own_distances_prove_no_tie():
+    distances, indices = naive.knn(QUERIES, TRAIN, 1)
+    np.savez("exact.npz", distances=distances, indices=indices)
+    np.savez("shifted.npz", distances=distances, indices=indices + 1)
+    assert batch.recall("shifted.npz", "exact.npz").recall == 0
+
+
+def test_ground_truth_may_have_any_name():
+    batch.search("q.npy", "t.npy", k=5, output="out.bin")
+    shutil.copy("out.bin", "deep-10M")
+    assert batch.recall("out.bin", "deep-10M").recall == 1
+
+
+def test_a_p_that_the_metric_does_not_use_is_refused():
+    np.save("a.npy", np.zeros((60, 3), int))
+    with pytest.raises(ValueError, match="minkowski"):
+        batch.recall("a.npy", "a.npy", queries="q.npy", train="t.npy", p=1)

@@ -1,7 +1,9 @@
 import errno
 import os
+import stat
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import naive
@@ -144,17 +146,80 @@ def test_restart_discards_the_work(interrupt):
     assert_holds("out.npz", naive.knn(QUERIES, TRAIN, 5))
 
 
+DAMAGES = {
+    "cut": lambda content: content[: len(content) // 48 * 24],
+    "zeroed": lambda content: bytes(len(content)),
+    "flipped": lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:],
+    "a list": lambda content: b"[]",
+    "no keys": lambda content: b"{}",
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
 @pytest.mark.parametrize(
-    "pattern", ["job.json", "*/plan.json", "*/part-0-*0.npz", "*/*.partial.npz"]
+    ("pattern", "most_repeated"),
+    [("job.json", 7), ("*/plan.json", 0), ("*/part-0-*0.npz", 5), ("*/*.partial.npz", 2)],
 )
-def test_a_damaged_checkpoint_is_refused(interrupt, pattern):
-    interrupt(8)
+def test_damaged_work_of_a_search_is_done_again(interrupt, pattern, most_repeated, damage):
+    calls = interrupt(8)
     (path,) = Path("out.npz.checkpoint").glob(pattern)
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 0xFF
-    path.write_bytes(content)
-    with pytest.raises(batch.BatchError, match="is damaged"):
-        search()
+    path.write_bytes(DAMAGES[damage](path.read_bytes()))
+    search()
+    assert len(calls) <= 10 + most_repeated
+    assert_holds("out.npz", EXPECTED)
+
+
+@pytest.mark.parametrize("damage", ["cut", "zeroed", "flipped"])
+@pytest.mark.parametrize("pattern", ["*.pairs", "*.rows", "*.parquet", "matrix.npy", "part-0"])
+def test_damaged_work_of_any_job_is_done_again(spy, pattern, damage):
+    save_csv("x.csv", TRAIN[:600])
+    table = batch.TableOptions(id_column="f0")
+    output, job = Path("out.csv"), partial(batch.duplicates, radius=6)
+    if not pattern.startswith("*"):
+        output, job = Path("out.npy"), batch.distances
+    job("x.csv", output=output, table=table)
+    whole = output.read_bytes()
+    spy(Checkpoint, "_check_inputs_unchanged", interrupt_at=1)
+    with pytest.raises(KeyboardInterrupt):
+        job("x.csv", output=output, table=table)
+    (path,) = Path().glob(f"*.checkpoint/*/{pattern}")
+    path.write_bytes(DAMAGES[damage](path.read_bytes().ljust(9)))
+    job("x.csv", output=output, table=table)
+    assert output.read_bytes() == whole
+
+
+def test_a_folder_that_cannot_be_synced_is_no_failure(monkeypatch):
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    search()
+    assert_holds("out.npz", EXPECTED)
+
+
+@pytest.fixture(params=[errno.ENOSYS, errno.ENOLCK])
+def without_flock(request, monkeypatch):
+    def flock(*args):
+        raise OSError(request.param, os.strerror(request.param))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    monkeypatch.setattr("numbaknn.batch.running.lock._SECONDS_BETWEEN_TOUCHES", 0.02)
+
+
+def test_the_lock_of_a_run_that_died_on_another_host_is_taken_over(
+    without_flock, interrupt, monkeypatch
+):
+    monkeypatch.setattr("numbaknn.batch.running.lock._SECONDS_UNTIL_STALE", 0.1)
+    calls = interrupt(8)
+    Path("out.npz.checkpoint/lock").write_text("12345\nanother-host\n")
+    search()
+    assert len(calls) == 10
+    assert sorted(os.listdir()) == ["out.npz", "q.npy", "t.npy"]
+
+
+def test_a_living_run_keeps_its_lock_without_flock(without_flock):
+    test_two_runs_cannot_share_a_checkpoint()
 
 
 def test_an_input_that_changes_during_the_run_gives_no_output(monkeypatch):

@@ -1,11 +1,14 @@
 import csv
 import os
+from decimal import Decimal
 from pathlib import Path
 
 import h5py
 import naive
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from batch.samples import FORMATS, assert_holds, whole_numbers
 from numpy.testing import assert_allclose, assert_array_equal
@@ -111,6 +114,39 @@ def test_binary_ids_are_escaped_in_csv():
     pd.DataFrame({"name": [b"=a", b"\xff"], "v": [[0.5], [1.5]]}).to_parquet("a.parquet")
     batch.search("a.parquet", k=1, output="out.csv", table=batch.TableOptions(id_column="name"))
     assert pd.read_csv("out.csv")["query_id"].tolist() == ["'=a", r"\xff"]
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pa.array([Decimal(n**9) for n in range(3000)], pa.decimal128(38, 0)),
+        pa.array(range(3000), pa.timestamp("ms", "Europe/Zurich")),
+    ],
+    ids=["decimal", "timestamp"],
+)
+def test_ids_keep_their_type_and_are_read_once(spy, ids):
+    pq.write_table(pa.table({"id": ids, "x": np.arange(3000) ** 2 + 0.5}), "a.parquet")
+    options = {"k": 2, "table": batch.TableOptions(id_column="id"), "memory": "1MB"}
+    reads = spy(pq.ParquetFile, "iter_batches")
+    batch.search("a.parquet", output="out.parquet", **options)
+    assert sum(call[3] == ["id"] for call in reads) == 1
+    result = pq.read_table("out.parquet")
+    for side in ("query", "neighbor"):
+        assert result[f"{side}_id"] == ids.take(result[side])
+    batch.search("a.parquet", output="out.csv", **options)
+    last = pd.read_csv("out.csv", dtype=str)["query_id"].iloc[-1]
+    assert last == ids.cast(pa.string())[-1].as_py()
+
+
+def test_ids_are_found_in_every_segment():
+    X = np.random.default_rng(0).random((40_000, 1))
+    pq.write_table(pa.table({"id": [f"row {n}" for n in range(len(X))], "x": X[:, 0]}), "a.parquet")
+    np.save("q.npy", X[::-40])
+    table = batch.TableOptions(id_column="id")
+    batch.search("q.npy", "a.parquet", k=1, output="out.csv", table=table, memory="1MB")
+    assert pd.read_csv("out.csv")["neighbor_id"].tolist() == [
+        f"row {n}" for n in range(39_999, 0, -40)
+    ]
 
 
 def test_row_number_formats():

@@ -61,26 +61,31 @@ def test_a_result_from_a_later_version_is_refused():
             batch.recall(later, later)
 
 
-def adopt(output, version):
+def adopt(output, version=None, **options):
     """Make a stored checkpoint describe this folder's copies of its inputs."""
     manifest = Path(f"{output}.checkpoint/job.json")
     job = json.loads(manifest.read_text().replace("FOLDER", Path.cwd().resolve().as_posix()))
     stamps = [stamp(Path(name)) for name in ("train.csv", "queries.npy")]
-    manifest.write_text(json.dumps(job | {"stamps": stamps, "version": version}))
+    job["options"] |= options
+    manifest.write_text(json.dumps(job | {"stamps": stamps, "version": version or job["version"]}))
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "queries_and_rows_left"),
+    ("version", "name", "options", "queries_and_rows_left"),
     [
-        ("search.npz", {"k": 2}, [(260, 3)]),
-        ("duplicates.csv", {"radius": 1}, [(260, 6)]),
-        ("distances.npy", {}, [(8, 6)]),
+        (1, "search.npz", {"k": 2}, [(260, 3)]),
+        # In version 1 these have no checksums, so all their work is done again.
+        (1, "duplicates.csv", {"radius": 1}, [(260, 6), (260, 6)]),
+        (1, "distances.npy", {}, [(512, 6), (8, 6)]),
+        (2, "search.npz", {"k": 2}, [(260, 3)]),
+        (2, "duplicates.csv", {"radius": 1}, [(260, 6)]),
+        (2, "distances.npy", {}, [(8, 6)]),
     ],
 )
-def test_a_checkpoint_of_version_1_is_resumed(spy, name, options, queries_and_rows_left):
-    job, output = getattr(batch, Path(name).stem), Path("checkpoints-1", name)
+def test_a_stored_checkpoint_is_resumed(spy, version, name, options, queries_and_rows_left):
+    job, output = getattr(batch, Path(name).stem), Path(f"checkpoints-{version}", name)
     job("queries.npy", "train.csv", output=name, table=TABLE, **options)
-    adopt(output, version=1)
+    adopt(output)
     searches, pairs = spy(nearest, "refine_knn"), spy(close_pairs, "refine_knn")
     tiles = spy(numbaknn, "compute_distances")
     job("queries.npy", "train.csv", output=output, table=TABLE, **options)
@@ -90,6 +95,25 @@ def test_a_checkpoint_of_version_1_is_resumed(spy, name, options, queries_and_ro
         np.testing.assert_allclose(np.load(output), np.load(name), rtol=1e-12)
     else:
         assert output.read_bytes() == Path(name).read_bytes()
+
+
+@pytest.mark.parametrize("pattern", ["part-0-*.npz", "*.partial.npz", "*.rows", "plan.json"])
+def test_damage_to_a_checkpoint_of_version_1_does_not_reach_the_result(pattern):
+    output = Path("checkpoints-1/search.npz")
+    adopt(output)
+    (path,) = Path(f"{output}.checkpoint").glob(f"*/{pattern}")
+    path.write_bytes(bytes(path.stat().st_size))
+    for name in (output, "fresh.npz"):
+        batch.search("queries.npy", "train.csv", k=2, output=name, table=TABLE)
+    assert output.read_bytes() == Path("fresh.npz").read_bytes()
+
+
+def test_no_cosine_of_version_1_is_kept():
+    output = Path("checkpoints-1/search.npz")
+    adopt(output, metric="cosine")  # its Euclidean distances would show if any were kept
+    for name in (output, "fresh.npz"):
+        batch.search("queries.npy", "train.csv", k=2, output=name, table=TABLE, metric="cosine")
+    assert output.read_bytes() == Path("fresh.npz").read_bytes()
 
 
 def test_a_checkpoint_from_a_later_version_is_refused():

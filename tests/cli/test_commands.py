@@ -9,10 +9,10 @@ from batch.samples import assert_holds, save_vecs, whole_numbers
 from click.testing import CliRunner
 
 import numbaknn
-from numbaknn._metrics import metric as _metrics
+from numbaknn._metrics.table import NAMES
 from numbaknn.batch.jobs import nearest
 from numbaknn.batch.running import progress
-from numbaknn.cli import main, options
+from numbaknn.cli import main
 
 QUERIES, TRAIN = whole_numbers(30, 16, seed=1), whole_numbers(9000, 16)
 
@@ -67,7 +67,8 @@ def test_the_metric_reaches_the_search(metric, p):
         ("search q.fvecs missing.npy -o out.npz", "missing.npy: no such file"),
         ("search q.fvecs t.fvecs -o out.npz --memory plenty", "plenty"),
         ("search bad.csv -o out.npz --encoding klingon", "klingon"),
-        ("search q.fvecs -o out.npz -p 3", "only with the metric minkowski"),
+        ("search q.fvecs -o out.npz -p 3", "only metric='minkowski' takes p"),
+        ("search a.npy b.npy c.npy -o out.npz", "put each pattern in quotes"),
         ("distances q.fvecs -o q.fvecs", "is one of the inputs"),
         ("classify q.fvecs t.fvecs -o out.csv", "--label-column"),
         ("recall q.fvecs t.fvecs", "not row numbers"),
@@ -108,10 +109,30 @@ def test_a_terminal_gets_a_bar(monkeypatch, capsys):
 
 
 def test_every_metric_is_on_offer():
-    assert tuple(options._METRICS) == _metrics.NAMES
+    assert f"metrics: {', '.join(NAMES)}\n" in run("info").stdout
+    assert ", ".join(NAMES) in run("search q.fvecs -o out.npz --metric nearby").stderr
+    assert "metric: euclidean" in run("search q.fvecs -o out.bin --metric L2").stderr
 
 
 def test_info_shows_what_is_in_use():
     info, text = numbaknn.runtime_info(), run("info").stdout
     assert f"vector path: {info.vector_path}\n" in text
     assert f"threads: {info.threads}\n" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_graph"),
+    [
+        ("q.fvecs part-1.npy part-10.npy part-2.npy", False),
+        ("q.fvecs train/a.npy train/b.npy train/c.npy", False),
+        ("part-1.npy part-10.npy part-2.npy", True),
+    ],
+)
+def test_shards_may_come_expanded_by_the_shell(arguments, is_graph):
+    Path("train").mkdir()
+    for number, letter, rows in zip([1, 2, 10], "abc", np.split(TRAIN[:90], 3), strict=True):
+        np.save(f"part-{number}.npy", rows)
+        np.save(f"train/{letter}.npy", rows)
+    assert run(f"search {arguments} -o out.npz").exit_code == 0
+    X = TRAIN[:90]
+    assert_holds("out.npz", naive.knn_graph(X, 10) if is_graph else naive.knn(QUERIES, X, 10))

@@ -2,19 +2,22 @@
 
 import operator
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from numbaknn.batch.errors import BatchError
+from numbaknn.batch.jobs.classes import UNKNOWN, Classes
 from numbaknn.batch.jobs.job import Job, JobSpec, Summary, started
-from numbaknn.batch.jobs.labels import Classes, Labels
+from numbaknn.batch.jobs.labels import Labels
 from numbaknn.batch.jobs.nearest import find_nearest
 from numbaknn.batch.readers.locations import Files, PathLike, locate
 from numbaknn.batch.settings import Settings
+from numbaknn.batch.writers.lookup import IntegerLookup
 from numbaknn.batch.writers.neighbors import SearchResult
 from numbaknn.batch.writers.npz import StreamedArray, write_npy
-from numbaknn.batch.writers.rows import TABLE_SUFFIXES, write_rows
+from numbaknn.batch.writers.rows import TABLE_SUFFIXES
 from numbaknn.classification import vote
 from numbaknn.neighbors import Neighbors
 
@@ -49,50 +52,54 @@ def classify(
         queries, train, output, [*TABLE_SUFFIXES, ".npy"], options, train_files + query_files
     )
     with started(spec, Settings(**settings)) as job:
-        comparison = job.comparison
-        voter = _Voter(
-            Labels(comparison.train, train_files), Labels(comparison.queries, query_files), weights
-        )
-        found = find_nearest(job, k)
-        with job.checkpoint.writing_output() as file:
-            _write(file, job, voter, found)
-        count = len(comparison.queries)
-        accuracy = voter.num_right / count if voter.is_scoring and count else None
+        labels = Labels(job.comparison.train, train_files)
+        if not labels.exist:
+            raise BatchError("the training rows need labels: pass --label-column or --train-labels")
+        with closing(Classes(labels)) as classes:
+            voter = _Voter(job, classes, labels, Labels(job.comparison.queries, query_files))
+            predictions = voter.predict(find_nearest(job, k), weights)
+            with job.checkpoint.writing_output() as file:
+                _write(file, job, predictions, classes.dtype)
+        count = len(job.comparison.queries)
+        accuracy = voter.num_right / count if voter.true_codes else None
         return job.summary(count)._replace(accuracy=accuracy)
 
 
 class _Voter:
     """Turns neighbours into labels, and counts the right ones."""
 
-    def __init__(self, train: Labels, truth: Labels, weights: str) -> None:
-        if not train.exist:
-            raise BatchError("the training rows need labels: pass --label-column or --train-labels")
-        self._train, self._truth, self._weights = train, truth, weights
-        self.classes = Classes(train.distinct())
-        self.classes.warn_of_lookalikes()
-        self.is_scoring = truth.exist and bool(truth.distinct())
+    def __init__(self, job: Job, classes: Classes, train: Labels, truth: Labels) -> None:
+        comparison, folder = job.comparison, job.checkpoint.folder
+        self._classes, size = classes, comparison.budget.lookup
+        self._train_codes = IntegerLookup(folder / "train-codes", classes.encode(train), size)
+        self.true_codes = self._train_codes if comparison.is_one_set else None
+        if truth.exist and len(comparison.queries) and not comparison.is_one_set:
+            if all((codes == UNKNOWN).all() for codes in classes.encode(truth)):
+                ours, theirs = (str(next(labels.blocks())[0])[:40] for labels in (truth, train))
+                raise BatchError(
+                    f"{comparison.queries.path}: none of its labels, such as {ours!r}, is a class "
+                    f"of the training rows, such as {theirs!r}"
+                )
+            self.true_codes = IntegerLookup(folder / "true-codes", classes.encode(truth), size)
         self.num_right = 0
 
-    def predict(self, found: SearchResult) -> Iterator[dict[str, np.ndarray]]:
-        for rows, neighbors in found.batches():
-            voters, places = np.unique(neighbors.indices, return_inverse=True)
-            among_voters = Neighbors(neighbors.distances, places.reshape(neighbors.indices.shape))
-            codes = self.classes.encode(self._train.take(voters))
-            winners = vote(among_voters, codes, weights=self._weights) if len(rows) else codes
+    def predict(self, found: SearchResult, weights: str) -> Iterator[dict[str, np.ndarray]]:
+        for rows, (distances, indices) in found.batches():
+            # Each neighbour stands in for a training row, so only this batch's labels are held.
+            codes = self._train_codes.take(indices).ravel()
+            voters = Neighbors(distances, np.arange(indices.size).reshape(indices.shape))
+            winners = vote(voters, codes, weights=weights) if len(rows) else codes
             numbers = np.arange(rows.start, rows.stop)
-            if self.is_scoring:
-                truth = self.classes.encode(self._truth.take(numbers))
-                self.num_right += int((winners == truth).sum())
-            yield {"query": numbers, "label": self.classes.labels[winners]}
+            if self.true_codes:
+                self.num_right += int((winners == self.true_codes.take(numbers)).sum())
+            yield {"query": numbers, "label": self._classes.decode(winners)}
 
 
-def _write(file: BinaryIO, job: Job, voter: _Voter, found: SearchResult) -> None:
-    queries, predictions = job.comparison.queries, voter.predict(found)
-    if job.suffix in TABLE_SUFFIXES:
-        write_rows(file, job.suffix, predictions, job.comparison)
+def _write(
+    file: BinaryIO, job: Job, predictions: Iterator[dict[str, np.ndarray]], dtype: np.dtype
+) -> None:
+    if job.row_writer:
+        job.row_writer.write(file, predictions)
         return
-    classes = voter.classes.labels
-    dtype = classes.astype(str).dtype if classes.dtype.hasobject else classes.dtype
-    write_npy(
-        file, StreamedArray((len(queries),), dtype, (batch["label"] for batch in predictions))
-    )
+    labels = (batch["label"] for batch in predictions)
+    write_npy(file, StreamedArray((len(job.comparison.queries),), dtype, labels))

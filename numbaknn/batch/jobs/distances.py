@@ -1,14 +1,20 @@
-"""The `distances` job. Each task writes its band of rows straight into the one output file."""
+"""The `distances` job. Each task writes its band of rows straight into the one output file.
+
+Over NFS a host writes back whole pages, so two hosts must never write into the same page. A band
+therefore keeps its head, the bytes before its first page boundary, in its own product. The heads
+are copied into the output once every task is done.
+"""
 
 import errno
 import shutil
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 import numbaknn
+from numbaknn._api.output import result_type
 from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.comparison import Comparison, naming_bad_values
 from numbaknn.batch.durable import flush_to_disk, whole_file
@@ -17,13 +23,32 @@ from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.dataset import LoadedRows
 from numbaknn.batch.readers.locations import Files, PathLike
-from numbaknn.batch.readers.npy import open_npy
+from numbaknn.batch.running.seals import Extent
 from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.settings import Settings
 from numbaknn.batch.writers.npz import StreamedArray, write_npy
 
-_TILE = 512  # the engine centres each call's rows, so only a fixed grid of calls has fixed bits
+_TILE = 512  # a cell's last bits depend on the other rows in its call, so calls form a fixed grid
 _TASK_BYTES = 1 << 28
+_PAGE_BYTES = 1 << 16  # the largest page in common use
+
+
+class _Band(NamedTuple):
+    """Some rows of the output."""
+
+    matrix: RawArray
+    rows: range
+
+    @property
+    def start(self) -> int:
+        return self.matrix.position_of(self.rows.start)
+
+    @property
+    def body(self) -> Extent:
+        """The bytes after the head."""
+        stop = self.matrix.position_of(self.rows.stop)
+        boundary = ceil_div(self.start, _PAGE_BYTES) * _PAGE_BYTES
+        return Extent(self.matrix.path, min(boundary, stop), stop)
 
 
 def distances(
@@ -38,35 +63,39 @@ def distances(
     with started(spec, Settings(**settings)) as job:
         matrix, rows = _reserve(job), job.comparison.queries.rows
         plan = job.checkpoint.plan(lambda: _plan(matrix, job.runner.num_slots))
-        tasks = [
-            Task(
-                job.checkpoint.part(f"{band.start}"),
-                len(band),
-                partial(_fill, job.comparison, matrix, band),
-            )
+        bands = {
+            job.checkpoint.part(f"{band.start}"): _Band(matrix, band)
             for band in pieces(rows, plan["query_rows"])
+        }
+        tasks = [
+            Task(head, len(band.rows), partial(_fill, job.comparison, band), [band.body])
+            for head, band in bands.items()
         ]
         job.runner.run("computing", tasks)
+        with matrix.path.open("r+b") as file:
+            for head, band in bands.items():
+                file.seek(band.start)
+                file.write(head.read_bytes())
+            flush_to_disk(file)
         job.checkpoint.move_to_output(matrix.path)
         return job.summary(len(rows))
 
 
 def _reserve(job: Job) -> RawArray:
-    """The output file, at its full size."""
+    """The output file at its full size, with a fresh header and any bands that it already has."""
     queries, train = job.comparison.queries, job.comparison.train
-    path = job.checkpoint.folder / "matrix.npy"
+    path, shape = job.checkpoint.folder / "matrix.npy", (len(queries), len(train))
+    dtype = np.dtype(result_type(np.empty(0, queries.dtype), np.empty(0, train.dtype)))
     if not path.exists():
-        for mark in path.parent.glob(job.checkpoint.part("*").name):
-            mark.unlink()  # left by a run that died just after moving its matrix to the output
-        is_single = all(side.dtype in (np.float16, np.float32) for side in (queries, train))
-        array = StreamedArray((len(queries), len(train)), np.dtype("f4" if is_single else "f8"), [])
-        size = len(queries) * len(train) * array.dtype.itemsize
+        size = len(queries) * len(train) * dtype.itemsize
         if size > (free := shutil.disk_usage(path.parent).free):
             raise OSError(errno.ENOSPC, f"the matrix needs {size:,} bytes, and {free:,} are free")
-        with whole_file(path) as file:
-            write_npy(file, array)
-            file.truncate(file.tell() + size)
-    return open_npy(path)
+        path.touch()
+    with path.open("r+b") as file:
+        write_npy(file, StreamedArray(shape, dtype, []))
+        matrix = RawArray(path, shape, dtype, file.tell())
+        file.truncate(matrix.end)
+    return matrix
 
 
 def _plan(matrix: RawArray, num_slots: int) -> dict[str, int]:
@@ -75,28 +104,26 @@ def _plan(matrix: RawArray, num_slots: int) -> dict[str, int]:
     return {"query_rows": _TILE * max(min(tiles_by_size, tiles_by_slots), 1)}
 
 
-def _fill(
-    comparison: Comparison, matrix: RawArray, band: range, product: Path, report: Report
-) -> None:
-    budget = comparison.budget
+def _fill(comparison: Comparison, band: _Band, product: Path, report: Report) -> None:
+    budget, matrix = comparison.budget, band.matrix
     budget.rows_in(budget.queries, _TILE * comparison.queries.row_bytes)
     # A panel of training rows shares its part of the budget with the distances to it.
     panel_bytes = _TILE * (comparison.train.row_bytes + _TILE * matrix.dtype.itemsize)
     panel_rows = _TILE * budget.rows_in(2 * budget.train_block, panel_bytes)
     buffer = np.empty(_TILE * min(panel_rows, matrix.width), matrix.dtype)
-    with matrix.path.open("r+b") as file:
+    with whole_file(product) as head, matrix.path.open("r+b") as file:
         for columns in pieces(comparison.train.rows, panel_rows):
             panel = comparison.train.read(columns)
-            for rows in pieces(band, _TILE):
+            for rows in pieces(band.rows, _TILE):
                 queries = comparison.queries.read(rows)
                 cells = buffer[: len(rows) * len(columns)].reshape(len(rows), len(columns))
                 for tile in pieces(range(len(columns)), _TILE):
                     cells[:, tile.start : tile.stop] = _tile(comparison, queries, panel.part(tile))
-                _write_cells(file, matrix, (rows.start, columns.start), cells)
-                done = columns.start * len(band) + len(columns) * (rows.stop - band.start)
-                report(done / (len(band) * matrix.width))
+                _write_cells(head, file, band, (rows.start, columns.start), cells)
+                rows_done = rows.stop - band.rows.start
+                done = columns.start * len(band.rows) + len(columns) * rows_done
+                report(done / (len(band.rows) * matrix.width))
         flush_to_disk(file)
-    product.touch()
 
 
 def _tile(comparison: Comparison, queries: LoadedRows, train: LoadedRows) -> np.ndarray:
@@ -115,9 +142,14 @@ def _tile(comparison: Comparison, queries: LoadedRows, train: LoadedRows) -> np.
 
 
 def _write_cells(
-    file: BinaryIO, matrix: RawArray, corner: tuple[int, int], cells: np.ndarray
+    head: BinaryIO, file: BinaryIO, band: _Band, corner: tuple[int, int], cells: np.ndarray
 ) -> None:
+    matrix, body_start = band.matrix, band.body.start
     runs = cells.reshape(1, -1) if cells.shape[1] == matrix.width else cells
-    for row, run in enumerate(runs, corner[0]):
-        file.seek(matrix.offset + (row * matrix.width + corner[1]) * matrix.dtype.itemsize)
-        file.write(run.data)
+    for row, run in enumerate(runs.view(np.uint8), corner[0]):
+        position = matrix.position_of(row) + corner[1] * matrix.dtype.itemsize
+        if in_head := max(body_start - position, 0):
+            head.seek(position - band.start)
+            head.write(run[:in_head].data)
+        file.seek(position + in_head)
+        file.write(run[in_head:].data)

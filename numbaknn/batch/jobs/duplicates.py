@@ -14,13 +14,13 @@ from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.close_pairs import PAIR, close_pairs
-from numbaknn.batch.jobs.job import Job, JobSpec, Summary, started
+from numbaknn.batch.jobs.job import Job, JobSpec, Summary, checked_metric, started
 from numbaknn.batch.ranges import even_size, pieces
 from numbaknn.batch.readers.locations import Files, PathLike
 from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.settings import Settings
 from numbaknn.batch.writers.npz import StreamedArray, write_npz, write_values
-from numbaknn.batch.writers.rows import TABLE_SUFFIXES, write_rows
+from numbaknn.batch.writers.rows import TABLE_SUFFIXES
 
 # A task saves nothing until it ends, so it should be short, yet have enough queries to pay for
 # reading and preparing the training rows.
@@ -38,7 +38,9 @@ def duplicates(
     Pairs are in order of row numbers. The other keywords are those of `Settings`.
     """
     chosen = Settings(**settings)
-    if not math.isfinite(radius) or (radius < 0 and chosen.metric != "inner_product"):
+    if not math.isfinite(radius) or (
+        radius < 0 and not checked_metric(chosen).traits.can_be_negative
+    ):
         raise BatchError(f"radius must be a finite distance, not {radius}")
     options = {"job": "duplicates", "radius": float(radius)}
     spec = JobSpec(queries, train, output, [*TABLE_SUFFIXES, ".npz"], options)
@@ -78,9 +80,9 @@ def _find(
 def _write(file: BinaryIO, job: Job, parts: Sequence[Path]) -> None:
     comparison = job.comparison
     read = partial(_read_pairs, parts, comparison.budget.output_pairs)
-    if job.suffix in TABLE_SUFFIXES:
+    if job.row_writer:
         batches = ({name: pairs[name] for name in _COLUMNS} for pairs in read())
-        write_rows(file, job.suffix, batches, comparison)
+        job.row_writer.write(file, batches)
         return
     shape = (sum(map(_count_pairs, parts)),)
     columns = {name: map(itemgetter(name), read()) for name in _COLUMNS}

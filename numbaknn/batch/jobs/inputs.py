@@ -3,15 +3,18 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from numbaknn._api.names import Header, are_placeholders, match_columns, summarise
+from numbaknn._runtime.errors import InputError
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers import formats
-from numbaknn.batch.readers.columns import TableOptions, matching, plain, summarise
+from numbaknn.batch.readers.columns import TableOptions, matching
 from numbaknn.batch.readers.dataset import Dataset
 from numbaknn.batch.readers.locations import Location
 from numbaknn.batch.readers.source import Shard, Table
 from numbaknn.batch.readers.stored_array import StoredArray
 from numbaknn.batch.running.runner import Runner
+from numbaknn.batch.running.seals import Extent
 from numbaknn.batch.running.task import Task
 
 
@@ -39,7 +42,8 @@ class Opener:
             if isinstance(file, Table)
         }
         _check_names_were_found(list(tables.values()), options)
-        _align_features(list(tables.values()))
+        if not options.by_position:
+            _align_features(list(tables.values()))
         self._copy(tables)
         return {
             name: Dataset([_as_shard(file, copy) for copy, file in group.items()])
@@ -53,7 +57,12 @@ class Opener:
 
     def _copy(self, tables: Mapping[Path, Table]) -> None:
         tasks = [
-            Task(copy, table.path.stat().st_size, table.write_copy)
+            Task(
+                copy,
+                table.path.stat().st_size,
+                table.write_copy,
+                [*map(Extent, table.beside_copy(copy))],
+            )
             for copy, table in tables.items()
             if table.needs_copy
         ]
@@ -77,15 +86,16 @@ def _check_names_were_found(tables: Sequence[Table], options: TableOptions) -> N
 
 
 def _align_features(tables: Sequence[Table]) -> None:
-    """Put every table's features in the order of the first's, if they share any names."""
-    named = [table for table in tables if table.has_header]
-    for table in named[1:]:
-        wanted = [plain(name) for name in named[0].columns.features]
-        found = [plain(name) for name in table.columns.features]
-        if found == wanted or set(found).isdisjoint(wanted):
-            continue
-        if sorted(found) != sorted(wanted) or len(set(found)) < len(found):
-            unshared = summarise(sorted(set(found) ^ set(wanted)) or found)
-            raise BatchError(f"{table.path}: differs from {named[0].path} in columns {unshared}")
-        spelling = dict(zip(found, table.columns.features, strict=True))
-        table.columns = table.columns._replace(features=[spelling[name] for name in wanted])
+    """Put every table's features in the order of the first table that names its own."""
+    named = [table for table in tables if table.has_header and not table.columns.holds_vectors]
+    # A table with names such as 0, 1, 2 matches any other, so it must not set the order.
+    named.sort(key=lambda table: are_placeholders(table.columns.features))
+    headers = [Header(str(table.path), table.columns.features) for table in named]
+    for table, header in zip(named[1:], headers[1:], strict=True):
+        try:
+            order = match_columns(header, headers[0], "to pair them in order, pass --by-position")
+        except InputError as error:
+            raise BatchError(str(error)) from None
+        if order:
+            features = [table.columns.features[position] for position in order]
+            table.columns = table.columns._replace(features=features)

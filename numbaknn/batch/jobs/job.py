@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from numbaknn._api.metrics import as_metric
+from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.table import NAMES, NUMBERS
 from numbaknn._runtime.memory import parse_memory
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.errors import DISK_FULL, BatchError, require
 from numbaknn.batch.jobs.inputs import Opener
-from numbaknn.batch.readers import hdf5
+from numbaknn.batch.readers import formats, hdf5
 from numbaknn.batch.readers.columns import TableOptions
 from numbaknn.batch.readers.dataset import Dataset, unequal_widths
-from numbaknn.batch.readers.locations import Files, Location, PathLike, locate
+from numbaknn.batch.readers.locations import Files, Location, PathLike, expand_home, would_find
+from numbaknn.batch.readers.shards import SELF_DECLARING_SUFFIXES, locate_shards
 from numbaknn.batch.running.checkpoint import Checkpoint
 from numbaknn.batch.running.runner import Runner
 from numbaknn.batch.settings import Settings
-from numbaknn.batch.writers.rows import TABLE_SUFFIXES, check_ids
+from numbaknn.batch.writers.rows import TABLE_SUFFIXES, RowWriter
 
 
 class Summary(NamedTuple):
@@ -40,7 +43,7 @@ class JobSpec(NamedTuple):
     output: PathLike
     suffixes: Collection[str]  # the formats that the job can write
     options: Mapping[str, Any]  # whatever else decides the result
-    other_inputs: Sequence[Location] = ()
+    label_files: Sequence[Location] = ()
 
 
 class Job(NamedTuple):
@@ -50,6 +53,7 @@ class Job(NamedTuple):
     checkpoint: Checkpoint
     runner: Runner
     suffix: str  # of the output
+    row_writer: RowWriter | None  # if the output is a table
 
     def summary(self, num_results: int) -> Summary:
         """Describe the finished job."""
@@ -64,21 +68,30 @@ class Job(NamedTuple):
 @contextmanager
 def started(spec: JobSpec, settings: Settings) -> Iterator[Job]:
     """Check the spec, take its checkpoint and open its inputs."""
-    _check_metric(settings)
+    checked_metric(settings)
     inputs = locate_inputs(spec.queries, spec.train)
-    paths = [file.path for group in (*inputs.values(), spec.other_inputs) for file in group]
-    output = Path(spec.output).expanduser()
-    _check_output(output, spec.suffixes, paths)
+    every_input = inputs | {"labels": list(spec.label_files)}
+    paths = [
+        path
+        for name, group in every_input.items()
+        for file in group
+        for path in formats.files_read(file, name)
+    ]
+    lists = [file.listed_in for group in every_input.values() for file in group if file.listed_in]
+    output = expand_home(spec.output)
+    _check_output(output, spec, paths + lists)
     budget, runner = Budget(parse_memory(settings.memory)), Runner(settings)
     checkpoint = Checkpoint(output.resolve(), paths)
-    identity = _identity(inputs | {"labels": list(spec.other_inputs)}, settings, budget)
+    identity = _identity(every_input, settings, budget)
     try:
         with checkpoint.held({**spec.options, **identity}, settings.restart):
             opener = Opener(checkpoint.folder, budget, runner)
             comparison = comparison_of(opener.open(inputs, settings.table), settings, budget)
-            if output.suffix.lower() in TABLE_SUFFIXES:
-                check_ids(comparison)
-            yield Job(comparison, checkpoint, runner, output.suffix.lower())
+            checkpoint.upgrade(comparison)
+            suffix, writer = output.suffix.lower(), None
+            if suffix in TABLE_SUFFIXES:
+                writer = RowWriter(suffix, comparison, checkpoint.folder)
+            yield Job(comparison, checkpoint, runner, suffix, writer)
     except OSError as error:
         if error.errno in DISK_FULL:
             advice = f"{error.strerror}; make room, and the same command will resume"
@@ -89,8 +102,8 @@ def started(spec: JobSpec, settings: Settings) -> Iterator[Job]:
 def locate_inputs(queries: Files, train: Files | None) -> dict[str, list[Location]]:
     """The files of the inputs, under the names that ann-benchmarks gives them."""
     if train is None:
-        return {"train": locate(queries)}
-    return {"train": locate(train), "test": locate(queries)}
+        return {"train": locate_shards(queries)}
+    return {"train": locate_shards(train), "test": locate_shards(queries)}
 
 
 def comparison_of(
@@ -103,7 +116,7 @@ def comparison_of(
         raise BatchError(f"{train.path}: has no rows")
     if len(queries) and queries.width != train.width:
         raise unequal_widths(queries.shards[0], train.shards[0])
-    metric = settings.metric or _metric_of(train)
+    metric = NAMES[NUMBERS[settings.metric or _metric_of(train)]]  # "l2" becomes "euclidean"
     return Comparison(queries, train, "test" not in datasets, metric, settings.p, budget)
 
 
@@ -131,20 +144,22 @@ def _identity(
     return {"files": files, "table options": table} | chosen
 
 
-def _check_metric(settings: Settings) -> None:
+def checked_metric(settings: Settings) -> Metric:
+    """Refuse an unknown metric, or a `p` that it does not use, before any file is read."""
     if not isinstance(settings.metric, str | None):
         raise TypeError("metric must be the name of a built-in metric in a batch job")
-    as_metric(settings.metric or "euclidean", settings.p)
-    if settings.p != 2 and settings.metric != "minkowski":
-        raise BatchError("p has a meaning only with the metric minkowski")
+    return as_metric(settings.metric or "euclidean", settings.p)
 
 
-def _check_output(output: Path, suffixes: Collection[str], inputs: Sequence[Path]) -> None:
-    suffix = output.suffix.lower()
+def _check_output(output: Path, spec: JobSpec, inputs: Sequence[Path]) -> None:
+    suffix, suffixes = output.suffix.lower(), spec.suffixes
     if output.exists() and any(output.samefile(path) for path in inputs):
         raise BatchError(f"{output}: is one of the inputs; choose another output")
     if suffix not in suffixes:
         raise BatchError(f"{output}: the output's suffix must be one of {' '.join(suffixes)}")
+    is_among_shards = any(would_find(files or [], output) for files in (spec.queries, spec.train))
+    if is_among_shards and suffix not in SELF_DECLARING_SUFFIXES:
+        raise BatchError(f"{output}: would be read as a shard the next time; put it elsewhere")
     if output.exists() and not output.is_file():
         raise BatchError(f"{output}: exists, and is not an ordinary file")
     if not output.parent.is_dir():

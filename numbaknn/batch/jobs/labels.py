@@ -1,22 +1,17 @@
 """Class labels, from a table's column or a file of their own."""
 
-import logging
-import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers import formats
-from numbaknn.batch.readers.columns import plain
-from numbaknn.batch.readers.dataset import Dataset, take_from
+from numbaknn.batch.readers.dataset import Dataset
 from numbaknn.batch.readers.locations import Location
-from numbaknn.batch.readers.numerals import any_numeral
 
-_LOG = logging.getLogger("numbaknn")
 _BLOCK_ROWS = 1 << 14
+_MISSING_AS_TEXT = ("nan", "<NA>", "NaT")  # what astype(str) makes of a missing value
 
 
 class Labels:
@@ -37,69 +32,43 @@ class Labels:
         """Whether the rows have labels at all."""
         return bool(self._arrays) or self._dataset.has_column("label")
 
-    def distinct(self) -> set[Any]:
-        """Every label that occurs. Refuses a missing one."""
-        labels, row = set(), 0
-        for block in map(np.asarray, self._blocks()):
-            if (is_nan := block != block).any():
-                shard, row_in_file = self._dataset.find(row + int(is_nan.argmax()))
-                raise BatchError(f"{shard.path}, row {row_in_file}: its label is NaN")
-            labels.update(block.tolist())
+    def blocks(self) -> Iterator[np.ndarray]:
+        """Stream the labels, with text as objects. Refuses a missing one."""
+        row = 0
+        for block, is_missing in self._array_blocks() if self._arrays else self._column_blocks():
+            is_missing |= (block != block) | (block == "" if block.dtype.hasobject else False)
+            if is_missing.any():
+                shard, row_in_file = self._dataset.find(row + int(is_missing.argmax()))
+                raise BatchError(
+                    f"{shard.path}, row {row_in_file}: its label is NaN, NA, null or empty; "
+                    "remove the row, or in CSV quote a class of that name"
+                )
+            yield block
             row += len(block)
-        return labels
 
-    def take(self, rows: np.ndarray) -> np.ndarray:
-        """The labels of the given rows."""
-        return take_from(self._blocks(), rows)
-
-    def _blocks(self) -> Iterator[Any]:
-        if not self._arrays:
-            yield from self._dataset.column("label")
+    def _array_blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for array in self._arrays:
             for rows in pieces(range(array.num_rows), _BLOCK_ROWS):
-                labels = array.read(rows).ravel()
-                yield np.strings.decode(labels) if labels.dtype.kind == "S" else labels
+                block = _with_text_as_objects(array.read(rows).ravel())
+                yield block, np.isin(block, _MISSING_AS_TEXT if block.dtype.hasobject else [])
+
+    def _column_blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        import pyarrow as pa
+
+        from numbaknn.batch.readers.parquet import column_blocks
+
+        for path, name in self._dataset.annotation_columns("label"):
+            for block in column_blocks(path, name, allow_nulls=True):
+                if pa.types.is_decimal(block.type) and block.type.scale > 0:
+                    block = block.cast(pa.string()).cast(pa.float64())  # by text, to round once
+                yield _with_text_as_objects(np.asarray(block)), np.array(block.is_null())
 
 
-class Classes:
-    """The distinct labels in rising order, in which the text "9" comes before "10"."""
-
-    def __init__(self, labels: set[Any]) -> None:
-        # Of several encodings of one text, the usual one comes last and names the class.
-        usual_last = sorted(labels, key=lambda label: (label == _spelling(label), str(label)))
-        names = {_spelling(label): label for label in usual_last}
-        ordered = sorted(names, key=lambda spelling: (_meaning(spelling), str(spelling)))
-        self.labels = np.array([names[spelling] for spelling in ordered])
-        self._by_spelling = {spelling: code for code, spelling in enumerate(ordered)}
-        self._by_meaning = {_meaning(spelling): code for code, spelling in enumerate(ordered)}
-
-    def warn_of_lookalikes(self) -> None:
-        """Labels such as Cat and cat may be a slip or two classes. They stay two."""
-        seen: dict[Any, Any] = {}
-        for label in self._by_spelling:
-            is_text, value = _meaning(label)
-            twin = seen.setdefault(plain(value).rstrip(".") if is_text else value, label)
-            if twin != label:
-                _LOG.warning("labels %r and %r count as two classes", twin, label)
-                return
-
-    def encode(self, labels: np.ndarray) -> np.ndarray:
-        """Each label's place among the classes, or -1. Files may spell one class 1 and "1.0"."""
-        values = labels.tolist()
-        codes = {label: self._code(_spelling(label)) for label in set(values)}
-        return np.array([codes[label] for label in values], np.int64)
-
-    def _code(self, spelling: Any) -> int:
-        return self._by_spelling.get(spelling, self._by_meaning.get(_meaning(spelling), -1))
-
-
-def _spelling(label: Any) -> Any:
-    """A label without the differences that Unicode says mean nothing."""
-    return unicodedata.normalize("NFKC", label) if isinstance(label, str) else label
-
-
-def _meaning(label: Any) -> tuple[bool, Any]:
-    """Whether a label is text, and its value."""
-    if isinstance(label, str) and (number := any_numeral(label)):
-        return False, float(number)
-    return (False, label) if isinstance(label, int | float) else (True, str(label))
+def _with_text_as_objects(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind not in "OSU":
+        return labels
+    texts = (
+        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+        for label in labels.tolist()
+    )
+    return np.fromiter((text.strip() for text in texts), object, len(labels))

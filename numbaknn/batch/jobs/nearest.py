@@ -7,21 +7,23 @@ as it goes. If a block has several spans, further tasks merge them. Results are 
 
 import operator
 import time
-import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from numbaknn._runtime.jit import entry_kernel
 from numbaknn._runtime.memory import ceil_div
+from numbaknn._search.collect.sorting import Pairs, merge_into
 from numbaknn.batch.comparison import Comparison, naming_bad_values
 from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.job import Job
 from numbaknn.batch.ranges import even_size, pieces
-from numbaknn.batch.running.checkpoint import damaged
+from numbaknn.batch.readers.npy import ARCHIVE_DAMAGE
 from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.writers.neighbors import SearchResult
 from numbaknn.neighbors import Neighbors, no_neighbors, refine_knn
@@ -56,14 +58,14 @@ def _check_k(comparison: Comparison, k: int) -> None:
 
 
 def _plan(comparison: Comparison, k: int, num_slots: int) -> dict[str, int]:
-    """As few tasks as keep the slots busy, because each must find its threshold anew."""
+    """As few tasks as keep the slots busy, because a search is slowest until it has good rows."""
     budget, queries, train = comparison.budget, comparison.queries, comparison.train
     most_queries = budget.rows_in(budget.queries, queries.row_bytes + 16 * k)
     num_blocks = ceil_div(len(queries), min(most_queries, _MAX_QUERY_ROWS)) or 1
     least_tasks = ceil_div(len(train) * train.row_bytes, _MAX_SPAN_BYTES)
     num_spans = least_tasks // num_blocks or 1
     while _idle_share(num_spans * num_blocks, num_slots) > 1 / 8:
-        # Short spans spend their time on thresholds, and small blocks on reading.
+        # Cut the queries while each block is large enough to pay for reading every row.
         if least_tasks == num_spans == 1 and len(queries) // (num_blocks + 1) >= _MIN_QUERY_ROWS:
             num_blocks += 1
         else:
@@ -89,7 +91,7 @@ def _rounds(job: Job, k: int, rows: range, spans: list[range]) -> Iterator[list[
         groups = [spans[start : start + _FAN_IN] for start in range(0, len(spans), _FAN_IN)]
         spans = [range(group[0].start, group[-1].stop) for group in groups]
         yield [
-            Task(part(span), 1, partial(_merge, list(map(part, group)), comparison.budget.scratch))
+            Task(part(span), 1, partial(_merge, list(map(part, group))))
             for span, group in zip(spans, groups, strict=True)
         ]
 
@@ -103,7 +105,9 @@ def _search(
 ) -> None:
     queries = comparison.queries.read(rows)
     so_far = product.with_suffix(".partial.npz")
-    best, next_row = _load(so_far) if so_far.exists() else (no_neighbors(len(rows), k), span.start)
+    best, next_row = no_neighbors(len(rows), k), span.start
+    with suppress(*ARCHIVE_DAMAGE):  # absent or damaged, so the task starts from the beginning
+        best, next_row = _load(so_far)
     left = range(next_row, span.stop)
     next_save = time.monotonic() + _MIN_SECONDS_BETWEEN_SAVES
     for block in comparison.train.blocks(left, even_size(len(left), comparison.train_block_rows)):
@@ -127,19 +131,21 @@ def _search(
     so_far.unlink(missing_ok=True)
 
 
-def _merge(parts: Sequence[Path], scratch: int, product: Path, report: Report) -> None:
+def _merge(parts: Sequence[Path], product: Path, report: Report) -> None:
     best, next_row = _load(parts[0])
-    num_queries, k = best.indices.shape
     for part in parts[1:]:
         other, next_row = _load(part)
-        for rows in pieces(range(num_queries), scratch // (16 * k) + 1):
-            band = np.s_[rows.start : rows.stop]
-            distances = np.hstack([best.distances[band], other.distances[band]])
-            indices = np.hstack([best.indices[band], other.indices[band]])
-            order = np.lexsort((indices, distances))[:, :k]
-            best.distances[band] = np.take_along_axis(distances, order, axis=1)
-            best.indices[band] = np.take_along_axis(indices, order, axis=1)
+        _merge_rows(best.distances, best.indices, other.distances, other.indices)
     _save(product, best, next_row)
+
+
+@entry_kernel
+def _merge_rows(
+    distances: np.ndarray, indices: np.ndarray, more_distances: np.ndarray, more_indices: np.ndarray
+) -> None:
+    for row in range(len(indices)):
+        best = Pairs(distances[row], indices[row])
+        merge_into(best, Pairs(more_distances[row], more_indices[row]))
 
 
 def _batches(results: dict[range, Path], k: int, size: int) -> Iterator[tuple[range, Neighbors]]:
@@ -147,6 +153,8 @@ def _batches(results: dict[range, Path], k: int, size: int) -> Iterator[tuple[ra
         yield range(0), no_neighbors(0, k)
     for block, path in results.items():
         (distances, indices), _ = _load(path)
+        if indices.shape != (len(block), k):  # the plan of version 1 has no checksum
+            raise BatchError(f"{path.parent}: is damaged; pass --restart to begin again")
         for rows in pieces(block, size):
             band = np.s_[rows.start - block.start : rows.stop - block.start]
             yield rows, Neighbors(distances[band], indices[band])
@@ -158,8 +166,7 @@ def _save(path: Path, best: Neighbors, next_row: int) -> None:
 
 
 def _load(path: Path) -> tuple[Neighbors, int]:
-    try:
-        with path.open("rb") as file, np.load(file) as saved:
-            return Neighbors(saved["distances"], saved["indices"]), int(saved["next_row"])
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
-        raise damaged(path) from error
+    with path.open("rb") as file, np.load(file) as saved:
+        if saved.zip.testzip():
+            raise BatchError(f"{path}: is damaged; run the job again")
+        return Neighbors(saved["distances"], saved["indices"]), int(saved["next_row"])

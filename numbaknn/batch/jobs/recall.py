@@ -8,7 +8,7 @@ from numbaknn._runtime.memory import parse_memory
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.inputs import Opener
-from numbaknn.batch.jobs.job import comparison_of, locate_inputs
+from numbaknn.batch.jobs.job import checked_metric, comparison_of, locate_inputs
 from numbaknn.batch.jobs.scoring import Scorer
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers import formats
@@ -39,13 +39,14 @@ def recall(
 ) -> Recall:
     """Score the neighbours in the file `result` against those in the file `exact`.
 
-    `k` is by default as many as both files hold. Ties are told from the distances in the files,
+    `k` is by default as many as both files hold. Ties are told from the distances in `exact`,
     or measured if the vectors are given as `queries` and `train` (`queries` alone for a graph).
     The other keywords are those of `Settings`, but this job always runs on this machine.
     """
     chosen = Settings(**settings)._replace(client=None)
     if queries is None and train is not None:
         raise BatchError("to measure ties, give the queries as well as the training rows")
+    checked_metric(chosen)
     budget, runner = Budget(parse_memory(chosen.memory)), Runner(chosen)
     with TemporaryDirectory() as folder, using_threads(chosen.threads):
         opener = Opener(Path(folder), budget, runner)

@@ -50,23 +50,14 @@ class Scorer:
         return hits
 
     def _stored_ties(self, lists: _Lists, places: np.ndarray) -> Iterator[np.ndarray]:
-        """For each query, the rows that the files put exactly as far as its k-th neighbour."""
-        found, true = (
-            np.full(indices.shape, np.nan)
-            if side.distances is None
-            else side.distances.read(lists.rows)
-            for side, indices in ((self._found, lists.found), (self._truth, lists.true))
-        )
-        common_type = np.float32 if 4 in (found.itemsize, true.itemsize) else np.float64
-        are_comparable = self._found.is_big_ann == self._truth.is_big_ann
+        """For each query, the rows that the exact file puts as far as its k-th neighbour.
+
+        The result's own distances prove nothing, since they may belong to other rows.
+        """
+        stored = self._truth.distances
+        distances = np.full(lists.true.shape, np.nan) if stored is None else stored.read(lists.rows)
         for place in places:
-            listed, exact, limit = lists.found[place], lists.true[place], true[place, self._k - 1]
-            if self._truth.distances is None:
-                claims = np.isin(found[place], found[place, listed == exact[self._k - 1]])
-            else:
-                claims = are_comparable & (found[place].astype(common_type) == common_type(limit))
-                claims &= ~np.isin(listed, exact)  # where the exact file speaks, it is right
-            yield np.concatenate([exact[true[place] == limit], listed[claims]])
+            yield lists.true[place, distances[place] == distances[place, self._k - 1]]
 
     def _measured_ties(self, lists: _Lists, places: np.ndarray) -> Iterator[np.ndarray]:
         """For each query, the listed rows that are as far as the farthest true neighbour.

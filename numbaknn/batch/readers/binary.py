@@ -12,7 +12,6 @@ from numbaknn.batch.readers.stored_array import StoredArray, truncated
 
 VECS_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 BIN_TYPES = {".fbin": "<f4", ".f16bin": "<f2", ".ibin": "<i4", ".u8bin": "u1", ".i8bin": "i1"}
-BIN_HEADER_BYTES = 8
 _CHUNK_BYTES = 1 << 18  # stays in the CPU's cache between the read and the copy
 
 
@@ -26,7 +25,11 @@ class RawArray(StoredArray):
     @property
     def end(self) -> int:
         """The position of the byte after the last value."""
-        return self.offset + self.num_rows * self.width * self.dtype.itemsize
+        return self.position_of(self.num_rows)
+
+    def position_of(self, row: int) -> int:
+        """The position of a row's first byte, in an array that is stored by rows."""
+        return self.offset + row * self.width * self.dtype.itemsize
 
     def check_size(self) -> None:
         """Refuse a file that holds less, or more, than this array."""
@@ -43,7 +46,7 @@ class RawArray(StoredArray):
     def read_into(self, start: int, out: np.ndarray) -> None:
         with self.path.open("rb") as file:
             if not self.by_columns:
-                fill(out, file, self.offset + start * self.width * self.dtype.itemsize)
+                fill(out, file, self.position_of(start))
                 return
             # Bands keep the transposition in the CPU's cache. Columns whose length is a power
             # of two would evict each other, and take eight times as long.
@@ -95,7 +98,14 @@ def open_vecs(path: Path, dtype: str) -> VecsArray:
 
 def open_bin(path: Path, dtype: str) -> RawArray:
     """Open a file of the .fbin family. Its size is not checked, as distances may follow."""
-    return RawArray(path, _read_header(path, "<u4", 2), np.dtype(dtype), BIN_HEADER_BYTES)
+    array = RawArray(path, _read_header(path, "<u4", 2), np.dtype(dtype), offset=8)
+    size = path.stat().st_size
+    # cuVS may write the shape as two uint64, which only the file's size reveals.
+    if size != array.end and size >= 16:
+        wide = RawArray(path, _read_header(path, "<u8", 2), array.dtype, offset=16)
+        if size == wide.end or not array.width:
+            return wide
+    return array
 
 
 def fill(out: np.ndarray, file: BufferedIOBase, position: int) -> None:

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from numbaknn._api.names import summarise
 from numbaknn.batch.errors import BatchError
 
 SAMPLE_ROWS = 200
@@ -25,7 +26,7 @@ class TableOptions(NamedTuple):
     The columns of a CSV file without a header are named "1", "2" and so on.
 
     Attributes:
-        columns: The features. By default the one list column, or else every other column.
+        columns: The features. By default the one column of vectors, or else every other column.
         ignore: Columns to leave out.
         id_column: The column that identifies a row. Tables of results repeat it.
         label_column: The column of class labels.
@@ -33,6 +34,7 @@ class TableOptions(NamedTuple):
         decimal: A CSV file's decimal mark, where that cannot be told from the file.
         encoding: A CSV file's encoding.
         skip_empty_rows: Pass over CSV rows whose cells are all empty.
+        by_position: Pair the features of two files in their order, whatever their names.
     """
 
     columns: Sequence[str] = ()
@@ -43,6 +45,7 @@ class TableOptions(NamedTuple):
     decimal: str | None = None
     encoding: str = "utf-8-sig"
     skip_empty_rows: bool = False
+    by_position: bool = False
 
     @property
     def mentioned(self) -> list[str]:
@@ -57,17 +60,26 @@ class Columns(NamedTuple):
     features: Sequence[str]
     id: str | None
     label: str | None
+    holds_vectors: bool  # the one feature column has a whole vector in each cell
 
     @property
     def annotations(self) -> list[str]:
-        """The columns that are read beside the features."""
+        """The id and label columns, where there are any."""
         return list(dict.fromkeys(name for name in (self.id, self.label) if name))
 
 
 def choose_columns(
-    path: Path, names: Sequence[str], candidates: Sequence[str], options: TableOptions
+    path: Path,
+    names: Sequence[str],
+    options: TableOptions,
+    vectors: Collection[str],
+    index: Collection[str],
 ) -> Columns:
-    """Apply the options to a table. `candidates` are the features if the options name none."""
+    """Apply the options to a table.
+
+    `vectors` are the columns that hold a vector in each cell, and `index` those that only number
+    or name the rows.
+    """
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise BatchError(f"{path}: has more than one column named '{repeated[0]}'")
     for pattern in options.columns:
@@ -75,11 +87,16 @@ def choose_columns(
             raise BatchError(f"{path}: has no column '{pattern}', only {summarise(names)}")
     chosen = [name for pattern in options.columns for name in matching(pattern, names)]
     others = {name for pattern in options.mentioned for name in matching(pattern, names)}
-    features = [name for name in dict.fromkeys(chosen or candidates) if name not in others]
+    usable = [name for name in names if name not in others and name not in index]
+    by_default = [name for name in usable if name in vectors] or usable
+    features = [name for name in dict.fromkeys(chosen or by_default) if name not in others]
     if not features:
         raise BatchError(f"{path}: no column is left to be a feature")
+    if len(features) > 1 and any(name in vectors for name in features):
+        raise BatchError(f"{path}: choose one of {summarise(features)} with --columns")
     roles = (_only_match(path, name, names) for name in (options.id_column, options.label_column))
-    return Columns(names, features, *roles)
+    id_column, label_column = roles
+    return Columns(names, features, id_column, label_column, features[0] in vectors)
 
 
 def matching(pattern: str, names: Sequence[str]) -> list[str]:
@@ -96,11 +113,6 @@ def plain(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
 
-def summarise(names: Sequence[str]) -> str:
-    """A list of names that is short enough for a message."""
-    return ", ".join(names if len(names) <= 6 else [*names[:3], "...", *names[-2:]])
-
-
 def refuse_identifiers(path: Path, features: Sequence[str], sample: np.ndarray) -> None:
     """Refuse a feature whose name, or whose values in the first rows, suggest an id or a label."""
     by_name = [name for name in features if _NOT_A_FEATURE.fullmatch(name.strip())]
@@ -112,7 +124,7 @@ def refuse_identifiers(path: Path, features: Sequence[str], sample: np.ndarray) 
 
 
 def _id_like_columns(sample: np.ndarray) -> list[int]:
-    """Columns of distinct whole numbers that rise, dwarf the rest, or are alone of their kind."""
+    """Columns of distinct whole numbers that rise, are far above the rest, or are few."""
     num_rows, width = sample.shape
     if num_rows < 3 or width < 2:
         return []

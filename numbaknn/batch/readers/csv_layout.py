@@ -1,30 +1,36 @@
-"""Finding the table in a CSV file: its separator, header and first row.
+"""Finding the table in a CSV file from its first rows: its separator, header and first row.
 
 A wrong guess at the header would shift every row number, so a doubtful one is refused.
 """
 
-import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from numbaknn.batch.errors import BatchError
-from numbaknn.batch.readers.columns import TableOptions, plain
-from numbaknn.batch.readers.numerals import any_numeral
+from numbaknn.batch.readers.columns import SAMPLE_ROWS, TableOptions, plain
+from numbaknn.batch.readers.csv_numbers import VECTOR
+from numbaknn.batch.readers.csv_records import Record, RecordReader, opened_text, split_cells
+from numbaknn.batch.readers.numerals import is_numeral, value_of
 
 # What programs write in place of a number, and digits among signs or units. Neither is a name.
 _BROKEN_NUMBER = re.compile(
     r"(?i:[+-]?(nan|inf|infinity))|NA|N/A|n/a|NULL|null|None|<NA>|#[A-Z/0]+[!?]?|[\W\d]*\d[\W\d]*"
 )
-_COMMENTS = ("# ", "sep=")
+_COMMENT = re.compile(r"#( |$)|sep=.$")
+_DELIMITERS = "\t;|, "
+_FEW_ROWS = 20  # enough to tell the separator
+_SAMPLE_CHARACTERS = 1 << 18  # a wide file gives fewer rows, as each cell becomes a Python object
 
 
-class Record(NamedTuple):
-    """The cells of one row, and the line on which it begins."""
+class Row(NamedTuple):
+    """One record of the sample, and its cells."""
 
-    line: int
+    record: Record
     cells: list[str]
 
     @property
@@ -44,127 +50,200 @@ class Layout(NamedTuple):
     names: list[str]
     unnamed: list[str]  # the made-up names of an index column and of empty columns
     padding: int  # empty cells at the end of each row
-    lines_above: int  # the title and the header
+    first_line: int  # the line after the title and the header
 
 
-def records(path: Path, lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[Record]:
-    """Split lines into records."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter == " ", strict=True)
-    line = first_line
-    try:
-        for cells in reader:
-            yield Record(line, [cell.strip() for cell in cells])
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise BatchError(f"{path}, line {line}: a quote is out of place ({error})") from error
-
-
-def find_layout(path: Path, lines: list[str], options: TableOptions) -> tuple[Layout, list[Record]]:
-    """Work out the layout from the first lines. Also returns the rows of data among them."""
-    delimiter = _find_delimiter(path, lines)
-    rows = _sample_rows(lines, delimiter)
+def find_layout(path: Path, options: TableOptions) -> tuple[Layout, list[Row]]:
+    """Work out the layout from the first rows. Also returns the rows of data among them."""
+    samples = {mark: _first_records(path, options.encoding, mark) for mark in _DELIMITERS}
+    delimiter = _find_delimiter(samples)
+    rows = _split(samples[delimiter], delimiter)
     if not rows:
         raise BatchError(f"{path}: is empty")
-    num_titles = _count_titles(path, rows, options)
-    first, *data = rows[num_titles:]
-    has_header = _is_header(path, first, data, options)
-    if has_header:
-        cells = first.cells[: first.width]
-        names = [cell.removeprefix("# ") or f"Unnamed: {n}" for n, cell in enumerate(cells)]
-        unnamed = [names[n] for n, cell in enumerate(cells) if not cell and _is_spare(n, data)]
-        lines_above = first.line + sum(cell.count("\n") for cell in cells)
+    num_comments = _count_comments(rows)
+    num_above = num_comments + _count_titles(path, rows[num_comments:], options)
+    header, data = None, rows[num_above:]
+    if _is_header(path, data[0], data[1:], options):
+        header, data, num_above = data[0].cells[: data[0].width], data[1:], num_above + 1
+    width = mode(row.width for row in data) if data else 0
+    if header is None and num_comments and options.header is None:
+        header = _header_in_comment(rows[num_comments - 1], delimiter, width)
+    if header and len(header) == width - 1 and _begin_with_row_names(data):
+        header = ["", *header]  # R's write.table gives its row names no heading
+    if header:
+        names = [cell.removeprefix("# ") or f"Unnamed: {n}" for n, cell in enumerate(header)]
+        unnamed = [names[n] for n, cell in enumerate(header) if not cell and _is_spare(n, data)]
     else:
-        data = [first, *data]
-        names = [str(n + 1) for n in range(mode(row.width for row in data))]
-        unnamed, lines_above = [], rows[num_titles - 1].line if num_titles else 0
-    padding = max(mode(len(row.cells) for row in data or [first]) - len(names), 0)
-    return Layout(delimiter, has_header, names, unnamed, padding, lines_above), data
+        names, unnamed = [str(n + 1) for n in range(width)], []
+    padding = max(mode(len(row.cells) for row in data) - len(names), 0) if data else 0
+    first_line = rows[num_above - 1].record.next_line if num_above else 1
+    return Layout(delimiter, bool(header), names, unnamed, padding, first_line), data
 
 
-def _sample_rows(lines: list[str], delimiter: str) -> list[Record]:
-    """The rows that are not empty. Not strict, as the sample may end within a quoted cell."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter == " ")
-    rows, line = [], 1
-    for cells in reader:
-        rows.append(Record(line, [cell.strip() for cell in cells]))
-        line = reader.line_num + 1
-    return [row for row in rows if row.width]
+def is_vector(cell: str) -> bool:
+    """Whether a cell holds a list of numbers."""
+    return bool(re.match(VECTOR, cell))
 
 
-def _find_delimiter(path: Path, lines: list[str]) -> str:
+def _first_records(path: Path, encoding: str, delimiter: str) -> list[Record]:
+    """The first records that are not blank."""
+    records, size = [], 0
+    with opened_text(path, encoding) as (file, _):
+        for record in RecordReader(path, file, delimiter, first_line=1):
+            records += [record] if record.text.strip() else []
+            size += len(record.text)
+            if len(records) >= (SAMPLE_ROWS if size < _SAMPLE_CHARACTERS else _FEW_ROWS):
+                break
+    return records
+
+
+def _split(records: Sequence[Record], delimiter: str) -> list[Row]:
+    """The rows that are not empty."""
+    cells = split_cells([record.text for record in records], delimiter).to_pylist()
+    return [row for row in map(Row, records, cells) if row.width]
+
+
+def _find_delimiter(samples: dict[str, list[Record]]) -> str:
     """Of the separators that split most rows, the one that leaves the largest share of numbers."""
     shares = {}
-    for delimiter in "\t;|, ":
-        try:
-            rows = _sample_rows(lines[-20:], delimiter)
-        except csv.Error:  # a wide row is one overlong cell under the wrong separator
-            continue
+    for delimiter, records in samples.items():
+        rows = _split([r for r in records if not _COMMENT.match(r.text)][-_FEW_ROWS:], delimiter)
+        if rows and any(map(is_vector, rows[-1].cells)):
+            return delimiter
         if rows and mode(len(row.cells) for row in reversed(rows)) > 1:
-            cells = [cell for row in rows for cell in row.cells if cell]
-            shares[delimiter] = fmean(bool(any_numeral(cell)) for cell in cells)
+            shares[delimiter] = fmean(is_numeral(c) for row in rows for c in row.cells if c)
     return max(shares, key=shares.__getitem__, default=",")
 
 
-def _count_titles(path: Path, rows: list[Record], options: TableOptions) -> int:
+def _count_comments(rows: list[Row]) -> int:
+    """The rows at the top that are surely not part of the table."""
+    last = rows[-1]
+    for number, row in enumerate(rows[:-1]):
+        # Among word vectors, "#" may be a word, and word2vec's first line gives the shape.
+        has_words = not is_numeral(last.cells[0])
+        is_shape = row.width == 2 < last.width and row.cells[1] == str(last.width - 1)
+        is_data = row.width == last.width and all(map(is_numeral, row.cells[1 : row.width]))
+        is_comment = _COMMENT.match(row.record.text) and not (has_words and is_data)
+        if not (is_comment or (has_words and is_shape and row.cells[0].isdigit())):
+            return number
+    return len(rows) - 1
+
+
+def _header_in_comment(comment: Row, delimiter: str, width: int) -> list[str] | None:
+    """The names that `np.savetxt(header=...)` wrote, whatever it put between the numbers."""
+    text = comment.record.text
+    for mark in (delimiter, ",") if text.startswith("# ") else ():
+        (names,) = split_cells([text.removeprefix("# ")], mark).to_pylist()
+        if len(names) == len(set(names)) == width:
+            return names
+    return None
+
+
+def _count_titles(path: Path, rows: list[Row], options: TableOptions) -> int:
     """Titles are short rows above a header. Straight above data, a short row may be bad data."""
     usual = mode(_num_filled(row) for row in reversed(rows))
     count = next(n for n, row in enumerate(rows) if _is_full(row, usual, rows[n + 1 : n + 2]))
     if options.header or (options.header is None and _has_only_names(rows[count])):
         return count
     for number, row in enumerate(rows[:count]):
-        if row.cells[0].startswith(_COMMENTS):
-            continue
         if not _is_name(row.cells[0]) or _num_filled(row) > 1:
             return number
         if options.header is None and not _is_header(path, rows[count], rows[count + 1 :], options):
             raise BatchError(
-                f"{path}, line {row.line}: {row.cells[0][:40]!r} may be a title or a broken row; "
-                "if it is a title, pass --no-header"
+                f"{path}, line {row.record.line}: {row.cells[0][:40]!r} may be a title or a "
+                "broken row; if it is a title, pass --no-header"
             )
     return count
 
 
-def _is_full(row: Record, usual: int, below: list[Record]) -> bool:
+def _is_full(row: Row, usual: int, below: list[Row]) -> bool:
+    """Whether a row has enough cells to be the header or the first row of data."""
     filled = _num_filled(row)
-    is_under_header = any(_has_only_names(other) and _num_filled(other) > filled for other in below)
-    return filled >= usual or (2 * filled > usual and not is_under_header)
+    is_above_header = any(_has_only_names(other) and _num_filled(other) > filled for other in below)
+    is_r_header = filled == usual - 1 and row.record.text.startswith('"') and _has_only_names(row)
+    return filled >= usual or ((2 * filled > usual or is_r_header) and not is_above_header)
 
 
-def _is_header(path: Path, first: Record, data: list[Record], options: TableOptions) -> bool:
+def _is_header(path: Path, first: Row, data: list[Row], options: TableOptions) -> bool:
     if options.header is not None:
         return options.header
     named = {plain(name) for name in (*options.columns, *options.mentioned) if _is_name(name)}
     if _has_only_names(first) or named & {plain(cell) for cell in first.cells}:
         return True
-    numbers = [cell for cell in first.cells if any_numeral(cell)]
+    numbers = [cell for cell in first.cells if is_numeral(cell)]
     counts_up = len(numbers) > 1 and any(
         numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1)
     )
-    if counts_up and not first.cells[0]:  # pandas' default names, after its index column
+    is_apart = _stands_apart(first, data)
+    is_above_index = not first.cells[0] and (counts_up or _count_from(data, 0, 1))
+    if is_above_index and (counts_up or is_apart):  # pandas and R give their index no name
         return True
     below = data[0].cells if data else []
     odd = [a for a, b in zip(first.cells, below, strict=False) if _is_name(a) and not _is_name(b)]
-    if odd or (counts_up and numbers[0] == "0"):
-        cause = f"has '{odd[0]}' among numbers" if odd else "counts 0, 1, ..."
-        raise BatchError(
-            f"{path}, line {first.line}: {cause}, so it may be a header or data; "
-            "pass --header or --no-header"
-        )
-    return False
+    if odd:
+        cause = f"has '{odd[0][:40]}' among numbers"
+    elif counts_up and numbers[0] == "0":
+        cause = "counts 0, 1, ..."
+    elif is_apart:
+        cause = "has numbers unlike those below it"
+    else:
+        return False
+    raise BatchError(
+        f"{path}, line {first.record.line}: {cause}, so it may be a header or data; "
+        "pass --header or --no-header"
+    )
+
+
+def _stands_apart(first: Row, data: list[Row]) -> bool:
+    """Whether a row's numbers look like the names of columns, such as wavelengths or years."""
+    places = [place for place, cell in enumerate(first.cells) if is_numeral(cell)]
+    texts = [
+        [row.cells[place] for place in places]
+        for row in [first, *data[:_FEW_ROWS]]
+        if len(row.cells) == len(first.cells)
+    ]
+    values = np.array([list(map(value_of, row)) for row in texts], float)
+    top, below = values[0], values[1:]
+    if below.size < 6 or len(set(top)) < len(top):
+        return False
+    with np.errstate(all="ignore"):
+        steps = np.diff(values)
+        low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+        is_far = np.abs(2 * top - low - high) > 3 * (high - low)
+        traits: list[Any] = [
+            np.array([all(text.lstrip("-").isdigit() for text in row) for row in texts]),  # whole
+            np.isclose(steps, steps[:, :1], 1e-6, 0).all(axis=1) & (len(top) > 2),  # evenly spaced
+            ((steps > 0).all(axis=1) | (steps < 0).all(axis=1)) & (len(top) > 7),  # in order
+        ]
+    is_outlier = len(top) > 1 and len(below) >= 10 and is_far.all()
+    return bool(is_outlier or any(trait[0] and not trait[1:].any() for trait in traits))
+
+
+def _begin_with_row_names(data: list[Row]) -> bool:
+    names = {row.cells[0] for row in data}
+    are_text = all(row.record.text.startswith('"') or _is_name(row.cells[0]) for row in data)
+    return len(names) == len(data) and (are_text or _count_from(data, 1))
+
+
+def _count_from(data: list[Row], *starts: int) -> bool:
+    """Whether the first column numbers the rows."""
+    column = [row.cells[0] for row in data]
+    return any(column == [str(start + n) for n in range(len(data))] for start in starts)
 
 
 def _is_name(cell: str) -> bool:
-    return bool(cell) and not (any_numeral(cell) or _BROKEN_NUMBER.fullmatch(cell))
+    is_value = is_numeral(cell) or is_vector(cell) or _BROKEN_NUMBER.fullmatch(cell)
+    return bool(cell) and not is_value
 
 
-def _has_only_names(row: Record) -> bool:
+def _has_only_names(row: Row) -> bool:
     return all(_is_name(cell) for cell in row.cells if cell)
 
 
-def _num_filled(row: Record) -> int:
+def _num_filled(row: Row) -> int:
     return sum(map(bool, row.cells))
 
 
-def _is_spare(position: int, data: list[Record]) -> bool:
+def _is_spare(position: int, data: list[Row]) -> bool:
     """Whether a column without a name is the index that pandas and R write, or is empty."""
     return position == 0 or not any(any(row.cells[position : position + 1]) for row in data)

@@ -1,20 +1,15 @@
 """CSV files, which are parsed once into plain rows because text cannot be read from the middle.
 
-Arrow parses a chunk of lines. Its answer stands only if it made one row of ordinary numbers from
-every line. Otherwise the chunk is read cell by cell, which forgives untidiness and names faults.
+Arrow splits the cells. It converts a chunk of plain numbers as it goes; any other chunk it reads
+as text, which is then cleaned and cast. A chunk gives the same rows either way.
 """
 
-import csv
-import io
 import logging
-import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -24,25 +19,32 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from numbaknn.batch.durable import whole_file
-from numbaknn.batch.errors import BatchError, blaming
+from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.columns import (
-    SAMPLE_ROWS,
     WAYS_OUT,
     TableOptions,
     choose_columns,
     refuse_identifiers,
 )
-from numbaknn.batch.readers.csv_layout import Layout, Record, find_layout, records
+from numbaknn.batch.readers.csv_layout import Layout, find_layout, is_vector
+from numbaknn.batch.readers.csv_numbers import (
+    certain_mark,
+    first_doubtful,
+    split_vectors,
+    to_floats,
+)
+from numbaknn.batch.readers.csv_records import Chunk, RecordReader, opened_text, split_cells, tidy
 from numbaknn.batch.readers.lookahead import map_ahead
-from numbaknn.batch.readers.numerals import any_numeral, find_decimal, numeral
+from numbaknn.batch.readers.numerals import PATTERNS, is_numeral
 from numbaknn.batch.readers.source import Shard, Table
 from numbaknn.batch.readers.stored_array import LARGEST_EXACT_INTEGER
 
 _LOG = logging.getLogger("numbaknn")
 _COPY_TYPE = np.dtype("<f8")
-_MAX_LINES_IN_A_CELL = 1000
 _MAX_THREADS = 4  # each holds a chunk, and one thread must read and write for them all
+# What R, pandas, Polars, spreadsheets and databases write for a missing value. Quoted, it is text.
+_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 
 
 class _Rows(NamedTuple):
@@ -50,10 +52,16 @@ class _Rows(NamedTuple):
     annotations: dict[str, pa.Array]
 
 
-class _Chunk(NamedTuple):
-    text: str
-    num_lines: int
-    rows: _Rows | None  # Arrow's answer, if it stands
+class _Cells(NamedTuple):
+    """The text of some rows."""
+
+    values: pa.Array
+    starts: np.ndarray  # of each row, among the values
+    lines: np.ndarray
+
+    def columns(self, places: Sequence[int]) -> pa.Array:
+        """Some cells of every row, one row after another."""
+        return self.values.take((self.starts[:, None] + np.array(places, np.int32)).ravel())
 
 
 @dataclass
@@ -62,7 +70,8 @@ class CsvTable(Table):
 
     layout: Layout
     options: TableOptions
-    decimal: str | None  # None until a number shows it
+    width: int
+    decimal: str | None  # None where the first rows do not show it
     _first_empty_line: int | None = None
 
     @property
@@ -77,193 +86,201 @@ class CsvTable(Table):
         schema = pa.schema([(name, pa.string()) for name in self.columns.annotations])
         with (
             whole_file(copy) as features,
-            whole_file(_notes_beside(copy)) as notes_file,
-            pq.ParquetWriter(notes_file, schema) as annotations,
+            whole_file(_annotations_beside(copy)) as annotations_file,
+            pq.ParquetWriter(annotations_file, schema) as annotations,
         ):
             for rows in self.parse(report):
                 features.write(np.ascontiguousarray(rows.features, _COPY_TYPE).data)
                 if rows.annotations:
                     annotations.write_table(pa.table(rows.annotations, schema))
 
+    def beside_copy(self, copy: Path) -> list[Path]:
+        return [_annotations_beside(copy)]
+
     def open(self, copy: Path) -> Shard:
-        width = len(self.columns.features)
-        shape = (copy.stat().st_size // (width * _COPY_TYPE.itemsize), width)
+        shape = (copy.stat().st_size // (self.width * _COPY_TYPE.itemsize), self.width)
         vectors = RawArray(copy, shape, _COPY_TYPE)
-        return Shard(self.path, vectors, self.columns, _notes_beside(copy))
+        return Shard(self.path, vectors, self.columns, _annotations_beside(copy))
 
     def parse(self, report: Callable[[float], None]) -> Iterator[_Rows]:
         """Stream the rows, reporting the fraction of the file that has been read."""
-        self._first_empty_line, size = None, self.path.stat().st_size
-        with _opened(self.path, self.options) as file:
-            line = len(list(islice(file, self.layout.lines_above))) + 1
-            texts = iter(lambda: _read_chunk(file, self.scratch // 2), "")
-            threads = min(numba.get_num_threads(), _MAX_THREADS)
-            for chunk in map_ahead(self._parse_chunk, texts, threads):
-                rows = None if self._first_empty_line else chunk.rows
-                yield rows or self._parse_with_care(chunk.text, line)
-                line += chunk.num_lines
-                report(file.buffer.tell() / size)
+        self.decimal = self.decimal or self._find_decimal()
+        self._first_empty_line = None
+        threads = min(numba.get_num_threads(), _MAX_THREADS)
+        attempts = map_ahead(
+            lambda chunk: (chunk, self._convert_plain(chunk)), self._chunks(report), threads
+        )
+        for chunk, rows in attempts:
+            yield rows if rows and not self._first_empty_line else self._convert_text(chunk)
         if self._first_empty_line:
             _LOG.warning(
                 "%s: left out the empty rows from line %d", self.path, self._first_empty_line
             )
 
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        """The place of each column in a row."""
-        return {name: position for position, name in enumerate(self.layout.names)}
+    def places(self, names: Sequence[str]) -> list[int]:
+        """Where some columns are in a row."""
+        places = {name: place for place, name in enumerate(self.layout.names)}
+        return [places[name] for name in names]
 
-    def settle_decimal(self, rows: Iterable[Record]) -> None:
-        """Learn the decimal mark from some rows, unless it is known."""
-        cells = (
-            (row.line, row.cells[self.positions[name]])
-            for row in rows
-            if len(row.cells) >= len(self.layout.names)
-            for name in self.columns.features
-        )
-        self.decimal = self.decimal or find_decimal(self.path, cells, self.layout.delimiter)
+    def _chunks(self, report: Callable[[float], None]) -> Iterator[Chunk]:
+        with opened_text(self.path, self.options.encoding) as (file, raw):
+            reader = RecordReader(self.path, file, self.layout.delimiter, self.layout.first_line)
+            for chunk in reader.chunks(self.scratch // 2 + 1):
+                yield chunk
+                report(raw.tell() / raw.size())
 
-    def _parse_with_arrow(self, text: bytes) -> pa.Table:
+    def _find_decimal(self) -> str:
+        """Read on until a number shows the decimal mark."""
+        delimiter, doubt = self.layout.delimiter, None
+        # Where semicolons separate the cells, a point may well set off thousands.
+        doubtful_marks = ".," if delimiter == ";" else ","
+        for chunk in self._chunks(lambda fraction: None):
+            may_have_comma = "," in chunk.text and (delimiter != "," or '"' in chunk.text)
+            if "." not in chunk.text and not may_have_comma:
+                continue
+            self._first_empty_line = None
+            cells = self._split(chunk)
+            texts = cells.columns(self.places(self.columns.features))
+            if mark := certain_mark(texts):
+                return mark
+            if not doubt and (place := first_doubtful(texts, doubtful_marks)) is not None:
+                doubt = f"line {cells.lines[place // self.width]}: the mark in '{texts[place]}'"
+        if doubt:
+            raise BatchError(
+                f"{self.path}, {doubt} may set off decimals or thousands; "
+                "name the decimal mark with --decimal"
+            )
+        return "."
+
+    def _convert_plain(self, chunk: Chunk) -> _Rows | None:
+        """The rows of a chunk, if each record is a full row of plain, finite numbers."""
         padding = [f"\0{number}" for number in range(self.layout.padding)]
         types = dict.fromkeys(self.columns.features, pa.float64())
-        types |= dict.fromkeys(self.columns.annotations, pa.string()) | dict.fromkeys(
-            padding, pa.null()
-        )
-        names = self.layout.names + padding
-        return arrow_csv.read_csv(
-            pa.py_buffer(text),
-            arrow_csv.ReadOptions(use_threads=False, block_size=len(text), column_names=names),
-            arrow_csv.ParseOptions(delimiter=self.layout.delimiter),
-            arrow_csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=[""],
-                decimal_point=self.decimal or "\x01",  # so that the first mark is read with care
-            ),
-        )
-
-    def _parse_chunk(self, text: str) -> _Chunk:
-        encoded = text.encode()
-        num_lines = int(np.count_nonzero(np.frombuffer(encoded, np.uint8) == ord("\n")))
-        return _Chunk(text, num_lines, self._parse_fast(encoded, num_lines))
-
-    def _parse_fast(self, text: bytes, num_lines: int) -> _Rows | None:
+        types |= dict.fromkeys(self.columns.annotations, pa.string())
+        types |= dict.fromkeys(padding, pa.null())
+        data, names = chunk.text.encode(), self.layout.names + padding
         try:
-            table = self._parse_with_arrow(text)
+            table = arrow_csv.read_csv(
+                pa.py_buffer(data),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=names
+                ),
+                arrow_csv.ParseOptions(delimiter=self.layout.delimiter),
+                arrow_csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=[""],
+                    decimal_point=self.decimal,
+                ),
+            ).combine_chunks()
         except pa.ArrowInvalid:
             return None
-        if len(table) != num_lines:
+        if len(table) != len(chunk.lines) or self.columns.holds_vectors:
             return None
-        (batch,) = table.select(self.columns.features).combine_chunks().to_batches()
-        features = batch.to_tensor(null_to_nan=True).to_numpy()
-        annotations = {
-            name: pc.utf8_trim_whitespace(table[name]) for name in self.columns.annotations
-        }
-        is_ordinary = np.abs(features).max() < LARGEST_EXACT_INTEGER  # NaN fails as well
-        lacks_label = (
-            self.columns.label and pc.any(pc.equal(annotations[self.columns.label], "")).as_py()
-        )
-        return _Rows(features, annotations) if is_ordinary and not lacks_label else None
+        (batch,) = table.to_batches()
+        features = batch.select(self.columns.features).to_tensor(null_to_nan=True).to_numpy()
+        annotations = {name: tidy(batch[name]) for name in self.columns.annotations}
+        label = self.columns.label
+        if label and pc.any(pc.is_in(annotations[label], pa.array(["", *_MISSING]))).as_py():
+            return None
+        is_plain = np.abs(features).max() < LARGEST_EXACT_INTEGER  # NaN fails as well
+        return _Rows(features, annotations) if is_plain else None
 
-    def _parse_with_care(self, chunk: str, first_line: int) -> _Rows:
-        def rows() -> Iterator[Record]:
-            return records(self.path, io.StringIO(chunk), self.layout.delimiter, first_line)
+    def _convert_text(self, chunk: Chunk) -> _Rows:
+        cells = self._split(chunk)
+        names = self.columns.annotations
+        annotations = {name: cells.columns(self.places([name])) for name in names}
+        features = self._numbers(cells)
+        if label := self.columns.label:
+            if (row := annotations[label].index("").as_py()) >= 0:
+                raise self._fault(cells.lines[row], f"column '{label}' is empty")
+            if pc.any(pc.is_in(annotations[label], pa.array(_MISSING))).as_py():
+                with_nulls = split_cells(chunk.text.split("\n"), self.layout.delimiter, _MISSING)
+                labels = cells._replace(values=with_nulls.flatten()).columns(self.places([label]))
+                annotations[label] = labels
+        return _Rows(features, annotations)
 
-        self.settle_decimal(rows())
-        features = []
-        annotations: dict[str, list[str]] = {name: [] for name in self.columns.annotations}
-        for row in filter(self._holds_data, rows()):
-            features.append(np.array([self._number(row, name) for name in self.columns.features]))
-            for name, values in annotations.items():
-                values.append(self._cell(row, name, may_be_empty=name != self.columns.label))
-        return _Rows(
-            np.array(features),
-            {name: pa.array(annotations[name], "string") for name in annotations},
-        )
+    def _split(self, chunk: Chunk) -> _Cells:
+        """The rows of a chunk, without its empty records. Refuses a row of another width."""
+        records = split_cells(chunk.text.split("\n"), self.layout.delimiter)
+        values, starts = records.flatten(), records.offsets.to_numpy()[:-1]
+        lengths, width = records.value_lengths().to_numpy(), len(self.layout.names)
+        is_filled = pc.not_equal(values, "").to_numpy(zero_copy_only=False)
+        ends = np.maximum.reduceat(is_filled * np.arange(1, len(values) + 1, dtype="i4"), starts)
+        widths = np.maximum(ends - starts, 0)  # without the empty cells at the end
+        # A blank line is not a row, unless the table has one column.
+        self._refuse_gaps(chunk.lines[(widths == 0) & (lengths >= min(width, 2))], chunk, widths)
+        is_ragged = (widths > 0) & ((widths > width) | (lengths < width))
+        if is_ragged.any():
+            row = is_ragged.argmax()
+            raise self._fault(chunk.lines[row], f"has width {widths[row]}, not {width}")
+        return _Cells(values, starts[widths > 0], chunk.lines[widths > 0])
 
-    def _holds_data(self, row: Record) -> bool:
-        """Blank lines are not rows. A row of empty cells may be one, unless it ends the file."""
-        width = len(self.layout.names)
-        if not row.width:
-            if len(row.cells) >= min(width, 2) and not self.options.skip_empty_rows:
-                self._first_empty_line = self._first_empty_line or row.line
-            return False
-        if self._first_empty_line:
-            raise BatchError(
-                f"{self.path}, line {self._first_empty_line}: every cell is empty; if this is a "
-                "gap and not a row with missing values, pass --skip-empty-rows"
+    def _refuse_gaps(self, empty_lines: np.ndarray, chunk: Chunk, widths: np.ndarray) -> None:
+        """A row of empty cells may be a row of missing values, unless only such rows follow."""
+        if len(empty_lines) and not self.options.skip_empty_rows:
+            self._first_empty_line = self._first_empty_line or int(empty_lines[0])
+        if self._first_empty_line and widths[chunk.lines > self._first_empty_line].any():
+            raise self._fault(
+                self._first_empty_line,
+                "every cell is empty; if this is a gap and not a row with missing values, "
+                "pass --skip-empty-rows",
             )
-        if row.width > width or len(row.cells) < width:
-            raise BatchError(f"{self.path}, line {row.line}: has width {row.width}, not {width}")
-        return True
 
-    def _cell(self, row: Record, name: str, may_be_empty: bool = False) -> str:
-        cell = row.cells[self.positions[name]]
-        if not cell and not may_be_empty:
-            raise BatchError(f"{self.path}, line {row.line}: column '{name}' is empty")
-        return cell
+    def _numbers(self, cells: _Cells) -> np.ndarray:
+        names = self.columns.features
+        texts = cells.columns(self.places(names))
+        if self.columns.holds_vectors:
+            vectors = split_vectors(texts)
+            lengths, texts = vectors.value_lengths().to_numpy(), vectors.flatten()
+            for row in np.flatnonzero(lengths != self.width)[:1]:
+                fault = f"column '{names[0]}' has {lengths[row]} values, not {self.width}"
+                raise self._fault(cells.lines[row], fault)
+        numbers = to_floats(texts, self.decimal or ".")
+        for place in np.flatnonzero(np.isnan(numbers))[:1].tolist():
+            fault = self._describe(texts[place].as_py(), names[place % len(names)])
+            raise self._fault(cells.lines[place // self.width], fault)
+        return numbers.reshape(-1, self.width)
 
-    def _number(self, row: Record, name: str) -> float:
-        cell = self._cell(row, name)
-        if text := numeral(cell, self.decimal or "."):
-            value = float(text)
-            if math.isfinite(value) and not (text.lstrip("+-").isdigit() and int(text) != value):
-                return value
-            fault = "is more than float64 can hold"
-        elif any_numeral(cell):
-            fault = f"does not have the decimal mark '{self.decimal}' (see --decimal)"
-        else:
+    def _describe(self, cell: str, name: str) -> str:
+        """Why a cell gave no number."""
+        if not cell:
+            return f"column '{name}' is empty"
+        if cell == "..." and self.columns.holds_vectors:
+            fault = "stands for values that NumPy left out; save the vectors as lists"
+        elif not is_numeral(cell):
             fault = f"is not a number; if the column is not a feature, {WAYS_OUT}"
-        raise BatchError(f"{self.path}, line {row.line}: {cell[:40]!r} in column '{name}' {fault}")
+        elif re.fullmatch(PATTERNS[self.decimal or "."], cell):
+            fault = "is more than float64 can hold"
+        else:
+            fault = f"does not have the decimal mark '{self.decimal}' (see --decimal)"
+        return f"{cell[:40]!r} in column '{name}' {fault}"
+
+    def _fault(self, line: int, cause: str) -> BatchError:
+        return BatchError(f"{self.path}, line {line}: {cause}")
 
 
 def inspect_csv(path: Path, options: TableOptions, scratch: int) -> CsvTable:
-    """Choose the features of a CSV file from its first lines."""
-    with _opened(path, options) as file:
-        layout, rows = find_layout(path, _first_lines(file), options)
-    candidates = [name for name in layout.names if name not in layout.unnamed]
-    columns = choose_columns(path, layout.names, candidates, options)
-    table = CsvTable(path, columns, scratch, layout, options, options.decimal)
-    table.settle_decimal(rows)
+    """Choose the features of a CSV file from its first rows."""
+    layout, rows = find_layout(path, options)
+    sample = [row.cells for row in rows if len(row.cells) >= len(layout.names)]
+    first_row = dict(zip(layout.names, sample[0], strict=False)) if sample else {}
+    vectors = [name for name, cell in first_row.items() if is_vector(cell)]
+    columns = choose_columns(path, layout.names, options, vectors, layout.unnamed)
+    if columns.holds_vectors:
+        width = len(split_vectors(pa.array([first_row[columns.features[0]]]))[0])
+        return CsvTable(path, columns, scratch, layout, options, width, ".")
+    table = CsvTable(path, columns, scratch, layout, options, len(columns.features), None)
+    places = table.places(columns.features)
+    texts = pa.array([cells[place] for cells in sample for place in places], pa.string())
+    table.decimal = options.decimal or certain_mark(texts)
+    if not table.decimal and layout.delimiter != ";" and first_doubtful(texts, ",") is None:
+        table.decimal = None if first_doubtful(texts, ".") is None else "."
     if not options.columns:
-        places = [table.positions[name] for name in columns.features]
-        sample = [
-            [float(numeral(row.cells[place], table.decimal or ".") or "nan") for place in places]
-            for row in rows
-            if len(row.cells) >= len(layout.names)
-        ]
-        refuse_identifiers(path, columns.features, np.reshape(sample, (-1, len(places))))
+        numbers = to_floats(texts, table.decimal or ".")
+        refuse_identifiers(path, columns.features, numbers.reshape(-1, len(places)))
     return table
 
 
-def _first_lines(file: TextIO) -> list[str]:
-    """Fewer of them in a wide file, since each cell becomes a Python object."""
-    lines = list(islice(file, 20))
-    return lines + file.readlines(1 << 18)[: SAMPLE_ROWS - len(lines)]
-
-
-def _read_chunk(file: TextIO, size: int) -> str:
-    """About `size` characters of whole records, each ending in a newline."""
-    chunk = file.read(size) + file.readline()
-    if '"' in chunk and chunk.count('"') % 2:  # the cut fell within a quoted cell
-        for line in islice(iter(file.readline, ""), _MAX_LINES_IN_A_CELL):
-            chunk += line
-            if line.count('"') % 2:
-                break
-    return chunk if chunk.endswith("\n") or not chunk else chunk + "\n"
-
-
-def _notes_beside(copy: Path) -> Path:
+def _annotations_beside(copy: Path) -> Path:
     return copy.with_suffix(".parquet")
-
-
-@contextmanager
-def _opened(path: Path, options: TableOptions) -> Iterator[TextIO]:
-    try:
-        with blaming(path, LookupError, csv.Error), path.open(encoding=options.encoding) as file:
-            yield file
-    except UnicodeError as error:
-        encoding = options.encoding.removesuffix("-sig")
-        raise BatchError(
-            f"{path}: is not {encoding} text; name its encoding, as in --encoding cp1252 or utf-16"
-        ) from error

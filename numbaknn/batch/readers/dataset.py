@@ -1,16 +1,17 @@
 """Many files as one run of numbered rows."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import accumulate, cycle
-from typing import Any, Literal, NamedTuple, TypeAlias
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from numbaknn._api.names import summarise
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
-from numbaknn.batch.readers.columns import summarise
 from numbaknn.batch.readers.lookahead import map_ahead
 from numbaknn.batch.readers.source import Shard
 from numbaknn.batch.readers.stored_array import check_fits_float64
@@ -91,13 +92,9 @@ class Dataset:
             raise BatchError(f"{lacking[0].path}: lacks the {role} column of the other files")
         return not lacking
 
-    def column(self, role: Role) -> Iterator[Any]:
-        """Stream the ids or the labels, as Arrow arrays."""
-        from numbaknn.batch.readers.parquet import column_blocks
-
-        return column_blocks(
-            [(s.annotations, getattr(s.columns, role)) for s in self.shards if s.annotations]
-        )
+    def annotation_columns(self, role: Role) -> list[tuple[Path, str]]:
+        """For each shard, the Parquet file and the column that hold its ids or its labels."""
+        return [(s.annotations, getattr(s.columns, role)) for s in self.shards if s.annotations]
 
     def _check(self, shard: Shard) -> None:
         vectors = shard.vectors
@@ -155,16 +152,3 @@ def unequal_widths(shard: Shard, other: Shard) -> BatchError:
         f"{shard.path}: has {shard.vectors.width} features, "
         f"but {other.path} has {other.vectors.width}"
     )
-
-
-def take_from(blocks: Iterable[Any], rows: np.ndarray) -> np.ndarray:
-    """Pick values by row number, in any order, from one pass over NumPy or Arrow arrays."""
-    wanted, places = np.unique(rows, return_inverse=True)
-    picked, start = [], 0
-    for block in blocks:
-        low, high = np.searchsorted(wanted, [start, start + len(block)])
-        picked.append(np.asarray(block.take(wanted[low:high] - start)))
-        start += len(block)
-        if high == len(wanted):
-            break
-    return np.concatenate(picked or [np.empty(0, object)])[places].reshape(rows.shape)

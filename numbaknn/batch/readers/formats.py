@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from numbaknn._api.names import summarise
 from numbaknn.batch.errors import BatchError, require
 from numbaknn.batch.readers import binary, hdf5, npy
-from numbaknn.batch.readers.columns import TableOptions, summarise
+from numbaknn.batch.readers.columns import TableOptions
 from numbaknn.batch.readers.locations import Location
 from numbaknn.batch.readers.source import Table
 from numbaknn.batch.readers.stored_array import StoredArray
 
-CSV_SUFFIXES = (".csv", ".tsv", ".txt")
+CSV_SUFFIXES = (".csv", ".tsv", ".txt", ".vec")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = (*CSV_SUFFIXES, *PARQUET_SUFFIXES)
 ARCHIVE_SUFFIXES = (".npz", *hdf5.SUFFIXES)
-_ARRAY_SUFFIXES = (".npy", *ARCHIVE_SUFFIXES, *binary.VECS_TYPES, *binary.BIN_TYPES)
+ARRAY_SUFFIXES = (".npy", *ARCHIVE_SUFFIXES, *binary.VECS_TYPES, *binary.BIN_TYPES)
 
 
 def open_table(location: Location, options: TableOptions, scratch: int) -> Table:
@@ -23,13 +24,16 @@ def open_table(location: Location, options: TableOptions, scratch: int) -> Table
     from numbaknn.batch.readers.csv_table import inspect_csv
     from numbaknn.batch.readers.parquet import inspect_parquet
 
-    inspect = inspect_csv if location.suffix in CSV_SUFFIXES else inspect_parquet
-    return inspect(location.path, options, scratch)
+    if location.suffix in CSV_SUFFIXES:
+        return inspect_csv(location.path, options, scratch)
+    return inspect_parquet(location.path, options, scratch)
 
 
 def open_array(location: Location, usual_member: str) -> StoredArray:
     """Open an array. In a file of several, it is `usual_member` unless the location names one."""
     path, suffix = location.path, location.suffix
+    if location.compression and suffix not in CSV_SUFFIXES:
+        raise BatchError(f"{path}: must be decompressed first; only CSV is read compressed")
     if suffix == ".npy":
         return npy.open_npy(path)
     if suffix in binary.VECS_TYPES:
@@ -43,14 +47,22 @@ def open_array(location: Location, usual_member: str) -> StoredArray:
         open_member = npy.open_npz if suffix == ".npz" else hdf5.open_hdf5
         return open_member(path, _choose_member(location, usual_member))
     if suffix in TABLE_SUFFIXES:
-        raise BatchError(f"{path}: is a table, where one of {' '.join(_ARRAY_SUFFIXES)} is needed")
-    known = " ".join((*_ARRAY_SUFFIXES, *TABLE_SUFFIXES))
+        raise BatchError(f"{path}: is a table, where one of {' '.join(ARRAY_SUFFIXES)} is needed")
+    known = " ".join((*ARRAY_SUFFIXES, *TABLE_SUFFIXES))
     raise BatchError(f"{path}: the suffix must tell the format, and be one of {known}")
 
 
 def list_members(location: Location) -> list[str]:
     """The names of the arrays in an .npz or HDF5 file."""
     return (npy.npz_members if location.suffix == ".npz" else hdf5.hdf5_members)(location.path)
+
+
+def files_read(location: Location, usual_member: str) -> list[Path]:
+    """Every file that holds some of a location's values."""
+    if location.suffix not in hdf5.SUFFIXES:
+        return [location.path]
+    member = _choose_member(location, usual_member)
+    return [location.path, *hdf5.files_behind(location.path, member)]
 
 
 def _choose_member(location: Location, usual: str) -> str:

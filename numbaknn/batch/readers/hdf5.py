@@ -36,8 +36,24 @@ def hdf5_members(path: Path) -> list[str]:
     """The names of the datasets in a file, at any depth."""
     names: list[str] = []
     with _opened(path) as file:
-        file.visit(names.append)
-        return [name for name in names if getattr(file[name], "shape", None)]
+        file.visit_links(names.append)
+        # A broken link is listed too, so that no other array is taken in its place.
+        return [
+            name for name in names if file.get(name) is None or getattr(file[name], "shape", None)
+        ]
+
+
+def files_behind(path: Path, member: str) -> list[Path]:
+    """The other files that hold a dataset's values, through a link or as a virtual dataset."""
+    with _opened(path) as file:
+        dataset = file[member]
+        home = Path(dataset.file.filename)
+        sources = [s.file_name for s in dataset.virtual_sources()] if dataset.is_virtual else []
+    files = dict.fromkeys([home, *(home.parent / name for name in sources if name != ".")])
+    for other in files:
+        if not other.exists():  # HDF5 would fill its rows with zeros
+            raise BatchError(f"{path}: '{member}' is stored in {other}, which is missing")
+    return [other for other in files if not other.samefile(path)]
 
 
 def open_hdf5(path: Path, member: str) -> Hdf5Array:

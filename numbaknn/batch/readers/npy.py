@@ -14,16 +14,18 @@ from numpy.lib import format as npy_format
 from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawArray
-from numbaknn.batch.readers.stored_array import SequentialArray
+from numbaknn.batch.readers.stored_array import SequentialArray, truncated
 from numbaknn.batch.versions import check_result_version
 
-_DAMAGE = (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+_HEADER_DAMAGE = (ValueError, EOFError, SyntaxError, tokenize.TokenError)
+# zipfile raises RuntimeError for a damaged flag that asks for a password or an unknown method.
+ARCHIVE_DAMAGE = (*_HEADER_DAMAGE, zipfile.BadZipFile, zlib.error, RuntimeError, KeyError, OSError)
 _CHUNK_BYTES = 1 << 20
 
 
 def open_npy(path: Path) -> RawArray:
     """Open an .npy file."""
-    with blaming(path, *_DAMAGE), path.open("rb") as file:
+    with blaming(path, *_HEADER_DAMAGE), path.open("rb") as file:
         shape, by_columns, dtype = _read_header(file)
         array = RawArray(path, shape, dtype, file.tell(), by_columns)
     array.check_size()
@@ -39,7 +41,7 @@ class NpzArray(SequentialArray):
     def chunks_from(self, entry: int) -> Generator[np.ndarray, None, None]:
         row_bytes = self.width * self.dtype.itemsize
         with (
-            blaming(self.path, *_DAMAGE),
+            blaming(self.path, *ARCHIVE_DAMAGE),
             zipfile.ZipFile(self.path) as archive,
             archive.open(f"{self.member}.npy") as file,
         ):
@@ -51,7 +53,7 @@ class NpzArray(SequentialArray):
 
 def npz_members(path: Path) -> list[str]:
     """The names of the arrays in an .npz archive."""
-    with blaming(path, *_DAMAGE), zipfile.ZipFile(path) as archive:
+    with blaming(path, *ARCHIVE_DAMAGE), zipfile.ZipFile(path) as archive:
         author, _, version = archive.comment.partition(b" ")
         check_result_version(path, version if author == b"numbaknn" else None)
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
@@ -60,17 +62,21 @@ def npz_members(path: Path) -> list[str]:
 def open_npz(path: Path, member: str) -> NpzArray:
     """Open one array of an .npz archive."""
     with (
-        blaming(path, *_DAMAGE),
+        blaming(path, *ARCHIVE_DAMAGE),
         zipfile.ZipFile(path) as archive,
         archive.open(f"{member}.npy") as file,
     ):
         shape, by_columns, dtype = _read_header(file)
+        size = archive.getinfo(f"{member}.npy").file_size - file.tell()
+    array = NpzArray(path, shape, dtype, member)
+    if array.num_rows * array.width * dtype.itemsize > size:
+        raise truncated(path, size // (array.width * dtype.itemsize), array.num_rows)
     if by_columns:
         raise BatchError(
             f"{path}: '{member}' is stored by columns, which an archive cannot stream; "
             "save it as .npy, or through np.ascontiguousarray"
         )
-    return NpzArray(path, shape, dtype, member)
+    return array
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -81,6 +87,6 @@ def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     shape, by_columns, dtype = read(file)
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects; save it as an array of numbers or text")
-    if not shape or min(shape) < 0:
-        raise ValueError(f"an array of shape {shape} has no rows")
+    if not shape or min(shape) < 0 or not dtype.itemsize:
+        raise ValueError(f"an array of {dtype} in shape {shape} has no rows")
     return shape, by_columns, dtype

@@ -1,48 +1,37 @@
-"""Numbers as text, with either decimal mark and with or without thousands separators."""
+"""How a number may be spelt: with either decimal mark, and with or without thousands separators.
+
+The patterns suit both Python's `re` and Arrow.
+"""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path
 
-from numbaknn.batch.errors import BatchError
-
-_TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"})
-_GRAMMARS = {
-    mark: re.compile(
-        rf"[+-]?(?=[{mark}]?[0-9])"
-        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?P<gap>[{other} '])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*)"
-        rf"(?:[{mark}][0-9]*)?(?:[eE][+-]?[0-9]+)?"
-    )
-    for mark, other in (".,", ",.")
-}
+TYPOGRAPHY = {"\N{MINUS SIGN}": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"}
+THOUSANDS_SEPARATORS = {".": ", '", ",": ". '"}  # by decimal mark
+TRUTH_VALUES = {"True": 1, "TRUE": 1, "true": 1, "False": 0, "FALSE": 0, "false": 0}
 
 
-def numeral(text: str, decimal: str) -> str | None:
-    """`text` as Python spells it, if it is a number with that decimal mark."""
-    text = text if text.isascii() else text.translate(_TYPOGRAPHY)
-    match = _GRAMMARS[decimal].fullmatch(text)
-    return match and text.replace(match["gap"] or " ", "").replace(",", ".")
+def _pattern(mark: str) -> str:
+    groups = "|".join(f"(?:[{gap}][0-9]{{3}})+" for gap in THOUSANDS_SEPARATORS[mark])
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{groups}))"
+    return f"[+-]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 
-def any_numeral(text: str) -> str | None:
-    """`text` as Python spells it, if it is a number with either decimal mark."""
-    return numeral(text, ".") or numeral(text, ",")
+PATTERNS = {mark: _pattern(mark) for mark in THOUSANDS_SEPARATORS}
+_ANY_NUMERAL = re.compile("|".join([*PATTERNS.values(), *TRUTH_VALUES]))
+_TYPOGRAPHY = str.maketrans(TYPOGRAPHY)
 
 
-def find_decimal(path: Path, cells: Iterable[tuple[int, str]], delimiter: str) -> str | None:
-    """The decimal mark in `cells`, which are (line, text) pairs. None if they have no marks."""
-    doubtful = []
-    for line, text in cells:
-        if "." in text or "," in text:
-            marks = [mark for mark in _GRAMMARS if numeral(text, mark)]
-            if len(marks) == 1:
-                return marks[0]
-            if marks:
-                doubtful.append((line, text))
-    for line, text in doubtful:
-        if "," in text or delimiter == ";":
-            raise BatchError(
-                f"{path}, line {line}: the mark in '{text}' may set off decimals or thousands; "
-                "name the decimal mark with --decimal"
-            )
-    return "." if doubtful else None
+def is_numeral(text: str) -> bool:
+    """Whether `text` spells a number with either decimal mark, or a truth value."""
+    return bool(_ANY_NUMERAL.fullmatch(text.translate(_TYPOGRAPHY)))
+
+
+def value_of(text: str) -> float | None:
+    """The number that one piece of text spells, with a decimal point in case of doubt."""
+    if not is_numeral(text):
+        return None
+    text = text.translate(_TYPOGRAPHY)
+    for mark, pattern in PATTERNS.items():
+        if re.fullmatch(pattern, text):
+            return float(re.sub(f"[{THOUSANDS_SEPARATORS[mark]}]", "", text).replace(",", "."))
+    return TRUTH_VALUES[text]

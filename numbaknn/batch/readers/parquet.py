@@ -1,4 +1,4 @@
-"""Parquet tables, with one list column or one column a feature."""
+"""Parquet tables, with one column of vectors or one column a feature."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from numbaknn.batch.durable import whole_file
@@ -17,10 +18,10 @@ from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.columns import (
     SAMPLE_ROWS,
     WAYS_OUT,
+    Columns,
     TableOptions,
     choose_columns,
     refuse_identifiers,
-    summarise,
 )
 from numbaknn.batch.readers.source import Shard, Table
 from numbaknn.batch.readers.stored_array import SequentialArray, check_fits_float64
@@ -29,13 +30,15 @@ from numbaknn.batch.versions import check_result_version
 _BUFFER_BYTES = 1 << 16  # without a buffer size Arrow loads a whole row group
 _PAGE_BYTES = 2 << 20  # what Arrow holds for an open column: a dictionary page and a data page
 _COLUMN_BATCH_ROWS = 1 << 14
+_SPARK_FIELDS = ["type", "size", "indices", "values"]
+_SPARK_SPARSE = 0
 
 
 @dataclass
 class ParquetArray(SequentialArray):
     """The features of a Parquet file, decoded from the start of a row group."""
 
-    features: Sequence[str]
+    columns: Columns
     group_starts: list[int]
     batch_rows: int
 
@@ -45,28 +48,49 @@ class ParquetArray(SequentialArray):
     def chunks_from(self, entry: int) -> Generator[np.ndarray, None, None]:
         first_group = self.group_starts.index(entry)
         with _opened(self.path) as file:
-            for row, columns in _batches(file, self.features, self.batch_rows, first_group):
-                if _is_list(columns[0].type):
-                    yield self._from_lists(getattr(columns[0], "storage", columns[0]), entry + row)
-                else:
+            features = self.columns.features
+            for row, columns in _batches(file, features, self.batch_rows, first_group):
+                if not self.columns.holds_vectors:
                     yield self._from_columns(columns, entry + row)
+                elif _is_spark_vector(columns[0].type):
+                    yield self._from_spark_vectors(columns[0], entry + row)
+                else:
+                    yield self._from_lists(getattr(columns[0], "storage", columns[0]), entry + row)
 
     def _from_columns(self, columns: list[pa.Array], first_row: int) -> np.ndarray:
         values = np.empty((self.width, len(columns[0])), self.dtype)
-        for target, name, column in zip(values, self.features, columns, strict=True):
+        for target, name, column in zip(values, self.columns.features, columns, strict=True):
             target[:] = _numbers(column, self.path, name, first_row)
         return values.T
 
     def _from_lists(self, lists: pa.Array, first_row: int) -> np.ndarray:
-        # Flattening would drop null rows, and so shift every later row number.
-        _refuse_nulls(lists, self.path, self.features[0], first_row)
-        lengths = lists.value_lengths().to_numpy()
+        (name,) = self.columns.features
+        self._check_lengths(_lengths(lists, self.path, name, first_row), first_row)
+        return _numbers(lists.flatten(), self.path, name, first_row, self.width)
+
+    def _from_spark_vectors(self, vectors: pa.StructArray, first_row: int) -> np.ndarray:
+        """A sparse vector lists the indices of its values, and a dense one has them in order."""
+        (name,) = self.columns.features
+        self._check_lengths(_lengths(vectors, self.path, name, first_row), first_row)
+        values, indices = vectors.field("values"), vectors.field("indices")
+        rows = pc.list_parent_indices(values).to_numpy()
+        columns = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        is_sparse = vectors.field("type").to_numpy()[rows] == _SPARK_SPARSE
+        listed = indices.flatten().to_numpy()
+        is_paired = np.array_equal(pc.list_parent_indices(indices), rows[is_sparse])
+        if not is_paired or not ((listed >= 0) & (listed < self.width)).all():
+            raise BatchError(f"{self.path}: column '{name}' has a sparse vector with bad indices")
+        columns[is_sparse] = listed
+        dense = np.zeros((len(vectors), self.width), self.dtype)
+        dense[rows, columns] = values.flatten().to_numpy(zero_copy_only=False)
+        return dense
+
+    def _check_lengths(self, lengths: np.ndarray, first_row: int) -> None:
         row = int((lengths != self.width).argmax())
         if lengths[row] != self.width:
             raise BatchError(
                 f"{self.path}, row {first_row + row}: has {lengths[row]} values, not {self.width}"
             )
-        return _numbers(lists.flatten(), self.path, self.features[0], first_row, self.width)
 
 
 @dataclass
@@ -97,9 +121,7 @@ class ParquetTable(Table):
             return Shard(self.path, by_columns, self.columns, self.path)
         starts = list(accumulate(self.group_rows[:-1], initial=0))
         batch_rows = self.scratch // (max(self.shape[1], 1) * 8) + 1
-        array = ParquetArray(
-            self.path, self.shape, self.dtype, self.columns.features, starts, batch_rows
-        )
+        array = ParquetArray(self.path, self.shape, self.dtype, self.columns, starts, batch_rows)
         return Shard(self.path, array, self.columns, self.path)
 
 
@@ -109,65 +131,94 @@ def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetT
         schema, metadata = file.schema_arrow, file.metadata
     check_result_version(path, (schema.metadata or {}).get(b"numbaknn"))
     group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
-    columns = choose_columns(path, schema.names, _candidates(schema), options)
+    vectors = [field.name for field in schema if _vector_values(field.type) is not None]
+    pandas_index = (schema.pandas_metadata or {}).get("index_columns", [])
+    columns = choose_columns(path, schema.names, options, vectors, pandas_index)
     for field in map(schema.field, columns.annotations):
         if pa.types.is_nested(_storage(field.type)):
             raise BatchError(f"{path}: column '{field.name}' holds {field.type}, not single values")
     fields = [schema.field(name) for name in columns.features]
-    if not any(_is_list(field.type) for field in fields):
+    if columns.holds_vectors:
+        width = _first_length(path, fields[0].name)
+        dtype = _dtype(path, fields[0].name, _vector_values(fields[0].type))
+    else:
         width = len(fields)
         dtype = np.result_type(*{_dtype(path, field.name, field.type) for field in fields})
         if not options.columns:
             refuse_identifiers(path, columns.features, _sample(path, columns.features))
-    elif len(fields) == 1:
-        width = _first_length(path, fields[0].name)
-        dtype = _dtype(path, fields[0].name, _storage(fields[0].type).value_type)
-    else:
-        raise BatchError(f"{path}: choose one of {summarise(columns.features)} with --columns")
     return ParquetTable(path, columns, scratch, (sum(group_rows), width), dtype, group_rows)
 
 
-def column_blocks(columns: Sequence[tuple[Path, str]]) -> Iterator[pa.Array]:
-    """Stream ids or labels from a column of each of some files, as text if any holds text."""
-    kinds = {pq.read_schema(path).field(name).type for path, name in columns}
-    as_text = len(kinds) > 1 and not kinds.isdisjoint([pa.string(), pa.large_string()])
-    for path, name in columns:
-        with _opened(path) as file:
-            for row, (values,) in _batches(file, [name], _COLUMN_BATCH_ROWS):
+def column_type(path: Path, name: str) -> pa.DataType:
+    """The type of the blocks that `column_blocks` gives."""
+    with _opened(path) as file:
+        return _plain_type(file.schema_arrow.field(name).type)
+
+
+def column_blocks(path: Path, name: str, allow_nulls: bool = False) -> Iterator[pa.Array]:
+    """Stream a column of ids or labels."""
+    with _opened(path) as file:
+        for row, (values,) in _batches(file, [name], _COLUMN_BATCH_ROWS):
+            if not allow_nulls:
                 _refuse_nulls(values, path, name, row)
-                if values.type == pa.uuid():
-                    values = pa.array(map(str, values.to_pylist()))
-                yield values.cast(pa.string()) if as_text else values
+            if values.type == pa.uuid():
+                values = pa.array([uuid and str(uuid) for uuid in values.to_pylist()], pa.string())
+            yield values.cast(_plain_type(values.type))
 
 
-def _candidates(schema: pa.Schema) -> list[str]:
-    pandas_index = (schema.pandas_metadata or {}).get("index_columns", [])
-    lists = [field.name for field in schema if _is_list(field.type)]
-    return lists or [name for name in schema.names if name not in pandas_index]
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    """One type for all the ways in which Arrow stores text, and one for bytes."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if kind in (pa.large_string(), pa.string_view(), pa.uuid()):
+        return pa.string()
+    kind = _storage(kind)
+    is_bytes = kind in (pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
+    return pa.binary() if is_bytes else kind
 
 
 def _storage(kind: pa.DataType) -> pa.DataType:
     return getattr(kind, "storage_type", kind)  # a tensor is an extension type over a list
 
 
-def _is_list(kind: pa.DataType) -> bool:
-    return isinstance(_storage(kind), pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+def _is_spark_vector(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) and [field.name for field in kind] == _SPARK_FIELDS
+
+
+def _vector_values(kind: pa.DataType) -> pa.DataType | None:
+    """The type of the numbers in a column of vectors. None for any other column."""
+    kind = kind.field("values").type if _is_spark_vector(kind) else _storage(kind)
+    is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return kind.value_type if is_list and _is_number(kind.value_type) else None
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    return any(test(kind) for test in tests)
 
 
 def _dtype(path: Path, name: str, kind: pa.DataType) -> np.dtype:
     if pa.types.is_decimal(kind):
         return np.dtype(np.float64)
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+    if _is_number(kind):
         return pa.array([], kind).to_numpy(zero_copy_only=False).dtype
     raise BatchError(f"{path}: column '{name}' holds {kind}, not numbers; {WAYS_OUT}")
 
 
 def _first_length(path: Path, name: str) -> int:
     with _opened(path) as file:
-        for _, (lists,) in _batches(file, [name], 1):
-            _refuse_nulls(lists, path, name, 0)
-            return len(getattr(lists, "storage", lists)[0])
+        for _, (vectors,) in _batches(file, [name], 1):
+            return int(_lengths(getattr(vectors, "storage", vectors), path, name, 0)[0])
     return 0
+
+
+def _lengths(vectors: pa.Array, path: Path, name: str, first_row: int) -> np.ndarray:
+    # Flattening would drop null rows, and so shift every later row number.
+    _refuse_nulls(vectors, path, name, first_row)
+    if not _is_spark_vector(vectors.type):
+        return vectors.value_lengths().to_numpy()
+    is_sparse = pc.equal(vectors.field("type"), _SPARK_SPARSE)
+    lengths = pc.if_else(is_sparse, vectors.field("size"), vectors.field("values").value_lengths())
+    return lengths.fill_null(0).to_numpy()
 
 
 def _sample(path: Path, names: Sequence[str]) -> np.ndarray:
@@ -216,6 +267,8 @@ def _batches(
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     with (
         blaming(path, pa.ArrowException, OSError),
-        pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file,
+        pq.ParquetFile(
+            path, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+        ) as file,
     ):
         yield file

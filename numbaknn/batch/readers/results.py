@@ -10,7 +10,6 @@ from numbaknn.batch.readers.dataset import Dataset
 from numbaknn.batch.readers.locations import Location
 from numbaknn.batch.readers.stored_array import StoredArray
 
-GROUND_TRUTH_SUFFIXES = (".ibin", ".bin", ".gt")
 TABLE_COLUMNS = ("query", "neighbor", "distance")
 
 
@@ -19,12 +18,12 @@ class Result(NamedTuple):
 
     indices: StoredArray
     distances: StoredArray | None
-    is_big_ann: bool = False  # that suite stores squares and similarities for distances
 
 
 def open_result(location: Location) -> Result:
     """Open neighbours that are stored as arrays."""
-    if location.suffix in GROUND_TRUTH_SUFFIXES:
+    # big-ann gives its ground truth any name, such as gt100.bin or deep-10M.
+    if location.suffix == ".ibin" or location.suffix not in formats.ARRAY_SUFFIXES:
         return _open_ground_truth(location)
     member = "neighbors" if location.suffix in hdf5.SUFFIXES else "indices"
     indices = formats.open_array(location, member)
@@ -44,7 +43,7 @@ def _open_ground_truth(location: Location) -> Result:
         indices.check_size()
         return Result(indices, None)
     distances.check_size()
-    return Result(indices, distances, is_big_ann=True)
+    return Result(indices, distances)
 
 
 def table_as_result(pairs: Dataset) -> Result:

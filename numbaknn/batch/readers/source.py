@@ -41,6 +41,10 @@ class Table(ABC):
     def write_copy(self, copy: Path, report: Callable[[float], None]) -> None:
         """Write the features to the file `copy`, reporting the fraction done."""
 
+    def beside_copy(self, copy: Path) -> list[Path]:
+        """The other files that `write_copy` writes."""
+        return []
+
     @abstractmethod
     def open(self, copy: Path) -> Shard:
         """The table as a shard."""

@@ -1,7 +1,6 @@
 """The formats in which a search's neighbours can be saved."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,7 +12,6 @@ from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers import hdf5
 from numbaknn.batch.readers.dataset import Dataset
 from numbaknn.batch.writers.npz import StreamedArray, write_npz, write_values
-from numbaknn.batch.writers.rows import TABLE_SUFFIXES, write_rows
 from numbaknn.neighbors import Neighbors
 
 _BIG_ANN_DISTANCES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -65,8 +63,9 @@ def _write_npz(file: BinaryIO, found: SearchResult) -> None:
     write_npz(file, {"distances": distances, "indices": indices})
 
 
-def _write_table(suffix: str, file: BinaryIO, found: SearchResult) -> None:
-    batches = (
+def as_rows(found: SearchResult) -> Iterator[dict[str, np.ndarray]]:
+    """The columns of a table with a row for each neighbour, in batches."""
+    return (
         {
             "query": np.arange(rows.start, rows.stop).repeat(found.k),
             "rank": np.tile(np.arange(1, found.k + 1), len(rows)),
@@ -75,7 +74,6 @@ def _write_table(suffix: str, file: BinaryIO, found: SearchResult) -> None:
         }
         for rows, neighbors in found.batches()
     )
-    write_rows(file, suffix, batches, found.comparison)
 
 
 def _write_ivecs(file: BinaryIO, found: SearchResult) -> None:
@@ -125,9 +123,8 @@ def _vectors(dataset: Dataset, chunk_bytes: int) -> StreamedArray:
     return StreamedArray((len(dataset), dataset.width), dataset.dtype, chunks)
 
 
-WRITERS: dict[str, Callable[[BinaryIO, SearchResult], None]] = {
+ARRAY_WRITERS: dict[str, Callable[[BinaryIO, SearchResult], None]] = {
     ".npz": _write_npz,
-    **{suffix: partial(_write_table, suffix) for suffix in TABLE_SUFFIXES},
     ".ivecs": _write_ivecs,
     ".ibin": _write_ibin,
     **dict.fromkeys(_BIG_ANN_SUFFIXES, _write_big_ann),

@@ -1,41 +1,39 @@
 """Tables of results about numbered rows, which carry the user's ids."""
 
-from collections import deque
 from collections.abc import Iterable, Mapping
-from typing import BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from numbaknn.batch.comparison import Comparison
-from numbaknn.batch.readers.dataset import take_from
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 
 
-def check_ids(comparison: Comparison) -> None:
-    """Read the ids through, so that a bad one is refused before the work and not after it."""
-    for dataset in (
-        [comparison.train] if comparison.is_one_set else [comparison.train, comparison.queries]
-    ):
-        if dataset.has_column("id"):
-            deque(dataset.column("id"), maxlen=0)
+class RowWriter:
+    """Writes a table. Its columns "query" and "neighbor" get the ids of the rows they number.
 
+    The ids are copied into `folder` at once, so that a bad one is refused before the work.
+    """
 
-def write_rows(
-    file: BinaryIO, suffix: str, batches: Iterable[Mapping[str, np.ndarray]], comparison: Comparison
-) -> None:
-    """Write a table. Its columns "query" and "neighbor" get the ids of the rows they number."""
-    from numbaknn.batch.writers.tables import write_table
+    def __init__(self, suffix: str, comparison: Comparison, folder: Path) -> None:
+        from numbaknn.batch.writers.ids import IdLookup  # here, because Arrow is optional
 
-    numbered = {"query": comparison.queries, "neighbor": comparison.train}
-    with_ids = {name: dataset for name, dataset in numbered.items() if dataset.has_column("id")}
+        self._suffix, self._budget = suffix, comparison.budget
+        self._ids: dict[str, IdLookup] = {}
+        for name, dataset in {"query": comparison.queries, "neighbor": comparison.train}.items():
+            if comparison.is_one_set and self._ids:
+                self._ids[name] = self._ids["query"]
+            elif dataset.has_column("id"):
+                self._ids[name] = IdLookup(folder / f"{name}-ids", dataset, self._budget.lookup)
 
-    def ids_of(batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {
-            f"{name}_id": take_from(dataset.column("id"), batch[name])
-            for name, dataset in with_ids.items()
-            if name in batch
-        }
+    def write(self, file: BinaryIO, batches: Iterable[Mapping[str, np.ndarray]]) -> None:
+        """Write batches of named columns. There must be at least one, though it may be empty."""
+        from numbaknn.batch.writers.tables import write_table
 
-    labelled = ({**batch, **ids_of(batch)} for batch in batches)
-    write_table(file, suffix, labelled, comparison.budget.row_group)
+        write_table(file, self._suffix, map(self._with_ids, batches), self._budget.row_group)
+
+    def _with_ids(self, batch: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        numbered = [name for name in self._ids if name in batch]
+        return {**batch, **{f"{name}_id": self._ids[name].take(batch[name]) for name in numbered}}

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
@@ -18,10 +17,10 @@ _SIGNED_NUMBER = r"^[+-][0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?$"
 
 
 def write_table(
-    file: BinaryIO, suffix: str, batches: Iterable[Mapping[str, np.ndarray]], group_bytes: int
+    file: BinaryIO, suffix: str, batches: Iterable[Mapping[str, Any]], group_bytes: int
 ) -> None:
     """Write batches of named columns. There must be at least one, though it may be empty."""
-    tables = _as_tables(batches)
+    tables = (pa.table(dict(batch)) for batch in batches)
     if suffix == ".csv":
         for number, table in enumerate(tables):
             if number == 0:  # Arrow would quote the names
@@ -31,27 +30,22 @@ def write_table(
     first = next(tables)
     schema = first.schema.with_metadata({"numbaknn": f"{RESULT_VERSION}"})
     with pq.ParquetWriter(file, schema) as writer:
-        for group in _joined(chain([first], tables), group_bytes):
+        for group in joined(chain([first], tables), group_bytes):
             writer.write_table(group)
 
 
-def _as_tables(batches: Iterable[Mapping[str, np.ndarray]]) -> Iterator[pa.Table]:
-    """Tables that all have the types of the first."""
-    schema = None
-    for batch in batches:
-        table = pa.table(dict(batch))
-        schema = schema or table.schema
-        yield table.cast(schema)
-
-
-def _joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+def joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """Join consecutive tables into ones of about `size` bytes."""
     held: list[pa.Table] = []
+    num_bytes = 0
     for table in tables:
-        if sum(part.nbytes for part in held) >= size:
-            yield pa.concat_tables(held)
-            held = []
         held.append(table)
-    yield pa.concat_tables(held)
+        num_bytes += table.nbytes
+        if num_bytes >= size:
+            yield pa.concat_tables(held)
+            held, num_bytes = [], 0
+    if held:
+        yield pa.concat_tables(held)
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:
