@@ -87,6 +87,27 @@ def haversine(x, rows, p):
     return 2 * np.arcsin(np.sqrt(squares.clip(0, 1)))
 
 
+def hamming(x, rows, p):
+    return (x != rows).sum(axis=1) / len(x)
+
+
+def yes_or_no(fraction):
+    """A metric from its fraction of the counts of yes-yes, yes-no, no-yes and no-no columns."""
+
+    def measure(x, rows, p):
+        sides = [(left, right) for left in (x != 0, x == 0) for right in (rows != 0, rows == 0)]
+        numerator, denominator = fraction(*((left & right).sum(axis=1) for left, right in sides))
+        return np.where(denominator == 0, 0, numerator / denominator)
+
+    return measure
+
+
+jaccard = yes_or_no(lambda a, b, c, d: (b + c, a + b + c))
+dice = yes_or_no(lambda a, b, c, d: (b + c, 2 * a + b + c))
+rogerstanimoto = yes_or_no(lambda a, b, c, d: (2 * (b + c), a + d + 2 * (b + c)))
+russellrao = yes_or_no(lambda a, b, c, d: (b + c + d, a + b + c + d))
+sokalsneath = yes_or_no(lambda a, b, c, d: (2 * (b + c), a + 2 * (b + c)))
+yule = yes_or_no(lambda a, b, c, d: (2 * b * c, a * d + b * c))
 correlation = cosine
 POINTS = {"cosine": unit_rows, "correlation": centred_unit_rows}
 

@@ -28,6 +28,7 @@ class Traits(NamedTuple):
     bounding_norm: float = 0.0  # If not 0, the distance is a p-norm, and lengths are this norm.
     has_unit_points: bool = False  # Points are unit or zero, and orthogonal ones are at exactly 1.
     can_be_negative: bool = False
+    fraction: int = 0  # If not 0, which fraction of counts a yes-or-no metric is.
     required_width: int = 0  # Or 0 for any.
     coordinates_per_column: int = 1
     extra_coordinates: int = 0

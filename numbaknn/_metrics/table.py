@@ -8,7 +8,7 @@ from numba import typeof
 from numba.core import types
 from numba.extending import intrinsic
 
-from numbaknn._metrics import correlation, cosine, custom, haversine, norms
+from numbaknn._metrics import correlation, cosine, custom, haversine, norms, yes_or_no
 from numbaknn._metrics.metric import BOTH_BOUNDS, NO_PARAMETERS, Kernels, Metric, Traits
 from numbaknn._metrics.norms import minkowski_traits
 from numbaknn._runtime.indirect import emit_kernel_address, kernel_address
@@ -32,6 +32,12 @@ class Definition(NamedTuple):
 _LENGTH = Traits(BOTH_BOUNDS, cycles_per_pair=10.0, cycles_per_column=0.2)
 _ANGLE = _LENGTH._replace(square_factor=2.0, has_unit_points=True)
 
+
+def _yes_or_no(name: str, fraction: int, *aliases: str) -> Definition:
+    traits = Traits(fraction=fraction, cycles_per_pair=15.0, cycles_per_column=0.4)
+    return Definition(name, yes_or_no.from_counts, traits, aliases=aliases)
+
+
 TABLE = (
     Definition("euclidean", norms.euclidean, _LENGTH, aliases=("l2",)),
     Definition("sqeuclidean", norms.sqeuclidean, _LENGTH._replace(square_factor=1.0)),
@@ -53,6 +59,13 @@ TABLE = (
         Traits(BOTH_BOUNDS, required_width=2, extra_coordinates=1, cycles_per_pair=150.0),
         embedding=haversine.to_unit_sphere,
     ),
+    _yes_or_no("hamming", yes_or_no.HAMMING),
+    _yes_or_no("jaccard", yes_or_no.JACCARD, "tanimoto"),
+    _yes_or_no("dice", yes_or_no.DICE),
+    _yes_or_no("rogerstanimoto", yes_or_no.ROGERS_TANIMOTO),
+    _yes_or_no("russellrao", yes_or_no.RUSSELL_RAO),
+    _yes_or_no("sokalsneath", yes_or_no.SOKAL_SNEATH),
+    _yes_or_no("yule", yes_or_no.YULE),
 )
 NAMES = tuple(definition.name for definition in TABLE)
 NUMBERS = {name: number for number, row in enumerate(TABLE) for name in (row.name, *row.aliases)}

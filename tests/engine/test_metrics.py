@@ -22,8 +22,9 @@ LIBRARY = {
 
 
 def rows_for(name, size, seed=0):
-    width = TABLE[NAMES.index(name)].traits.required_width or 21
-    return np.random.default_rng(seed).uniform(0, 1.5, (size, width))
+    traits = TABLE[NAMES.index(name)].traits
+    rows = np.random.default_rng(seed).uniform(0, 1.5, (size, traits.required_width or 21))
+    return rows > 1 if traits.fraction else rows
 
 
 @pytest.mark.parametrize("name", NAMES)
