@@ -57,6 +57,8 @@ FORMATS = {
     "big-endian.npy": lambda path, X: np.save(path, X.astype(">f8")),
     "int64.npy": lambda path, X: np.save(path, X.astype(np.int64)),
     "rows.npz": np.savez_compressed,
+    "fortran.npz": lambda path, X: np.savez_compressed(path, np.asfortranarray(X)),
+    "rows.parquet.gzip": save_columns,
     "rows.fvecs": save_vecs,
     "rows.ivecs": lambda path, X: save_vecs(path, X.astype("<i4")),
     "rows.bvecs": lambda path, X: save_vecs(path, X.astype("u1")),

@@ -57,6 +57,7 @@ def read_text(read):
         '"a" "b" "c"\n"1" 1.5 -2 300\n"2" 0.25 5 6\n',  # R's write.table
         '"a"\t"b"\t"c"\n"Mazda RX4"\t1.5\t-2\t300\n"Fiat"\t0.25\t5\t6\n',
         "a b c\n1 1.5 -2 300\n2 0.25 5 6\n",
+        "a,b,c\n0,1.5,-2,300\n1,0.25,5,6\n",  # pandas with index_label=False
         "# a b c\n1.5 -2 300\n0.25 5 6\n",  # np.savetxt
         "# a,b,c\n1.5 -2 300\n0.25 5 6\n",
         "# 400 402 404\n1.5 -2 300\n0.25 5 6\n",
@@ -234,6 +235,11 @@ def test_text_may_follow_a_closing_quote(open_dataset, memory):
     assert ids_of(open_dataset("a.csv", memory, id_column="name")) == ["Big Bob"] + ["Al"] * 300 + [
         "Cy"
     ]
+
+
+def test_a_quote_may_be_escaped_by_a_backslash(open_dataset):
+    Path("a.csv").write_text('x,name\n1.5,"a \\"b\\", c"\n2.5,"C:\\"\n')
+    assert ids_of(open_dataset("a.csv", id_column="name")) == ['a "b", c', "C:\\"]
 
 
 NUMBERS = ["1", "1.5", "2,5", "1.234", '"1,234"', " +7 ", "True", "", "NA", "1e3", '"3"', "0x1"]

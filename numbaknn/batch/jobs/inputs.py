@@ -11,6 +11,7 @@ from numbaknn.batch.readers import formats
 from numbaknn.batch.readers.columns import TableOptions, matching
 from numbaknn.batch.readers.dataset import Dataset
 from numbaknn.batch.readers.locations import Location
+from numbaknn.batch.readers.npy import NpzArray, open_npy
 from numbaknn.batch.readers.source import Shard, Table
 from numbaknn.batch.readers.stored_array import StoredArray
 from numbaknn.batch.running.runner import Runner
@@ -19,7 +20,7 @@ from numbaknn.batch.running.task import Task
 
 
 class Opener:
-    """Opens inputs, keeping in `folder` the copies that some tables need."""
+    """Opens inputs, keeping in `folder` the copies that some files need."""
 
     def __init__(self, folder: Path, budget: Budget, runner: Runner) -> None:
         self._folder, self._budget, self._runner = folder, budget, runner
@@ -35,16 +36,13 @@ class Opener:
             }
             for name, locations in inputs.items()
         }
-        tables = {
-            copy: file
-            for group in files.values()
-            for copy, file in group.items()
-            if isinstance(file, Table)
-        }
-        _check_names_were_found(list(tables.values()), options)
+        copies = {copy: file for group in files.values() for copy, file in group.items()}
+        tables = [file for file in copies.values() if isinstance(file, Table)]
+        _check_names_were_found(tables, options)
         if not options.by_position:
-            _align_features(list(tables.values()))
-        self._copy(tables)
+            _align_features(tables)
+        tasks = [task for copy, file in copies.items() if (task := _copying_task(file, copy))]
+        self._runner.run("reading", tasks)
         return {
             name: Dataset([_as_shard(file, copy) for copy, file in group.items()])
             for name, group in files.items()
@@ -55,22 +53,21 @@ class Opener:
             return formats.open_table(location, options, self._budget.scratch)
         return formats.open_array(location, name)
 
-    def _copy(self, tables: Mapping[Path, Table]) -> None:
-        tasks = [
-            Task(
-                copy,
-                table.path.stat().st_size,
-                table.write_copy,
-                [*map(Extent, table.beside_copy(copy))],
-            )
-            for copy, table in tables.items()
-            if table.needs_copy
-        ]
-        self._runner.run("reading", tasks)
+
+def _copying_task(file: Table | StoredArray, copy: Path) -> Task | None:
+    """The task that copies a file whose rows cannot be read where they are."""
+    size = file.path.stat().st_size
+    if isinstance(file, Table) and file.needs_copy:
+        return Task(copy, size, file.write_copy, [*map(Extent, file.beside_copy(copy))])
+    if isinstance(file, NpzArray) and file.by_columns:
+        return Task(copy, size, file.write_copy)
+    return None
 
 
 def _as_shard(file: Table | StoredArray, copy: Path) -> Shard:
-    return file.open(copy) if isinstance(file, Table) else Shard(file.path, file)
+    if isinstance(file, Table):
+        return file.open(copy)
+    return Shard(file.path, open_npy(copy) if _copying_task(file, copy) else file)
 
 
 def _check_names_were_found(tables: Sequence[Table], options: TableOptions) -> None:

@@ -175,7 +175,7 @@ def _is_header(path: Path, first: Row, data: list[Row], options: TableOptions) -
         numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1)
     )
     is_apart = _stands_apart(first, data)
-    is_above_index = not first.cells[0] and (counts_up or _count_from(data, 0, 1))
+    is_above_index = not first.cells[0] and (counts_up or _is_numbered(data))
     if is_above_index and (counts_up or is_apart):  # pandas and R give their index no name
         return True
     below = data[0].cells if data else []
@@ -222,13 +222,13 @@ def _stands_apart(first: Row, data: list[Row]) -> bool:
 def _begin_with_row_names(data: list[Row]) -> bool:
     names = {row.cells[0] for row in data}
     are_text = all(row.record.text.startswith('"') or _is_name(row.cells[0]) for row in data)
-    return len(names) == len(data) and (are_text or _count_from(data, 1))
+    return len(names) == len(data) and (are_text or _is_numbered(data))
 
 
-def _count_from(data: list[Row], *starts: int) -> bool:
-    """Whether the first column numbers the rows."""
+def _is_numbered(data: list[Row]) -> bool:
+    """Whether the first column numbers the rows, from 0 or from 1."""
     column = [row.cells[0] for row in data]
-    return any(column == [str(start + n) for n in range(len(data))] for start in starts)
+    return any(column == [str(start + n) for n in range(len(data))] for start in (0, 1))
 
 
 def _is_name(cell: str) -> bool:

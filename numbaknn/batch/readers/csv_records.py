@@ -25,6 +25,7 @@ from numbaknn.batch.readers.numerals import is_numeral
 
 _LINE_BREAK = "\uffff"  # stands for one within a cell, so that each record is a single line
 _QUOTED = '"(?:[^"]|"")*'  # a quoted cell, up to its closing quote
+_ESCAPED_QUOTE = '\\"'  # R's write.table and Spark write this where others double the quote
 _SPACES = re.compile(f' *( {_QUOTED}")| *( )')
 _MAX_RECORD_CHARACTERS = 1 << 22
 
@@ -88,6 +89,8 @@ class RecordReader:
             return False
         if '"' not in text:
             return True
+        if _ESCAPED_QUOTE in text:
+            return False
         lines = pc.split_pattern(pa.array([text]), "\n").flatten()
         return not pc.any(pc.match_substring_regex(lines, self._ends_in_quotes.pattern)).as_py()
 
@@ -100,6 +103,10 @@ class RecordReader:
         return Chunk("\n".join(record.text for record in records), lines)
 
     def _next_record(self) -> Record:
+        line = self._ahead[0]
+        if _ESCAPED_QUOTE in line and not self._is_tidy(line):
+            doubled = line.replace(_ESCAPED_QUOTE, '""')
+            self._ahead[0] = doubled if self._is_tidy(doubled) else line
         num_lines = self._count_lines_of_record()
         text = _LINE_BREAK.join([self._ahead.popleft() for _ in range(num_lines or 1)])
         if num_lines is None:

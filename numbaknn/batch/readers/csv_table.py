@@ -263,7 +263,7 @@ class CsvTable(Table):
 def inspect_csv(path: Path, options: TableOptions, scratch: int) -> CsvTable:
     """Choose the features of a CSV file from its first rows."""
     layout, rows = find_layout(path, options)
-    sample = [row.cells for row in rows if len(row.cells) >= len(layout.names)]
+    sample = [row.cells for row in rows if row.width <= len(layout.names) <= len(row.cells)]
     first_row = dict(zip(layout.names, sample[0], strict=False)) if sample else {}
     vectors = [name for name, cell in first_row.items() if is_vector(cell)]
     columns = choose_columns(path, layout.names, options, vectors, layout.unnamed)

@@ -13,7 +13,14 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = PathLike | Sequence[PathLike]
 
 CHECKPOINT_SUFFIX = ".checkpoint"
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".br": "brotli"}
+_COMPRESSIONS = {
+    ".gz": "gzip",
+    ".gzip": "gzip",
+    ".bz2": "bz2",
+    ".zst": "zstd",
+    ".lz4": "lz4",
+    ".br": "brotli",
+}
 _CROP = re.compile(r"\.crop_nb_\d+$")  # big-ann adds it to the name of a part of a set
 _WITH_MEMBER = re.compile(r"(.+\.(?:hdf5|h5|npz)):(.+)", re.IGNORECASE)
 
@@ -34,7 +41,7 @@ class Location(NamedTuple):
     @property
     def compression(self) -> str | None:
         """Arrow's name for the way in which the whole file is compressed."""
-        return COMPRESSIONS.get(self.path.suffix.lower())
+        return _COMPRESSIONS.get(self.path.suffix.lower())
 
 
 def locate(files: Files) -> list[Location]:

@@ -1,9 +1,11 @@
 """NumPy's own formats: .npy files, and the arrays in an .npz archive."""
 
+import shutil
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -11,6 +13,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
+from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawArray
@@ -37,18 +40,34 @@ class NpzArray(SequentialArray):
     """One array in an .npz archive, compressed or not."""
 
     member: str
+    by_columns: bool
+
+    def write_copy(self, copy: Path, report: Callable[[float], None]) -> None:
+        """Extract the array as an .npy file, in which one stored by columns can be read by rows."""
+        with self._opened() as file, whole_file(copy) as out:
+            shutil.copyfileobj(file, out)
 
     def chunks_from(self, entry: int) -> Generator[np.ndarray, None, None]:
+        if self.by_columns:
+            raise BatchError(
+                f"{self.path}: '{self.member}' is stored by columns, which an archive cannot "
+                "stream; save it as .npy, or through np.ascontiguousarray"
+            )
         row_bytes = self.width * self.dtype.itemsize
+        with self._opened() as file:
+            _read_header(file)
+            for rows in pieces(range(self.num_rows), _CHUNK_BYTES // row_bytes + 1):
+                values = np.frombuffer(file.read(len(rows) * row_bytes), self.dtype)
+                yield values.reshape(len(rows), self.width)
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
         with (
             blaming(self.path, *ARCHIVE_DAMAGE),
             zipfile.ZipFile(self.path) as archive,
             archive.open(f"{self.member}.npy") as file,
         ):
-            _read_header(file)
-            for rows in pieces(range(self.num_rows), _CHUNK_BYTES // row_bytes + 1):
-                values = np.frombuffer(file.read(len(rows) * row_bytes), self.dtype)
-                yield values.reshape(len(rows), self.width)
+            yield file
 
 
 def npz_members(path: Path) -> list[str]:
@@ -68,14 +87,9 @@ def open_npz(path: Path, member: str) -> NpzArray:
     ):
         shape, by_columns, dtype = _read_header(file)
         size = archive.getinfo(f"{member}.npy").file_size - file.tell()
-    array = NpzArray(path, shape, dtype, member)
+    array = NpzArray(path, shape, dtype, member, by_columns)
     if array.num_rows * array.width * dtype.itemsize > size:
         raise truncated(path, size // (array.width * dtype.itemsize), array.num_rows)
-    if by_columns:
-        raise BatchError(
-            f"{path}: '{member}' is stored by columns, which an archive cannot stream; "
-            "save it as .npy, or through np.ascontiguousarray"
-        )
     return array
 
 
