@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from numbaknn._runtime import openmp as _openmp  # noqa: F401  (Limits may be set before any call.)
+
 if TYPE_CHECKING:
     from numbaknn._runtime.errors import InputError as InputError
     from numbaknn._runtime.errors import NonFiniteError as NonFiniteError

@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from numbaknn import distances, neighbors
 from numbaknn._metrics.table import NAMES as METRICS
 from numbaknn._runtime.cache import writable_folder
+from numbaknn._runtime.cpu import CPU
+from numbaknn._runtime.gate import available_threads
 from numbaknn._search.strategies import NAMES, restricted_to
-from numbaknn._simd.targets import CPU, TARGET
+from numbaknn._simd.targets import TARGET
 from numbaknn.classification import classify
 from numbaknn.index import Index
 
@@ -26,7 +27,7 @@ class RuntimeInfo(NamedTuple):
 
 def runtime_info() -> RuntimeInfo:
     """What this process uses. `cache` is None if no folder can be written."""
-    return RuntimeInfo(TARGET.name, CPU, numba.get_num_threads(), writable_folder())
+    return RuntimeInfo(TARGET.name, CPU, available_threads(), writable_folder())
 
 
 def precompile() -> None:

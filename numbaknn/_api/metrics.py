@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from numba.core import types
-from numba.extending import is_jitted
 
 from numbaknn._api.scalars import as_real
-from numbaknn._metrics.custom import custom_address, wrap_custom
+from numbaknn._metrics.custom import custom_address, is_njit, wrap_custom
 from numbaknn._metrics.metric import Metric
 from numbaknn._metrics.table import CUSTOM, NAMES, NUMBERS, TABLE, metric_for
 from numbaknn._runtime.errors import InputError
@@ -50,7 +49,7 @@ def as_metric(metric: MetricLike, p: float) -> Metric:
     """A metric from its name or from the user's function."""
     if isinstance(metric, str):
         return _remembered_metric(metric, as_real(p, "p"))
-    if not is_jitted(metric):
+    if not is_njit(metric):
         raise TypeError(_UNKNOWN_METRIC.format(metric))
     return _with_power(CUSTOM, as_real(p, "p"), custom_address(metric))
 

@@ -2,18 +2,19 @@
 
 import contextlib
 import functools
+import inspect
 import math
 from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
-from numba import njit
+from numba import config, njit
 from numba.core import cgutils, errors, types
-from numba.core.typed_passes import _reload_parfors
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 
 from numbaknn._metrics.metric import Metric, reference
-from numbaknn._runtime.compiling import interrupts_held
+from numbaknn._runtime.compat import launches_threads
+from numbaknn._runtime.compiling import compiling
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import INT64, address_in, build_view
 from numbaknn._simd.ir import call
@@ -21,12 +22,18 @@ from numbaknn._simd.ir import call
 _WIDEST_ON_STACK = 1024
 
 
+def is_njit(function: Any) -> bool:
+    """Under NUMBA_DISABLE_JIT, `@njit` leaves a plain function, so any may be one."""
+    return is_jitted(function) or (bool(config.DISABLE_JIT) and inspect.isfunction(function))
+
+
 @functools.cache
-@interrupts_held()
+@compiling()
 def custom_address(metric: Any) -> int:
     """`wrap_custom`, from Python."""
+    metric = metric if is_jitted(metric) else njit(metric)
     _compile_custom(metric)
-    return int(_address_of_custom(metric))
+    return int(njit(_address_of_custom)(metric))
 
 
 def _compile_custom(metric: Any) -> Any:
@@ -38,7 +45,7 @@ def _compile_custom(metric: Any) -> Any:
     if signature is None or not isinstance(signature.return_type, types.Integer | types.Float):
         raise TypeError("metric must take two 1-D float64 rows and return a real number")
     compiled = metric.overloads[signature.args]
-    if _reload_parfors in {*(compiled.reload_init or ()), *compiled.library._reload_init}:
+    if launches_threads(compiled):
         # A launch within a launch aborts the process on the workqueue layer.
         raise TypeError("metric must not use parallel=True; it is already run on all threads")
     return compiled
@@ -90,7 +97,6 @@ def wrap_custom(_: Any, metric: Any) -> Any:
     return types.int64(metric), build
 
 
-@njit
 def _address_of_custom(metric: Any) -> int:
     return wrap_custom(metric)
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from numba.np.numpy_support import as_dtype
-
 from numbaknn._rows.rows import Rows
+from numbaknn._runtime.compat import as_dtype
 from numbaknn._runtime.jit import twin
 from numbaknn._runtime.memory import Array, address_of
 from numbaknn._runtime.pointers import address_in

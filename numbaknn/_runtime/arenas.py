@@ -17,7 +17,6 @@ from numbaknn._runtime.memory import CACHE_LINE, Array, address_of, allocate, ro
 from numbaknn._runtime.pointers import INT64, build_view
 
 Cursor = Any  # A list of one address in Python; the address of a stack cell in compiled code.
-_ITEMSIZES = {dtype.type: dtype.itemsize for dtype in map(np.dtype, ["u1", "i4", "i8", "f4", "f8"])}
 
 
 def cursor_at(address: int) -> Cursor:
@@ -31,7 +30,13 @@ def position(cursor: Cursor) -> int:
 
 def carve(cursor: Cursor, shape: tuple[int, ...], dtype: Any) -> Any:
     """Take an array that starts a cache line. From Python this only moves the cursor."""
-    cursor[0] += math.prod(shape) * _ITEMSIZES[dtype] + CACHE_LINE - 1 & -CACHE_LINE
+    assert min(shape) >= 0, "a negative extent would let arrays overlap"
+    cursor[0] += math.prod(shape) * _itemsize(dtype) + CACHE_LINE - 1 & -CACHE_LINE
+
+
+@functools.cache
+def _itemsize(dtype: Any) -> int:
+    return np.dtype(dtype).itemsize
 
 
 @type_callable(carve)

@@ -6,9 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import typeof
-from numba.core import cgutils, imputils, types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from numba.core import cgutils, types
 from numba.extending import (
     NativeValue,
     intrinsic,
@@ -21,6 +19,7 @@ from numba.extending import (
     unbox,
 )
 
+from numbaknn._runtime.compat import imputils, refresh_types
 from numbaknn._runtime.jit import TWIN_OPTIONS, without_keyword_only
 
 
@@ -85,8 +84,7 @@ def compile_class(cls: Any, constructor: Callable[[Any], Any], methods: tuple[st
     for name in methods:
         method = without_keyword_only(inspect.unwrap(getattr(cls, name)))
         overload_method(InstanceType, name, **options)(_always(method))
-    if global_compiler_lock.is_locked():  # The lazy import came from a function being compiled.
-        cpu_target.typing_context.refresh()
+    refresh_types()  # The lazy import may have come from a function being compiled.
 
 
 def _always(function: Any) -> Any:

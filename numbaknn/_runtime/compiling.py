@@ -1,13 +1,18 @@
-"""Keep Ctrl-C and `fork` out of the middle of a compilation."""
+"""The conditions in which kernels are compiled: no Ctrl-C or `fork` in the middle, and so on."""
 
 import contextlib
+import gc
 import os
 import signal
 import threading
 from collections.abc import Iterator
 from typing import Any
 
-from numba.core.compiler_lock import global_compiler_lock
+import numba
+
+from numbaknn._runtime.compat import global_compiler_lock
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # At Python's default, collecting takes 6% of the time.
 
 if hasattr(os, "register_at_fork"):
     # A child would wait forever for a lock held by a thread that it does not have.
@@ -51,3 +56,20 @@ def interrupts_held() -> Iterator[None]:
     finally:
         signal.signal(signal.SIGINT, handler)
         held.deliver()
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """Surround the compiling or loading of a kernel.
+
+    Kernels have no meaning as plain Python, so NUMBA_DISABLE_JIT does not apply to them.
+    """
+    with global_compiler_lock, interrupts_held():
+        is_disabled, thresholds = numba.config.DISABLE_JIT, gc.get_threshold()
+        numba.config.DISABLE_JIT = 0
+        gc.set_threshold(thresholds[0] and _OBJECTS_BETWEEN_COLLECTIONS)
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = is_disabled
+            gc.set_threshold(*thresholds)

@@ -12,7 +12,6 @@
 `twin`             The compiled counterpart of a function that only Python can run.
 """
 
-import copy
 import functools
 import importlib
 import pickle
@@ -20,15 +19,13 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
-from llvmlite import binding
-from numba.core import imputils, serialize, types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
+from numba.core import types
 from numba.extending import models, overload, register_model
 
-from numbaknn._runtime import cache
-from numbaknn._runtime.compiling import interrupts_held
-from numbaknn._runtime.pipeline import CompactCompiler
+from numbaknn._runtime import cache, compat, unwinding  # noqa: F401  (It registers itself.)
+from numbaknn._runtime.compat import imputils, require_on_load
+from numbaknn._runtime.compiling import compiling
+from numbaknn._runtime.cpu import TARGET_ATTRIBUTES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -55,15 +52,52 @@ register_model(_KernelType)(models.OpaqueModel)
 imputils.lower_constant(_KernelType)(lambda context, *_: context.get_dummy_value())
 
 
-class _Dispatcher(CPUDispatcher):
+# Kernels' loops are vectorised by hand, and most run for a few turns. `optsize` keeps LLVM from
+# unrolling them, whose set-up took longer than the loop itself, and far longer to compile.
+_COMPILER = compat.compiler_with(["optsize", *TARGET_ATTRIBUTES])
+
+
+class _Dispatcher(compat.CPUDispatcher):
     def __init__(self, function: Any, **options: Any) -> None:
-        super().__init__(function, targetoptions=_OPTIONS | options, pipeline_class=CompactCompiler)
+        super().__init__(function, targetoptions=_OPTIONS | options, pipeline_class=_COMPILER)
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         # Numba would compile a separate copy for each constant that is passed.
         arguments = [types.unliteral(argument) for argument in arguments]
         keywords = {name: types.unliteral(value) for name, value in dict(keywords).items()}
         return super().get_call_template(arguments, keywords)
+
+    def emit_call(self, description: Any, context: Any, builder: Any, *call: Any) -> Any:
+        result = imputils.user_function(description, ())(context, builder, *call)
+        if self.targetoptions["_nrt"]:
+            return result
+        # This function counts no references, so a caller that does would free its result twice.
+        return imputils.impl_ret_borrowed(context, builder, call[0].return_type, result)
+
+
+class _NotForPython(_Dispatcher):
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+        """Numba would jump to a wrapper that has not been compiled."""
+        raise TypeError(f"Python cannot call {self.__name__}; make it a formula or an entry_kernel")
+
+
+class _Inline(_NotForPython):
+    """A function that is folded into its callers, and has no machine code of its own."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function, forceinline=True)
+
+    def add_overload(self, compiled: Any) -> None:
+        def lower_call(context: Any, *call: Any) -> Any:
+            context.add_linking_libs([compiled.library])
+            return self.emit_call(compiled.fndesc, context, *call)
+
+        arguments = compiled.signature.args
+        self.overloads[arguments] = compiled
+        compat.lower_calls_with(lower_call, self.get_overload(arguments), arguments)
+
+    def get_overload(self, signature: Any) -> Any:
+        return self, tuple(signature)
 
 
 class Kernel(_Dispatcher):
@@ -73,7 +107,9 @@ class Kernel(_Dispatcher):
         super().__init__(function, **options)
         self.name = f"{function.__module__}.{function.__qualname__}"
         self.name += ".parallel" if options.get("parallel") else ""
-        self._cache = cache.KernelCache(self.name)
+        if "<" in self.name:  # A lambda, or a closure that would load its sibling's code.
+            raise TypeError(f"{self.name} is cached by name, so give it a __qualname__ of its own")
+        compat.set_cache(self, cache.KernelCache(self.name))
         self._links: dict[tuple[Any, ...], Link] = {}
         KERNELS[self.name] = self
 
@@ -81,13 +117,11 @@ class Kernel(_Dispatcher):
     def _numba_type_(self) -> Any:
         return _KernelType(self)
 
-    @global_compiler_lock
-    @interrupts_held()
+    @compiling()
     def compile(self, signature: Any) -> Any:
         return super().compile(signature)
 
-    @global_compiler_lock
-    @interrupts_held()
+    @compiling()
     def link(self, arguments: tuple[Any, ...]) -> "Link":
         """Compile or load one specialisation, and publish its symbol."""
         if arguments not in self._links:
@@ -102,17 +136,19 @@ class Kernel(_Dispatcher):
         return self.link(arguments)
 
 
+class _InnerKernel(Kernel, _NotForPython):
+    """A kernel that only compiled code calls."""
+
+
 class Link:
     """One specialisation of a kernel. A cached caller stores it, and so loads the kernel first."""
 
     def __init__(self, kernel: Kernel, arguments: tuple[Any, ...]) -> None:
-        compiled = kernel.overloads[arguments]
-        self._identity = kernel.py_func.__module__, kernel.name, arguments
-        self.address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        self._description = copy.copy(compiled.fndesc)
-        self._description.mangled_name = f"{kernel.name}.{cache.digest(*map(str, arguments))}"
-        binding.add_symbol(self._description.mangled_name, self.address)
-        kernel.targetctx._defns[self].append(self._lower_call, arguments)
+        self._kernel, self._arguments = kernel, arguments
+        symbol = f"{kernel.name}.{cache.digest(*map(str, arguments))}"
+        self.address, self._description = compat.publish(kernel.overloads[arguments], symbol)
+        self.return_type = self._description.restype
+        compat.lower_calls_with(self._lower_call, self, arguments)
 
     def declare(self, context: Any, builder: Any) -> Any:
         """The kernel as an LLVM function of the module that is being built."""
@@ -121,13 +157,18 @@ class Link:
 
     def _lower_call(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
         self.declare(context, builder)
-        return imputils.user_function(self._description, ())(context, builder, signature, values)
+        return self._kernel.emit_call(self._description, context, builder, signature, values)
 
     def __call__(self) -> None:
         """Numba calls this when it loads a caller. Unpickling has done the work by then."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore_link, (cache.fingerprint(), serialize.dumps(self._identity))
+        return restore_link, (cache.fingerprint(), identify(self._kernel, self._arguments))
+
+
+def identify(kernel: Kernel, arguments: tuple[Any, ...]) -> bytes:
+    """Name one specialisation of a kernel for another process."""
+    return compat.dumps((kernel.py_func.__module__, kernel.name, arguments))
 
 
 def restore_link(fingerprint: str, identity: bytes) -> Link:
@@ -140,19 +181,14 @@ def restore_link(fingerprint: str, identity: bytes) -> Link:
     return KERNELS[name].link(arguments)
 
 
-def require_on_load(context: Any, action: Callable[[], None]) -> None:
-    """Have `action` run before the function now being compiled is loaded from any cache."""
-    context.active_code_library._reload_init.add(action)
-
-
 def inline(function: Function) -> Function:
     """Compile a helper into its callers."""
-    return cast(Function, _Dispatcher(function, forceinline=True))
+    return cast(Function, _Inline(function))
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    return cast(Function, Kernel(function))
+    return cast(Function, _InnerKernel(function))
 
 
 def entry_kernel(function: Function) -> Function:
@@ -162,20 +198,21 @@ def entry_kernel(function: Function) -> Function:
 
 def parallel_kernel(function: Function) -> Function:
     """Compile a function's `prange` for the thread pool. Call it only inside the launch gate."""
-    return cast(Function, Kernel(function, parallel=True, _nrt=True))
+    return cast(Function, _InnerKernel(function, parallel=True, _nrt=True))
 
 
 def formula(function: Function) -> Function:
-    """Like `driver`, for a few lines of arithmetic that kernels use too.
-
-    It counts no references, so it must not return an array that owns its memory.
-    """
-    return _compiled_as(function, _Dispatcher(function, forceinline=True))
+    """Like `driver`, for a few lines of arithmetic that kernels use too. It cannot allocate."""
+    return _compiled_as(function, _Inline(function))
 
 
 def driver(function: Function) -> Function:
-    """Run as Python when Python calls it, and compiled when `@njit` code does."""
-    return _compiled_as(function, Kernel(without_keyword_only(function), _nrt=True))
+    """Run as Python when Python calls it, and compiled when `@njit` code does.
+
+    Refuse with `raise InputError(template, *values)`. `unwinding` then frees the arguments and
+    carries the error out of a user's `prange`, so a public function needs nothing more.
+    """
+    return _compiled_as(function, _InnerKernel(without_keyword_only(function), _nrt=True))
 
 
 def twin(function: Callable[..., Any]) -> Callable[[Function], Function]:

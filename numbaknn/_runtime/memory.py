@@ -1,23 +1,25 @@
 """The memory budget, and the ways in which memory is handed out."""
 
 import contextlib
+import ctypes
 import functools
+import math
 import numbers
 import os
 import re
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import objmode
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from numbaknn._runtime.cgroups import memory_limit
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, formula, inline, twin
-from numbaknn._runtime.pointers import INT64, address_in, prefetch
+from numbaknn._runtime.pointers import INT64, address_in, peek, prefetch, shared_cell
 
 Array = np.ndarray[Any, Any]
 Memory = int | float | str | None
@@ -32,14 +34,26 @@ def parse_memory(memory: Memory) -> int:
     if memory is None:
         return DEFAULT_MEMORY
     if isinstance(memory, str):
-        match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", memory.strip().lower())
-        if match is None:
-            raise InputError("memory must be a size such as '256MB' or '2GB', not {!r}", memory)
-        number, prefix, binary = match.groups()
-        memory = float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+        return _checked_size(_size_in(memory), memory)
     if isinstance(memory, bool) or not isinstance(memory, numbers.Real):
         raise TypeError(f"memory must be a number of bytes or text such as '2GB', not {memory!r}")
     return _positive_bytes(float(memory))
+
+
+def _size_in(text: str) -> float:
+    """The bytes that a text such as "2GB" stands for, or NaN."""
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", text.strip().lower())
+    if match is None:
+        return math.nan
+    number, prefix, binary = match.groups()
+    return float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+
+
+@driver
+def _checked_size(size: float, text: str) -> int:
+    if math.isnan(size):
+        raise InputError("memory must be a size such as '256MB' or '2GB', not {!r}", text)
+    return _positive_bytes(size)
 
 
 @driver
@@ -52,9 +66,9 @@ def _positive_bytes(memory: float) -> int:
 @twin(parse_memory)
 def _parse_memory_compiled(memory: Any) -> Any:
     def parse_text(memory: str) -> int:
-        with objmode(size="int64"):
-            size = parse_memory(memory)
-        return size
+        with objmode(size="float64"):
+            size = _size_in(memory)
+        return _checked_size(size, memory)
 
     if memory is None or isinstance(memory, types.NoneType | types.Omitted):
         return lambda memory: DEFAULT_MEMORY
@@ -68,28 +82,14 @@ def _parse_memory_compiled(memory: Any) -> Any:
 @functools.cache
 def machine_memory() -> int:
     """The most that one result can take: the machine's memory, or a container's share of it."""
-    size = 2**62
+    size = memory_limit()
     with contextlib.suppress(AttributeError, ValueError):  # Windows refuses by itself.
-        size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(OSError, ValueError):
-        size = min(size, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        size = min(size, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     return size
 
 
-# Passed as a symbol's address, since a constant would be cached and carried to other machines.
-binding.add_symbol("numbaknn_machine_memory", machine_memory())
-
-
-@intrinsic
-def _linked_machine_memory(_: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        symbol = ir.GlobalVariable(builder.module, INT64, "numbaknn_machine_memory")
-        return builder.ptrtoint(symbol, INT64)
-
-    return types.int64(), build
-
-
-twin(machine_memory)(lambda: lambda: _linked_machine_memory())
+_machine_memory_at = shared_cell("machine_memory", ctypes.c_int64(machine_memory()))
+twin(machine_memory)(lambda: lambda: peek(_machine_memory_at(), np.int64))
 
 
 @driver

@@ -1,12 +1,13 @@
 """Addresses in compiled code: references to named tuples, views of raw memory, and atomics."""
 
+import ctypes
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, imputils, types
-from numba.core.typing.templates import AttributeTemplate
+from llvmlite import binding, ir
+from numba.core import cgutils, types
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
-from numba.np.arrayobj import populate_array
+
+from numbaknn._runtime.compat import AttributeTemplate, imputils, populate_array
 
 INT64 = ir.IntType(64)
 
@@ -147,6 +148,24 @@ def stack_buffer(_: Any, cells: Any) -> Any:
         return builder.ptrtoint(buffer, INT64)
 
     return types.int64(cells), build
+
+
+def shared_cell(name: str, cell: ctypes.c_int64) -> Any:
+    """A function for compiled code that gives the address of `cell`, which Python may change.
+
+    The address is a symbol. A constant would be cached, and carried to other processes.
+    """
+    symbol = f"numbaknn_{name}"
+    binding.add_symbol(symbol, ctypes.addressof(cell))
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        module = builder.module
+        variable = module.globals.get(symbol) or ir.GlobalVariable(module, INT64, symbol)
+        return builder.ptrtoint(variable, INT64)
+
+    address = intrinsic(lambda _: (types.int64(), build))
+    address.cell = cell  # Keeps it alive.
+    return address
 
 
 def _atomic(operation: str) -> Any:

@@ -12,6 +12,8 @@ from llvmlite import ir as llvm
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from numbaknn._runtime.compat import LLVM_VERSION
+from numbaknn._runtime.cpu import FEATURES
 from numbaknn._simd import ir
 
 Vector = Any
@@ -126,10 +128,29 @@ def compress(_: Any, vector: Any, bits: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes, flags = values[0].type, llvm.VectorType(llvm.IntType(1), vector.lanes)
         chosen = builder.bitcast(builder.trunc(values[1], llvm.IntType(vector.lanes)), flags)
+        if LLVM_VERSION < 19:
+            return _compress_by_hand(builder, values[0], chosen)
         name = f"llvm.experimental.vector.compress.{ir.suffix(lanes)}"
         return ir.call(builder, name, lanes, values[0], chosen, lanes(llvm.Undefined))
 
     return vector(vector, types.int64), build
+
+
+def _compress_by_hand(builder: Any, vector: Any, chosen: Any) -> Any:
+    """For the LLVM of Numba 0.61, which has no such operation but can store the chosen lanes."""
+    buffer = cgutils.alloca_once(builder, vector.type)
+    start = builder.bitcast(buffer, vector.type.element.as_pointer())
+    if "avx512f" in FEATURES:
+        name = f"llvm.masked.compressstore.{ir.suffix(vector.type)}"
+        ir.call(builder, name, llvm.VoidType(), vector, start, chosen)
+    else:
+        count = ir.INT32(0)
+        for lane in map(ir.INT32, range(vector.type.count)):  # With no branch to mispredict.
+            builder.store(builder.extract_element(vector, lane), builder.gep(start, [count]))
+            count = builder.add(
+                count, builder.zext(builder.extract_element(chosen, lane), ir.INT32)
+            )
+    return builder.load(buffer)
 
 
 @intrinsic(prefer_literal=True)

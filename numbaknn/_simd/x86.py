@@ -25,7 +25,8 @@ def _short_step(builder: Any, sums: Any, panel: Any, query: Any) -> Any:
 
 
 def _vnni_step(builder: Any, sums: Any, panel: Any, query: Any) -> Any:
-    panel, query = (ir.as_lanes(builder, vector, ir.INT8) for vector in (panel, query))
+    # Newer releases of LLVM declare these operands as bytes, and convert this older form.
+    panel, query = (ir.as_lanes(builder, vector, ir.INT32) for vector in (panel, query))
     name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}"
     return ir.call(builder, name, sums.type, sums, panel, query)
 

@@ -26,7 +26,7 @@ def start(function, *arguments, first_on_path=None, **environment):
     )
     paths = [first_on_path, TESTS, os.environ.get("PYTHONPATH")]
     environment["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
-    environment = {**os.environ, "NUMBA_NUM_THREADS": 2, **environment}
+    environment = {**os.environ, "NUMBA_NUM_THREADS": 2, "OMP_NUM_THREADS": None, **environment}
     return subprocess.Popen(
         [sys.executable, "-P", "-X", "faulthandler", "-c", code],
         env={name: str(value) for name, value in environment.items() if value is not None},
@@ -52,15 +52,26 @@ def run(function, *arguments, **environment):
     return finish(start(function, *arguments, **environment))
 
 
-def on_each_layer(test):
-    """Run the test's body in a new process on each threading layer that has traps."""
+def layer_settings(layer):
+    """The environment that selects a threading layer. Skips the test if it is not installed."""
+    if layer == "omp":
+        pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
+    if layer != "tbb":
+        return {"NUMBA_THREADING_LAYER": layer}
+    library = Path(sys.prefix, "lib/libtbb.so.12")
+    if not library.exists():
+        pytest.skip("needs the tbb package, on Linux")
+    # The package puts it where Numba does not look, until scikit-learn-intelex has loaded it.
+    return {"NUMBA_THREADING_LAYER": layer, "LD_PRELOAD": library}
 
-    @pytest.mark.parametrize("layer", ["workqueue", "omp"])
+
+def on_each_layer(test):
+    """Run the test's body in a new process on each of Numba's threading layers."""
+
+    @pytest.mark.parametrize("layer", ["workqueue", "omp", "tbb"])
     @functools.wraps(test)
     def run_on(layer):
-        if layer == "omp":
-            pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
-        run(test, NUMBA_THREADING_LAYER=layer)
+        run(test, **layer_settings(layer))
 
     run_on.__signature__ = inspect.signature(run_on, follow_wrapped=False)
     return run_on

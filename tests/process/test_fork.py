@@ -1,13 +1,16 @@
 """Promise 8 for child processes: `fork`, multiprocessing and joblib."""
 
+import ctypes
 import multiprocessing
 import os
+import sys
 import threading
 
 import numpy as np
+import pytest
 from numba import njit, prange
 from numba.core.compiler_lock import global_compiler_lock
-from process.running import needs_fork, on_each_layer
+from process.running import HANG_SECONDS, layer_settings, needs_fork, on_each_layer, run
 from process.work import (
     X_TRAIN,
     K,
@@ -24,7 +27,8 @@ import numbaknn as nk
 def in_forked_child(function):
     child = multiprocessing.get_context("fork").Process(target=function)
     child.start()
-    child.join()
+    child.join(HANG_SECONDS - 10)
+    child.kill()
     assert child.exitcode == 0
 
 
@@ -63,6 +67,22 @@ def test_a_child_is_the_first_to_search():
     in_forked_child(use_both_threads)
     fill(np.empty(1000))
     in_forked_child(search_and_check)
+
+
+def fork_after_gnu_openmp(is_loaded):
+    """LightGBM, XGBoost and PyTorch do as this does."""
+    if is_loaded:
+        assert nk.knn
+    body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+    ctypes.CDLL("libgomp.so.1").GOMP_parallel(body, None, 2, 0)
+    in_forked_child(search_and_check)
+    assert threads_at_work() == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_fork_after_another_library_has_used_openmp(is_loaded):
+    run(fork_after_gnu_openmp, is_loaded, **layer_settings("omp"))
 
 
 @needs_fork

@@ -90,13 +90,46 @@ def measure_from_a_cached_function():
     print(function(ORIGIN, POINT), "loaded" if function.stats.cache_hits else "compiled")
 
 
+def upgrade(install):
+    """Make a release in which the Manhattan distance is the Euclidean one."""
+    with (install / "distances.py").open("a") as source:
+        source.write(
+            "\n_as_metric = as_metric\n"
+            "@driver\ndef as_metric(metric, p):\n    return _as_metric('euclidean', p)\n"
+        )
+
+
 def test_an_upgrade_replaces_stale_kernels_even_inside_a_users_cached_function(install, tmp_path):
     options = {"first_on_path": install.parent, "NUMBA_CACHE_DIR": tmp_path / "cache"}
     assert run(measure_from_a_cached_function, **options) == "7.0 compiled"
-    with (install / "_metrics.py").open("a") as source:
-        source.write("\n_manhattan = euclidean\n")
+    upgrade(install)
     assert run(measure_from_a_cached_function, **options) == "5.0 compiled"
     assert run(measure_from_a_cached_function, **options) == "5.0 loaded"
+
+
+def print_cache_name():
+    print(nk.runtime_info().cache.name)
+
+
+def test_two_releases_in_zip_files_have_a_cache_each(install, tmp_path):
+    names = []
+    for release in "first", "same", "second":
+        if release == "second":
+            upgrade(install)
+        archive = shutil.make_archive(tmp_path / release, "zip", install.parent)
+        names.append(run(print_cache_name, first_on_path=archive, NUMBA_CACHE_DIR=tmp_path))
+    assert names[0] == names[1] != names[2]
+
+
+def measure_with_the_jit_disabled():
+    assert nk.distance(ORIGIN, POINT) == 5
+    assert nk.distance(ORIGIN, POINT, njit(lambda x, y: y[0] - x[0])) == 3
+    assert njit(users_distance) is users_distance
+    assert numba.config.DISABLE_JIT
+
+
+def test_kernels_compile_although_the_jit_is_disabled(tmp_path):
+    run(measure_with_the_jit_disabled, NUMBA_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1)
 
 
 def users_search(X, X_train, k):
