@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numbaknn.index import Index as Index
     from numbaknn.neighbors import knn as knn
     from numbaknn.neighbors import knn_graph as knn_graph
+    from numbaknn.neighbors import radius_counts as radius_counts
     from numbaknn.neighbors import radius_neighbors as radius_neighbors
     from numbaknn.plotting import plot_accuracy as plot_accuracy
     from numbaknn.results import Neighbors as Neighbors
@@ -47,6 +48,7 @@ _MODULES = {
     "knn_graph": "neighbors",
     "plot_accuracy": "plotting",
     "precompile": "runtime",
+    "radius_counts": "neighbors",
     "radius_neighbors": "neighbors",
     "runtime_info": "runtime",
     "search_report": "_search.report",

@@ -1,16 +1,23 @@
-"""Exact search. `knn`, `knn_graph` and `radius_neighbors` also work inside `@njit`."""
+"""Exact search. All but `no_neighbors` and `refine_knn` also work inside `@njit`."""
 
 import numpy as np
 
 from numbaknn._api.arrays import ArrayLike, as_array, table_rows
 from numbaknn._api.matching import takes_frames
 from numbaknn._api.metrics import MetricLike, as_metric
-from numbaknn._api.requests import Options, TrainingSet, find_nearest, find_within, open_request
+from numbaknn._api.requests import (
+    Options,
+    TrainingSet,
+    find_counts,
+    find_nearest,
+    find_within,
+    open_request,
+)
 from numbaknn._api.scalars import as_integer
 from numbaknn._api.small_calls import small_search, with_shortcut
 from numbaknn._matrix.pair import fill_own_distances
 from numbaknn._runtime.jit import driver
-from numbaknn._runtime.memory import Memory, keep_alive
+from numbaknn._runtime.memory import Array, Memory, keep_alive
 from numbaknn._search.collect.collector import nearest_collector
 from numbaknn._search.collect.filters import NOT_AMONG_ROWS
 from numbaknn._search.collect.sorting import Pairs
@@ -24,6 +31,7 @@ __all__ = [
     "knn",
     "knn_graph",
     "no_neighbors",
+    "radius_counts",
     "radius_neighbors",
     "refine_knn",
 ]
@@ -90,7 +98,7 @@ def knn_graph(
 def radius_neighbors(
     X: ArrayLike,
     X_train: ArrayLike,
-    radius: float,
+    radius: ArrayLike,
     metric: MetricLike = "euclidean",
     *,
     p: float = 2,
@@ -100,9 +108,32 @@ def radius_neighbors(
     memory: Memory = None,
     progress: bool = False,
 ) -> RadiusNeighbors:
-    """Every row of `X_train` at most `radius` from each row of `X`. Keywords are those of `knn`."""
+    """Every row of `X_train` at most `radius` from each row of `X`.
+
+    `radius` is one number, or one for each row of `X`. The keywords are those of `knn`.
+    """
     training = TrainingSet(as_array(X_train, "X_train"), as_metric(metric, p), None)
     return find_within(X, training, radius, Options(mask, groups, train_groups, memory, progress))
+
+
+@takes_frames("X", "X_train")
+@driver
+def radius_counts(
+    X: ArrayLike,
+    X_train: ArrayLike,
+    radius: ArrayLike,
+    metric: MetricLike = "euclidean",
+    *,
+    p: float = 2,
+    mask: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    train_groups: ArrayLike | None = None,
+    memory: Memory = None,
+    progress: bool = False,
+) -> Array:
+    """How many rows `radius_neighbors` would give each row of `X`, without holding them."""
+    training = TrainingSet(as_array(X_train, "X_train"), as_metric(metric, p), None)
+    return find_counts(X, training, radius, Options(mask, groups, train_groups, memory, progress))
 
 
 def no_neighbors(num_queries: int, k: int) -> Neighbors:

@@ -163,7 +163,8 @@ def radius_neighbors(X, X_train, radius, metric="euclidean", *, p=2, **filters):
     """(distances, indices, indptr)."""
     matrix = distances(X, X_train, metric, p)
     orders = ranked(matrix, **filters)
-    found = [order[row[order] <= radius] for row, order in zip(matrix, orders, strict=True)]
+    is_near = matrix <= np.reshape(radius, (-1, 1))
+    found = [order[row[order]] for row, order in zip(is_near, orders, strict=True)]
     counts = [len(rows) for rows in found]
     indices = np.concatenate([np.empty(0, np.int64), *found])
     queries = np.repeat(np.arange(len(matrix)), counts)

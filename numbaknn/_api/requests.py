@@ -13,7 +13,8 @@ from numbaknn._api.arrays import (
 from numbaknn._api.filters import as_mask, labels_for
 from numbaknn._api.groups import as_groups
 from numbaknn._api.metrics import check_metric_width
-from numbaknn._api.scalars import as_integer, as_real
+from numbaknn._api.radii import as_radii
+from numbaknn._api.scalars import as_integer
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver
@@ -22,7 +23,7 @@ from numbaknn._search.collect.filters import NOT_AMONG_ROWS, Filters
 from numbaknn._search.ladder import Request
 from numbaknn._search.nearest import nearest
 from numbaknn._search.prepared import Prepared
-from numbaknn._search.radius import within_radius
+from numbaknn._search.radius import count_within, within_radius
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 
@@ -85,11 +86,19 @@ def find_nearest(X: ArrayLike, training: TrainingSet, k: int, options: Options) 
 
 @driver
 def find_within(
-    X: ArrayLike, training: TrainingSet, radius: float, options: Options
+    X: ArrayLike, training: TrainingSet, radius: ArrayLike, options: Options
 ) -> RadiusNeighbors:
     request, arrays = open_request(as_array(X, "X"), training, options, NOT_AMONG_ROWS)
-    distances, indices, indptr = within_radius(
-        request, training.prepared, as_real(radius, "radius")
-    )
+    radii = as_radii(radius, request.metric, request.queries.size)
+    distances, indices, indptr = within_radius(request, training.prepared, radii)
     keep_alive(arrays)
     return RadiusNeighbors(distances, indices, indptr)
+
+
+@driver
+def find_counts(X: ArrayLike, training: TrainingSet, radius: ArrayLike, options: Options) -> Array:
+    request, arrays = open_request(as_array(X, "X"), training, options, NOT_AMONG_ROWS)
+    radii = as_radii(radius, request.metric, request.queries.size)
+    counts = count_within(request, training.prepared, radii)
+    keep_alive(arrays)
+    return counts

@@ -1,70 +1,63 @@
-"""Turn what a radius search has collected into each query's sorted rows."""
+"""Give a radius search its result, whose size is not known at first.
 
-import math
+Queries go in batches whose pairs should fit in a log, and the result grows after each batch. If the
+log overflows after all, its counts still shape the result, and that batch is searched again.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from numbaknn._rows.rows import slice_rows
-from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, entry_kernel, kernel
-from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.growing import grown
+from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import (
     Array,
     address_of,
     allocate,
     ceil_div,
     check_result_fits,
+    keep_alive,
+    machine_memory,
 )
-from numbaknn._runtime.pointers import address_in, refer
-from numbaknn._search.collect.collector import Within, radius_collector
+from numbaknn._runtime.progress import advance, close_bar, expect, open_bar
+from numbaknn._search.census import estimate_pairs
+from numbaknn._search.collect.collector import (
+    ALL_ROWS,
+    COUNTED,
+    LOGGED,
+    NO_RUN,
+    PLACED,
+    Reach,
+    Tally,
+    radius_collector,
+)
 from numbaknn._search.collect.filters import Filters, labels_from
-from numbaknn._search.collect.sorting import Pairs, carve_sorter, slice_pairs, sort_pairs
+from numbaknn._search.collect.ordering import Log, put_in_order
+from numbaknn._search.collect.sorting import Pairs
 from numbaknn._search.ladder import Request, search
 from numbaknn._search.prepared import Prepared
 
-_LOG_ENTRY_BYTES = 32
-_CELLS_PER_ITEM = 4096
+_LOG_SHARE = 0.7  # That a batch is planned to fill, since estimates are rough.
+_ENTRIES_PER_PAIR = 1.1  # With the entry before each run.
+_BUDGET_PER_QUERY = 192  # So that a batch's two cells for each query take a twelfth.
+_ADVICE = "use a smaller radius, or take fewer rows at a time"
 
 
-class _Ordering(NamedTuple):
-    pairs: Pairs
-    starts: Array
-    step: int
-    room: int
-    arenas: Array
-
-
-@kernel
-def _order_queries(job: _Ordering, item: int, worker: int) -> int:
-    cursor, starts = cursor_at(address_in(job.arenas[worker])), job.starts
-    sorter = refer(carve_sorter(cursor, job.room))
-    for query in range(item * job.step, min((item + 1) * job.step, starts.size - 1)):
-        sort_pairs(slice_pairs(job.pairs, starts[query], starts[query + 1] - starts[query]), sorter)
-    return 0
+class _Batch(NamedTuple):
+    request: Request
+    reach: Reach
 
 
 @driver
-def _put_in_order(pairs: Pairs, starts: Array, budget: int) -> None:
-    queries, cells, cursor = starts.size - 1, pairs.indices.size, cursor_at(0)
-    step, workers = max(1, _CELLS_PER_ITEM * queries // max(cells, 1)), threads_for(20.0 * cells)
-    room = min(cells, budget // workers // 32)
-    carve_sorter(cursor, room)
-    job = _Ordering(pairs, starts, step, room, allocate_arenas(workers, position(cursor)))
-    run(_order_queries, job, Work(ceil_div(queries, step), workers, 20.0 * cells, 0), None)
-
-
-@entry_kernel
-def _place_logged(log: Pairs, places: Array, starts: Array, result: Pairs) -> None:
-    """Rows that were retracted come earlier in the log, so their replacements overwrite them."""
-    for entry in range(len(places)):
-        cell = starts[places[entry, 0]] + places[entry, 1]
-        result.distances[cell], result.indices[cell] = log.distances[entry], log.indices[entry]
+def reach_for(radii: Array, first_row: int) -> Reach:
+    """From a contiguous array of one radius, or of one for each query."""
+    return Reach(address_of(radii), 8 if radii.size > 1 else 0, first_row)
 
 
 @driver
-def _new_pairs(size: int) -> Pairs:
+def new_pairs(size: int) -> Pairs:
     return Pairs(allocate((size,), np.float64), allocate((size,), np.int64))
 
 
@@ -74,46 +67,133 @@ def _accumulate(counts: Array) -> None:
         counts[cell] += counts[cell - 1]
 
 
+@entry_kernel
+def _copy_into(target: Array, source: Array) -> None:
+    """Numba takes seconds to compile an assignment to a slice."""
+    for cell in range(source.size):
+        target[cell] = source[cell]
+
+
 @driver
-def _search_into(
-    request: Request, prepared: Prepared | None, radius: float, result: Pairs, starts: Array
-) -> None:
-    """Search again, now that each query's place in the result is known."""
+def _batch_of(request: Request, reach: Reach, first: int, stop: int) -> _Batch:
     metric, queries, train, filters, budget, progress = request
-    step = max(1, budget // 128)
-    for first in range(0, queries.size, step):
-        part = slice_rows(queries, first, first + step)
-        counts = np.zeros(part.size + 1, np.int64)
-        groups, own_row = labels_from(filters.groups, first), filters.own_row + first
-        shifted = Filters(filters.mask, groups, filters.train_groups, own_row)
-        within = Within(radius, address_of(counts), address_of(starts) + 8 * first, 0)
-        again = Request(metric, part, train, shifted, budget, progress)
-        search(again, prepared, radius_collector(result, within), budget // 2)
-        _accumulate(counts)
-        if (counts + starts[first] != starts[first : first + counts.size]).any():
-            raise InputError("the rows changed during the search, or metric is not repeatable")
+    groups, own_row = labels_from(filters.groups, first), filters.own_row + first
+    shifted = Filters(filters.mask, groups, filters.train_groups, own_row)
+    part = slice_rows(queries, first, stop)
+    first_row = ALL_ROWS if reach.first_row == ALL_ROWS else reach.first_row + first
+    return _Batch(
+        Request(metric, part, train, shifted, budget, progress and part.size == queries.size),
+        Reach(reach.radii + first * reach.stride, reach.stride, first_row),
+    )
+
+
+@driver
+def _search_logged(batch: _Batch, prepared: Prepared | None, room: int, start: int) -> Log:
+    """The log is returned empty if it has overflowed."""
+    request, queries = batch.request, batch.request.queries.size
+    entries = new_pairs(min(room, 2 * queries * request.train.size))
+    last_runs, starts = np.full(queries, NO_RUN, np.int64), np.zeros(queries + 1, np.int64)
+    tally = Tally(address_of(starts) + 8, address_of(last_runs), address_of(starts))
+    collector = radius_collector(LOGGED, entries, batch.reach, tally)
+    search(request, prepared, collector, request.budget // 2)
+    logged, starts[0] = starts[0], start
+    _accumulate(starts)
+    return Log(entries if logged <= entries.indices.size else new_pairs(0), last_runs, starts)
+
+
+@driver
+def _search_placed(batch: _Batch, prepared: Prepared | None, starts: Array, result: Pairs) -> None:
+    counts = np.zeros(starts.size, np.int64)
+    tally = Tally(address_of(counts) + 8, address_of(starts), 0)
+    collector = radius_collector(PLACED, result, batch.reach, tally)
+    search(batch.request, prepared, collector, batch.request.budget // 2)
+    counts[0] = starts[0]
+    _accumulate(counts)
+    if (counts != starts).any():
+        raise InputError("the rows changed during the search, or metric is not repeatable")
+
+
+@driver
+def _extended(result: Pairs, size: int, is_last: bool) -> Pairs:
+    if is_last and result.indices.size == 0:
+        return new_pairs(size)  # A block that never has to grow can have huge pages.
+    return Pairs(grown(result.distances, size), grown(result.indices, size))
+
+
+@driver
+def _add_batch(
+    batch: _Batch, prepared: Prepared | None, room: int, result: Pairs, is_last: bool
+) -> tuple[Pairs, Array]:
+    """The result with a batch's rows after it, and where each query's rows start."""
+    log = _search_logged(batch, prepared, room, result.indices.size)
+    size, is_one_set = int(log.starts[-1]), batch.reach.first_row != ALL_ROWS
+    check_result_fits((24.0 if is_one_set else 16.0) * size, _ADVICE)
+    result = _extended(result, size, is_last)
+    if log.entries.indices.size == 0 and size > log.starts[0]:
+        _search_placed(batch, prepared, log.starts, result)
+    put_in_order(log, result, is_one_set, batch.request.budget // 2)
+    return result, log.starts
+
+
+@driver
+def _rows_per_query(request: Request, reach: Reach, room: int) -> float:
+    """An estimate, or 0 if the log is sure to hold all. It refuses what memory cannot hold."""
+    size = min(float(room), machine_memory() / 1024)
+    if float(request.queries.size) * request.train.size <= size:
+        return 0.0
+    estimate = estimate_pairs(request, reach, size)
+    check_result_fits((16.0 if reach.first_row == ALL_ROWS else 24.0) * estimate.least, _ADVICE)
+    # Within one set, the first queries have twice their share.
+    return estimate.likely / request.queries.size * (1 if reach.first_row == ALL_ROWS else 2)
+
+
+@driver
+def _batch_size(request: Request, is_prepared: bool, room: int, rows_each: float, left: int) -> int:
+    most = request.budget // _BUDGET_PER_QUERY
+    # Each batch prepares the training rows again, which must cost less than a second search.
+    if is_prepared or request.train.size <= room:
+        most = min(most, int(_LOG_SHARE * room / (1 + _ENTRIES_PER_PAIR * rows_each)))
+    return ceil_div(left, ceil_div(left, max(most, 1)))
+
+
+@driver
+def within_reach(request: Request, prepared: Prepared | None, reach: Reach) -> tuple[Pairs, Array]:
+    """The rows that each query wants, and where each query's rows start.
+
+    They are in order of (distance, index), or of index if the queries want only later rows.
+    """
+    queries, room = request.queries.size, max(1, request.budget * 5 // 12 // 16)
+    rows_each, first, bar = _rows_per_query(request, reach, room), 0, open_bar(False)
+    result, indptr = new_pairs(0), np.zeros(queries + 1, np.int64)
+    while first < queries:
+        size = _batch_size(request, prepared is not None, room, rows_each, queries - first)
+        if first == 0 and size < queries:  # Otherwise the one search draws its own bar.
+            bar = open_bar(request.progress)
+            expect(bar, queries * request.train.size)
+        batch, is_last = _batch_of(request, reach, first, first + size), first + size == queries
+        result, starts = _add_batch(batch, prepared, room, result, is_last)
+        _copy_into(indptr[first:], starts)
+        advance(bar, size * request.train.size)
+        rows_each, first = max(rows_each / 2, (starts[-1] - starts[0]) / size), first + size
+    close_bar(bar)
+    return result, indptr
 
 
 @driver
 def within_radius(
-    request: Request, prepared: Prepared | None, radius: float
+    request: Request, prepared: Prepared | None, radii: Array
 ) -> tuple[Array, Array, Array]:
-    """Every row within the radius of each query, as distances, indices and offsets."""
-    if math.isnan(radius) or (radius < 0 and not request.metric.traits.can_be_negative):
-        raise InputError("radius must be a number that is not negative, not {}", radius)
-    queries, budget = request.queries.size, request.budget - request.budget // 3
-    room = min(request.budget // 3 // _LOG_ENTRY_BYTES, queries * request.train.size)
-    starts = np.zeros(queries + 1, np.int64)
-    places, log = allocate((room, 2), np.int64), _new_pairs(room)
-    within = Within(radius, address_of(starts), 0, address_of(places))
-    search(request, prepared, radius_collector(log, within), budget)
-    logged, starts[0] = starts[0], 0
-    _accumulate(starts)
-    check_result_fits(16.0 * starts[-1], "use a smaller radius, or pass fewer queries at a time")
-    result = _new_pairs(int(starts[-1]))
-    if logged <= room:
-        _place_logged(log, places[:logged], starts, result)
-    else:
-        _search_into(request, prepared, radius, result, starts)
-    _put_in_order(result, starts, budget)
-    return result.distances, result.indices, starts
+    """Every row within each query's radius, as distances, indices and offsets."""
+    result, indptr = within_reach(request, prepared, reach_for(radii, ALL_ROWS))
+    keep_alive(radii)
+    return result.distances, result.indices, indptr
+
+
+@driver
+def count_within(request: Request, prepared: Prepared | None, radii: Array) -> Array:
+    """How many rows are within each query's radius."""
+    counts = np.zeros(request.queries.size, np.int64)
+    reach, tally = reach_for(radii, ALL_ROWS), Tally(address_of(counts), 0, 0)
+    search(request, prepared, radius_collector(COUNTED, new_pairs(0), reach, tally), request.budget)
+    keep_alive(radii)
+    return counts

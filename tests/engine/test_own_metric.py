@@ -46,8 +46,9 @@ def test_a_metric_that_launches_threads_is_refused(metric):
 
 def test_a_radius_search_that_cannot_be_repeated_is_refused():
     """An answer too large for the log is searched twice, and the second must fit the first."""
+    many = np.tile(X_train, (20, 1))
     with pytest.raises(ValueError, match="not repeatable"):
-        nk.radius_neighbors(X, X_train, 0.5, njit(lambda x, y: np.random.random()), memory=50_000)
+        nk.radius_neighbors(X, many, 0.5, njit(lambda x, y: np.random.random()), memory=50_000)
 
 
 def test_a_global_index_is_refused_with_advice():

@@ -1,8 +1,10 @@
-"""What a search keeps: each query's k nearest rows, or every row within a radius.
+"""What a search keeps. A strategy sees only `cutoff`, `first_wanted`, `offer` and `retract`.
 
-The k nearest are a sorted list in the result, which starts full of placeholders. The size of a
-radius answer is not known at first, so its pairs go to a log and are counted. If the log
-overflows, the counts give the result its shape and a second search writes straight into it.
+NEAREST   Each query's k nearest rows, as a sorted list that starts full of placeholders.
+COUNTED   How many rows are within each query's radius.
+LOGGED    The same counts, and the rows too for as long as a log has room.
+PLACED    The same rows, written straight into a result that earlier counts have shaped.
+LINKED    The groups that pairs within the radius link.
 """
 
 import math
@@ -12,9 +14,11 @@ import numpy as np
 
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.pointers import address_in, atomic_add, atomic_swap, peek, poke, prefetch
+from numbaknn._search.collect.links import link
 from numbaknn._search.collect.sorting import (
     Pairs,
     Sorter,
+    copy_pairs,
     merge_into,
     precedes,
     slice_pairs,
@@ -25,16 +29,29 @@ from numbaknn._simd.widen import LANES
 NO_ROW = np.iinfo(np.int64).max  # A placeholder's index, which loses every tie.
 
 
-NEAREST, WITHIN = range(2)  # The kinds of collector.
+NEAREST, COUNTED, LOGGED, PLACED, LINKED = range(5)  # The kinds of collector.
+ALL_ROWS = -(2**62)
+NO_RUN = -1
 
 
-class Within(NamedTuple):
-    """The state of a radius search, as addresses of int64 arrays."""
+class Reach(NamedTuple):
+    """Which rows each query of a radius search wants."""
 
-    radius: float
-    counts: int  # The length of the log, and then the rows found for each query.
-    starts: int  # Where each query's rows go, or 0 while they go to the log.
-    places: int  # The query and the rank of each logged pair.
+    radii: int  # The address of a float64 for query 0.
+    stride: int  # Bytes to the next query's radius, or 0 if all share one.
+    first_row: int  # Query i wants no row before first_row + i. ALL_ROWS is before any.
+
+
+class Tally(NamedTuple):
+    """The state of a radius search, as addresses of int64.
+
+    The log is a series of runs, each of one query's pairs. The entry before a run holds its length
+    as an index, and the place of the query's previous run, or NO_RUN, as a distance.
+    """
+
+    counts: int  # For each query, the rows found. If LINKED, for each row, its parent.
+    places: int  # For each query, its last run if LOGGED, or where its rows go if PLACED.
+    logged: int  # The length of the log, with the entries that did not fit.
 
 
 class Collector(NamedTuple):
@@ -45,20 +62,21 @@ class Collector(NamedTuple):
     stride: int  # Cells from one query's list to the next.
     first_row: int  # The index that is reported for training row 0.
     kept: Pairs
-    within: Within
+    reach: Reach
+    tally: Tally
 
 
-_NOT_WITHIN = Within(0.0, 0, 0, 0)
+_NO_REACH, _NO_TALLY = Reach(0, 0, ALL_ROWS), Tally(0, 0, 0)
 
 
 @driver
 def nearest_collector(kept: Pairs, k: int, stride: int, first_row: int) -> Collector:
-    return Collector(NEAREST, k, stride, first_row, kept, _NOT_WITHIN)
+    return Collector(NEAREST, k, stride, first_row, kept, _NO_REACH, _NO_TALLY)
 
 
 @driver
-def radius_collector(kept: Pairs, within: Within) -> Collector:
-    return Collector(WITHIN, 0, 0, 0, kept, within)
+def radius_collector(kind: int, kept: Pairs, reach: Reach, tally: Tally) -> Collector:
+    return Collector(kind, 0, 0, 0, kept, reach, tally)
 
 
 @formula
@@ -79,7 +97,7 @@ def clear(kept: Pairs) -> None:
 def collect_into(kept: Pairs, k: int) -> Collector:
     """A collector of k rows a query, over arrays that it first clears."""
     clear(kept)
-    return Collector(NEAREST, k, k, 0, kept, _NOT_WITHIN)
+    return Collector(NEAREST, k, k, 0, kept, _NO_REACH, _NO_TALLY)
 
 
 @inline
@@ -87,7 +105,24 @@ def cutoff(collector: Collector, query: int) -> float:
     """No row farther than this is wanted. It only falls, so a stale value is safe."""
     if keeps_nearest(collector):
         return collector.kept.distances[query * collector.stride + collector.k - 1]
-    return collector.within.radius
+    return radius_of(collector.reach, query)
+
+
+@inline
+def radius_of(reach: Reach, query: int) -> float:
+    return peek(reach.radii + query * reach.stride, np.float64)
+
+
+@formula
+def wants_later_rows(collector: Collector) -> bool:
+    """Whether each query is a training row, and wants only the rows after itself."""
+    return collector.reach.first_row != ALL_ROWS
+
+
+@inline
+def first_wanted(collector: Collector, query: int) -> int:
+    """No training row before this one is wanted. A strategy may skip them, or offer them anyway."""
+    return max(0, collector.reach.first_row + query)
 
 
 @inline
@@ -98,20 +133,50 @@ def prefetch_list(collector: Collector, query: int) -> None:
 
 
 @inline
+def _log(collector: Collector, query: int, found: Pairs) -> None:
+    log, tally, count = collector.kept, collector.tally, found.indices.size
+    run = atomic_add(tally.logged, count + 1)
+    if run + count < log.indices.size:
+        log.distances[run], log.indices[run] = atomic_swap(tally.places + 8 * query, run), count
+        copy_pairs(found, slice_pairs(log, run + 1, count))
+
+
+@inline
+def read_log(log: Pairs, run: int, out: Pairs) -> None:
+    """Copy out the pairs of the query whose last run is `run`."""
+    filled = 0
+    while run != NO_RUN:
+        count = log.indices[run]
+        copy_pairs(slice_pairs(log, run + 1, count), slice_pairs(out, filled, count))
+        run, filled = int(log.distances[run]), filled + count
+
+
+@inline
+def _from_row(found: Pairs, first: int) -> Pairs:
+    count = 0
+    for cell in range(found.indices.size):
+        row = found.indices[cell]
+        found.distances[count], found.indices[count] = found.distances[cell], row
+        count += row >= first
+    return slice_pairs(found, 0, count)
+
+
+@inline
 def _keep_within(collector: Collector, query: int, found: Pairs) -> None:
-    within, kept, count = collector.within, collector.kept, found.indices.size
-    rank = atomic_add(within.counts + 8 * (query + 1), count)
-    if within.starts:
-        first = peek(within.starts + 8 * query, np.int64) + rank
-    else:
-        first = atomic_add(within.counts, count)
-    for cell in range(min(count, kept.indices.size - first)):
-        kept.distances[first + cell], kept.indices[first + cell] = (
-            found.distances[cell],
-            found.indices[cell],
-        )
-        if not within.starts:
-            poke(within.places + 16 * (first + cell), (query, rank + cell))
+    if wants_later_rows(collector):
+        found = _from_row(found, first_wanted(collector, query))
+    tally, count = collector.tally, found.indices.size
+    if collector.kind == LINKED:
+        for cell in range(count):
+            link(tally.counts, query, found.indices[cell])
+    elif count:
+        rank = atomic_add(tally.counts + 8 * query, count)
+        if collector.kind == LOGGED:
+            _log(collector, query, found)
+        elif collector.kind == PLACED:
+            first = peek(tally.places + 8 * query, np.int64) + rank
+            if first + count <= collector.kept.indices.size:
+                copy_pairs(found, slice_pairs(collector.kept, first, count))
 
 
 @inline
@@ -135,7 +200,7 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
     """
     for cell in range(found.indices.size):
         found.indices[cell] += collector.first_row
-    if collector.kind == WITHIN:
+    if not keeps_nearest(collector):
         _keep_within(collector, query, found)
         return found.indices.size
     best = slice_pairs(collector.kept, query * collector.stride, collector.k)
@@ -154,8 +219,11 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
 @kernel
 def retract(collector: Collector, query: int, num_train: int) -> None:
     """Forget the rows found for a query, which will be offered again. Its cutoff stands."""
-    if collector.kind == WITHIN:
-        poke(collector.within.counts + 8 * (query + 1), 0)
+    if not keeps_nearest(collector):
+        if collector.kind != LINKED:  # A link stays true.
+            poke(collector.tally.counts + 8 * query, 0)
+        if collector.kind == LOGGED:
+            poke(collector.tally.places + 8 * query, NO_RUN)
         return
     distances, indices = slice_pairs(collector.kept, query * collector.stride, collector.k)
     worst, count = distances[-1], 0

@@ -53,6 +53,13 @@ def slice_pairs(pairs: Pairs, start: int, size: int) -> Pairs:
 
 
 @inline
+def copy_pairs(source: Pairs, target: Pairs) -> None:
+    """Copy to the start of `target`."""
+    for cell in range(source.indices.size):
+        target.distances[cell], target.indices[cell] = source.distances[cell], source.indices[cell]
+
+
+@inline
 def precedes(distance: float, index: int, other_distance: float, other_index: int) -> bool:
     """For vectors too, as one bit a lane."""
     return (distance < other_distance) | ((distance == other_distance) & (index < other_index))
@@ -120,16 +127,12 @@ def _place(sorter: Sorter, cell: int, start: int, stop: int, pairs: Pairs) -> No
 @kernel
 def sort_pairs(pairs: Pairs, sorter: Sorter) -> None:
     """Sort pairs with distinct indices, in place. Any number will do, if slowly."""
-    (distances, indices), size = pairs, pairs.distances.size
+    distances, size = pairs.distances, pairs.distances.size
     if size + 3 > sorter.edges.size:
         return _heapsort(pairs)
     store(sorter.spread.distances, size, splat(math.nan, LANES))
     if size <= _MOST_WITHOUT_BUCKETS:
-        for cell in range(size):
-            sorter.spread.distances[cell], sorter.spread.indices[cell] = (
-                distances[cell],
-                indices[cell],
-            )
+        copy_pairs(pairs, sorter.spread)
         for cell in range(size):
             _place(sorter, cell, 0, size, pairs)
         return None
@@ -143,6 +146,18 @@ def sort_pairs(pairs: Pairs, sorter: Sorter) -> None:
         bucket = int((sorter.spread.distances[cell] - low) * scale)
         _place(sorter, cell, sorter.edges[bucket], sorter.edges[bucket + 1], pairs)
     return None
+
+
+@inline
+def sort_by_index(pairs: Pairs, sorter: Sorter) -> None:
+    """Sort pairs by their distinct indices, which stand in for the distances meanwhile."""
+    indices, shape = pairs.indices, pairs.indices.shape
+    keys = view(address_in(indices), shape, np.float64)
+    for cell in range(indices.size):
+        keys[cell] = indices[cell]
+    sort_pairs(Pairs(keys, view(address_in(pairs.distances), shape, np.int64)), sorter)
+    for cell in range(indices.size):
+        indices[cell] = keys[cell]
 
 
 @inline
@@ -166,6 +181,5 @@ def merge_into(best: Pairs, found: Pairs) -> int:
         is_new = precedes(left[0], left[1], right[0], right[1])
         best.distances[old + new + 1], best.indices[old + new + 1] = right if is_new else left
         old, new = old - 1 + is_new, new - is_new
-    for cell in range(new + 1):
-        best.distances[cell], best.indices[cell] = found.distances[cell], found.indices[cell]
+    copy_pairs(slice_pairs(found, 0, new + 1), best)
     return taken

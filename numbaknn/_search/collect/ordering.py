@@ -1,0 +1,66 @@
+"""Move each query's rows from the log to the result, and sort them, on all threads."""
+
+from typing import NamedTuple
+
+from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
+from numbaknn._runtime.jit import driver, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, ceil_div, prefetch_span
+from numbaknn._runtime.pointers import address_in, refer
+from numbaknn._search.collect.collector import read_log
+from numbaknn._search.collect.sorting import (
+    Pairs,
+    carve_sorter,
+    slice_pairs,
+    sort_by_index,
+    sort_pairs,
+)
+
+_CELLS_PER_ITEM = 1 << 15
+_RUNS_AHEAD, _BYTES_AHEAD = 4, 128
+
+
+class Log(NamedTuple):
+    """What a LOGGED collector has found."""
+
+    entries: Pairs  # Empty if the rows are in the result already.
+    last_runs: Array
+    starts: Array  # Where each query's rows go in the result, and where the last one's end.
+
+
+class _Job(NamedTuple):
+    log: Log
+    result: Pairs
+    by_index: bool
+    step: int
+    room: int
+    arenas: Array
+
+
+@kernel
+def _order_queries(job: _Job, item: int, worker: int) -> int:
+    sorter = refer(carve_sorter(cursor_at(address_in(job.arenas[worker])), job.room))
+    entries, last_runs, starts = job.log.entries, job.log.last_runs, job.log.starts
+    for query in range(item * job.step, min((item + 1) * job.step, last_runs.size)):
+        rows = slice_pairs(job.result, starts[query], starts[query + 1] - starts[query])
+        if entries.indices.size:
+            offset = 8 * last_runs[min(query + _RUNS_AHEAD, last_runs.size - 1)]
+            prefetch_span(address_in(entries.distances) + offset, _BYTES_AHEAD)
+            prefetch_span(address_in(entries.indices) + offset, _BYTES_AHEAD)
+            read_log(entries, last_runs[query], rows)
+        if job.by_index:
+            sort_by_index(rows, sorter)
+        else:
+            sort_pairs(rows, sorter)
+    return 0
+
+
+@driver
+def put_in_order(log: Log, result: Pairs, by_index: bool, budget: int) -> None:
+    """Order each query's rows by (distance, index), or by index alone."""
+    queries, cells, cursor = log.last_runs.size, int(log.starts[-1] - log.starts[0]), cursor_at(0)
+    step, workers = max(1, _CELLS_PER_ITEM * queries // max(cells, 1)), threads_for(20.0 * cells)
+    room = min(cells, budget // workers // 32)
+    carve_sorter(cursor, room)
+    job = _Job(log, result, by_index, step, room, allocate_arenas(workers, position(cursor)))
+    run(_order_queries, job, Work(ceil_div(queries, step), workers, 20.0 * cells, 0), None)
