@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from numbaknn._runtime import openmp as _openmp  # noqa: F401  (Limits may be set before any call.)
 
 if TYPE_CHECKING:
+    from numbaknn._rows.packed import PackedBits as PackedBits
+    from numbaknn._rows.sparse import SparseRows as SparseRows
     from numbaknn._runtime.errors import InputError as InputError
     from numbaknn._runtime.errors import NonFiniteError as NonFiniteError
     from numbaknn._search.report import search_report as search_report
@@ -35,7 +37,9 @@ _MODULES = {
     "InputError": "_runtime.errors",
     "Neighbors": "results",
     "NonFiniteError": "_runtime.errors",
+    "PackedBits": "_rows.packed",
     "RadiusNeighbors": "results",
+    "SparseRows": "_rows.sparse",
     "classify": "classification",
     "compute_distances": "distances",
     "compute_distances_no_loop": "distances",

@@ -165,10 +165,10 @@ def distance(
     first, second = as_array(x, "x"), as_array(y, "y")
     if first.ndim != 1 or second.ndim != 1:
         raise InputError("x and y must be 1-D; for tables of rows use compute_distances")
-    if first.size != second.size:
-        raise InputError("x and y have unequal widths: {} and {}", first.size, second.size)
+    if len(first) != len(second):
+        raise InputError("x and y have unequal widths: {} and {}", len(first), len(second))
     measure = as_metric(metric, p)
-    check_metric_width(measure, first.size)
+    check_metric_width(measure, len(first))
     value = pair_distance(measure, query_rows(first, "x"), query_rows(second, "y"))
     keep_alive(first, second)
     return value

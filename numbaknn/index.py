@@ -11,6 +11,7 @@ from numbaknn._api.matching import naming_columns, takes_frames
 from numbaknn._api.metrics import DEFAULT_P, MetricLike, as_metric, check_metric_width, takes_p
 from numbaknn._api.requests import Options, TrainingSet, find_nearest, find_within
 from numbaknn._api.scalars import as_integer
+from numbaknn._rows.container import Container, with_parts
 from numbaknn._rows.dense import describe
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.classes import compile_class
@@ -27,6 +28,11 @@ _FORMAT = 2  # Format 1 lacks "columns".
 
 
 def _owned(rows: Array, copy: bool) -> Array:
+    if isinstance(rows, Container):
+        parts = [
+            _owned(part, copy) if isinstance(part, np.ndarray) else part for part in rows.parts
+        ]
+        return with_parts(rows, tuple(parts))
     if copy:
         rows = np.array(rows, rows.dtype.newbyteorder("="), order="C")
         rows.flags.writeable = False
@@ -158,7 +164,7 @@ class Index:
         # The prepared form suits one CPU, so it is made again where the index is opened.
         return {
             "format": _FORMAT,
-            "rows": np.asarray(self.rows),
+            "rows": self.rows if isinstance(self.rows, Container) else np.asarray(self.rows),
             "metric": self._metric,
             "p": self._state.metric.p,
             "columns": self._columns,

@@ -38,9 +38,6 @@ class Origin(NamedTuple):
 
 def as_reals(data: Any, origin: Origin) -> Array:
     """`data` in a type that kernels read. A column of vectors becomes a 2-D array."""
-    if hasattr(type(data), "tocsr"):
-        name = origin.argument
-        raise TypeError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
     if getattr(getattr(data, "dtype", None), "fields", None):  # Its names would be lost.
         raise TypeError(f"{origin.argument} holds structs{origin.within}; pass them as columns")
     is_list = isinstance(data, list | tuple)

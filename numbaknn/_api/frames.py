@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numbaknn._api.cells import Origin, as_reals, may_be_rounded
+from numbaknn._api.sparse import as_sparse, is_sparse
+from numbaknn._rows.container import Container
 from numbaknn._rows.dense import LAYOUTS
-from numbaknn._runtime.memory import Array
 
 
 class Table(NamedTuple):
     """Rows, and a name for each of their columns if they came with names."""
 
-    values: Array
+    values: Any  # An array, or a container in its place.
     names: list[str] | None
 
 
@@ -24,6 +25,10 @@ def may_have_names(data: Any) -> bool:
 
 def as_table(data: Any, argument: str) -> Table:
     """Any rows that users pass. A column of vectors stands for all the values in it."""
+    if is_sparse(data):
+        return Table(as_sparse(data, argument), None)
+    if isinstance(data, Container):
+        return Table(data, None)
     if not may_have_names(data):
         return Table(as_reals(data, Origin(argument)), None)
     if not hasattr(type(data), "columns"):

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numba import from_dtype
 from numba.core import types
-from numba.np.numpy_support import as_dtype, from_dtype
 
+from numbaknn._rows.container import Container, ContainerType
+from numbaknn._runtime.compat import as_dtype
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, address_of, allocate, check_result_fits
@@ -44,7 +46,8 @@ def _checked(out: Array, X: Array, X_train: Array, queries: int) -> Array:
 
 
 def _overlaps(left: Array, right: Array) -> bool:
-    return bool(np.may_share_memory(left, right))
+    arrays = right.arrays if isinstance(right, Container) else [right]
+    return any(np.may_share_memory(left, array) for array in arrays)
 
 
 @driver
@@ -58,6 +61,8 @@ def _extent(array: Array) -> tuple[int, int]:
 
 @twin(_overlaps)
 def _overlaps_compiled(left: Any, right: Any) -> Any:
+    if isinstance(right, ContainerType):  # Only its values can have the type of `out`.
+        return lambda left, right: _overlaps(left, right.parts[0])
     return lambda left, right: (
         max(_extent(left)[0], _extent(right)[0]) < min(_extent(left)[1], _extent(right)[1])
     )

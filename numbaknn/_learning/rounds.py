@@ -2,9 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from numbaknn._api.arrays import query_rows
+from numbaknn._api.arrays import at_least_2d, query_rows
 from numbaknn._api.filters import labels_for
 from numbaknn._api.groups import as_groups
 from numbaknn._api.requests import Options, TrainingSet, budget_beside, find_nearest
@@ -46,7 +44,7 @@ def plan_rounds(X: Array, training: TrainingSet, k: int, options: Options, held:
     expect(bar, rows.size * len(training.rows))
     memory = budget - num_neighbors * _BYTES_FOUND
     each = Options(options.mask, groups, train_groups, memory, options.progress and is_single)
-    return Rounds(np.atleast_2d(X), training, k, each, size, bar)
+    return Rounds(at_least_2d(X), training, k, each, size, bar)
 
 
 @driver

@@ -4,32 +4,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._rows.rows import Rows, padded, read_row, slice_rows
+from numbaknn._rows.rows import (
+    DENSE,
+    SPARSE,
+    Rows,
+    column_of,
+    first_entry,
+    padded,
+    read_entries,
+    read_row,
+    slice_rows,
+)
 from numbaknn._runtime.errors import InputError, NonFiniteError
 from numbaknn._runtime.jit import driver, entry_kernel, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div
-from numbaknn._runtime.pointers import refer
+from numbaknn._runtime.pointers import refer, stack_buffer, view
 from numbaknn._simd.widen import FLOAT16, FLOAT64, LANES
 
 _VALUES_PER_CHECK = 1 << 26  # Python gets to see Ctrl-C between checks.
 _VALUES_PER_ITEM = 1 << 16
+_ENTRIES_AT_ONCE = 512
 
 
 @entry_kernel
-def _first_bad_cell(rows: Rows, buffer: Array) -> int:
-    """The flat position of the first value that `read_row` objects to, or -1."""
+def _first_bad_cell(rows: Rows, buffer: Array) -> tuple[int, int]:
+    """The row and column of the first value that `read_row` objects to, or -1 for both."""
     whole = refer(rows)
     for row in range(rows.size):
         if not read_row(whole, row, buffer):
-            start, stride = rows.address + row * rows.row_stride, rows.column_stride
-            cells = refer(
-                Rows(start, rows.width, 1, stride, 0, rows.kind, rows.itemsize, rows.swapped)
-            )
+            layout = rows.column_stride, 0, rows.kind, rows.itemsize, rows.swapped, DENSE, 0, 0
+            cells = refer(Rows(rows.address + row * rows.row_stride, rows.width, 1, *layout))
             for column in range(rows.width):
                 if not read_row(cells, column, buffer):
-                    return row * rows.width + column
-    return -1
+                    return row, column
+    return -1, -1
+
+
+@entry_kernel
+def _first_bad_entry(rows: Rows) -> tuple[int, int]:
+    """As `_first_bad_cell`, in a time that follows the entries of sparse rows."""
+    buffer = view(stack_buffer(_ENTRIES_AT_ONCE), (_ENTRIES_AT_ONCE,), np.float64)
+    table, stop, row = refer(rows), first_entry(refer(rows), rows.size), 0
+    for first in range(first_entry(table, 0), stop, _ENTRIES_AT_ONCE):
+        if not read_entries(table, first, min(_ENTRIES_AT_ONCE, stop - first), buffer):
+            for entry in range(first, stop):
+                if not read_entries(table, entry, 1, buffer):
+                    while first_entry(table, row + 1) <= entry:
+                        row += 1
+                    return row, column_of(table, entry)
+    return -1, -1
 
 
 class _Check(NamedTuple):
@@ -58,21 +82,31 @@ def _pass_on_threads(rows: Rows) -> bool:
 
 
 @driver
+def _locate_bad_value(rows: Rows) -> tuple[int, int]:
+    if rows.storage == SPARSE:
+        return _first_bad_entry(rows)
+    if not _pass_on_threads(rows):
+        buffer = allocate((padded(rows.width),), np.float64)
+        step = max(1, _VALUES_PER_CHECK // rows.width)
+        for start in range(0, rows.size, step):
+            row, column = _first_bad_cell(slice_rows(rows, start, start + step), buffer)
+            if row >= 0:
+                return start + row, column
+    return -1, -1
+
+
+@driver
 def check_values(rows: Rows, name: str) -> None:
     """Raise an error that names the first value which is not finite, or not exact in float64."""
     is_float = FLOAT16 <= rows.kind <= FLOAT64
-    if (not is_float and rows.itemsize < 8) or _pass_on_threads(rows):
+    if not is_float and rows.itemsize < 8:
         return
-    buffer = allocate((padded(rows.width),), np.float64)
-    step = max(1, _VALUES_PER_CHECK // rows.width)
-    for start in range(0, rows.size, step):
-        cell = _first_bad_cell(slice_rows(rows, start, start + step), buffer)
-        row, column = start + cell // rows.width, cell % rows.width
-        if cell >= 0 and is_float:
-            raise NonFiniteError(name, row, column)
-        if cell >= 0:
-            message = "{} holds an integer that float64 cannot hold exactly at row {}, column {}"
-            raise InputError(message, name, row, column)
+    row, column = _locate_bad_value(rows)
+    if row >= 0 and is_float:
+        raise NonFiniteError(name, row, column)
+    if row >= 0:
+        message = "{} holds an integer that float64 cannot hold exactly at row {}, column {}"
+        raise InputError(message, name, row, column)
 
 
 @driver

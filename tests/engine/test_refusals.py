@@ -34,7 +34,7 @@ BAD_ROWS = {
     "text column": (pd.DataFrame({"size": [1], "name": ["2"]}), "text"),
     "dates": (np.zeros((1, 2), "datetime64[s]"), "datetime"),
     "ragged": ([[1, 2], [3]], "equal width"),
-    "sparse": (scipy.sparse.csr_array(GOOD), "sparse"),
+    "sparse": (scipy.sparse.csr_array([[0, 1], [0, np.inf]]), "infinity at row 1, column 1"),
     "int64": (np.array([[0, 2**53 + 1]]), "integer that float64 cannot hold"),
     "largest int64": (np.array([[0, 2**63 - 1]]), "integer that float64 cannot hold"),
     "largest uint64": (np.array([[0, 2**64 - 1]], np.uint64), "integer that float64 cannot hold"),

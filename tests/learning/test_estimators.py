@@ -208,12 +208,11 @@ def test_parameters_that_are_refused(parameters, message):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (scipy.sparse.csr_array(X), "^X is sparse"),
         (np.ma.masked_greater(X, 2), "^X has masked"),
         (np.where(X[7, 2] == X, np.nan, X), "^X holds NaN or infinity at row 7, column 2"),
         (np.full(X.shape, 2**53 + 1), "integer that float64 cannot hold"),
     ],
-    ids=["sparse", "masked", "NaN", "large integers"],
+    ids=["masked", "NaN", "large integers"],
 )
 def test_rows_that_are_refused(rows, message):
     with pytest.raises((ValueError, TypeError), match=message):
