@@ -34,6 +34,21 @@ class _InstanceModel(models.StructModel):
     def __init__(self, manager: Any, instance: InstanceType) -> None:
         super().__init__(manager, instance, [("state", instance.state)])
 
+    # An instance is stored in memory just as it is held. Numba 0.61 assumes so when it hands one to
+    # a `prange` loop, though it would otherwise widen each bool to a byte.
+
+    def get_data_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_data(self, builder: Any, value: Any) -> Any:
+        return value
+
+    def from_data(self, builder: Any, value: Any) -> Any:
+        return value
+
+    def load_from_data_pointer(self, builder: Any, pointer: Any, align: Any = None) -> Any:
+        return builder.load(pointer, align=align)
+
 
 make_attribute_wrapper(InstanceType, "state", "_state")
 

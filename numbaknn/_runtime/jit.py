@@ -62,6 +62,7 @@ class _Dispatcher(compat.CPUDispatcher):
         super().__init__(function, targetoptions=_OPTIONS | options, pipeline_class=_COMPILER)
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        self.targetctx.refresh()  # The caller's compilation may be what imported this package.
         # Numba would compile a separate copy for each constant that is passed.
         arguments = [types.unliteral(argument) for argument in arguments]
         keywords = {name: types.unliteral(value) for name, value in dict(keywords).items()}

@@ -132,6 +132,15 @@ def test_kernels_compile_although_the_jit_is_disabled(tmp_path):
     run(measure_with_the_jit_disabled, NUMBA_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1)
 
 
+def measure_from_a_function_that_imports_the_package():
+    assert njit(users_distance)(ORIGIN, POINT) == 7
+
+
+def test_the_first_use_may_be_from_njit_with_every_kernel_cached():
+    for _ in range(2):
+        run(measure_from_a_function_that_imports_the_package)
+
+
 def users_search(X, X_train, k):
     return nk.knn(X, X_train, k), nk.Index(X_train).knn(X, k), nk.compute_distances(X, X_train)
 

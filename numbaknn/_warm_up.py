@@ -1,0 +1,90 @@
+"""Small calls that between them reach every kernel, for `precompile` and for building a wheel.
+
+To have a new feature compiled ahead of use, add its calls here. A wheel's warm-ups run in parallel
+processes, in order, so neighbours in a list should share few kernels.
+"""
+
+import numpy as np
+from numba import njit
+
+from numbaknn._metrics.table import NAMES as METRICS
+from numbaknn._search.strategies import NAMES as STRATEGIES
+from numbaknn._search.strategies import restricted_to
+from numbaknn.classification import classify
+from numbaknn.distances import (
+    compute_distances,
+    compute_distances_one_loop,
+    compute_distances_two_loop,
+    distance,
+)
+from numbaknn.index import Index
+from numbaknn.neighbors import knn, knn_graph, radius_neighbors
+
+_ROWS = np.random.default_rng(0).normal(size=(600, 80))
+_ROWS[:200] = 0  # Under cosine, zero rows make queries leave each screen.
+_FEW = _ROWS[-2:].astype(np.float32), _ROWS[-2:]
+
+
+def searches() -> None:
+    for table in _ROWS, _ROWS[:, :3]:
+        with restricted_to(*STRATEGIES):
+            knn_graph(table, 3, "cosine", include_self=True, mask=np.ones(len(table), bool))
+    for few in _FEW:
+        knn(few, few, 1)
+
+
+def radius_searches() -> None:
+    for table in _ROWS, _ROWS[:, :3]:
+        with restricted_to(*STRATEGIES):
+            radius_neighbors(table, table, 0.1)
+
+
+def one_query() -> None:
+    index = Index(_ROWS)
+    index.knn_into(_ROWS[0], np.empty(1), np.empty(1, np.int64), index.scratch(1))
+
+
+def matrices() -> None:
+    compute_distances(np.tile(_ROWS, 4))
+    compute_distances(_ROWS[:1], _ROWS, "minkowski", p=3)
+    for few in _FEW:
+        compute_distances(few, few)
+
+
+def textbook_matrices() -> None:
+    compute_distances_two_loop(*_FEW)
+    compute_distances_one_loop(*_FEW)
+
+
+def votes() -> None:
+    for weights in "distance", np.exp:
+        classify(*_FEW, [0, 1], 1, weights=weights)
+
+
+def metrics() -> None:
+    for metric in METRICS:
+        distance(_ROWS[0, :2], _ROWS[1, :2], metric)
+
+
+def search_from_njit() -> None:
+    search = njit(lambda rows: knn(rows, rows, 1))
+    for few in _FEW:
+        search(few)
+
+
+def others_from_njit() -> None:
+    @njit
+    def call_each(rows: np.ndarray) -> None:
+        Index(rows).knn(rows, 1)
+        radius_neighbors(rows, rows, 1.0)
+        compute_distances(rows, rows)
+        distance(rows[0], rows[1])
+
+    for few in _FEW:
+        call_each(few)
+
+
+FROM_PYTHON = matrices, textbook_matrices, votes, one_query, searches, radius_searches, metrics
+# Each of these adds to the time of `pip install`. What is left out compiles on first use.
+IN_EVERY_WHEEL = search_from_njit, *FROM_PYTHON
+IN_A_RELEASE = *IN_EVERY_WHEEL, others_from_njit
