@@ -254,7 +254,7 @@ def test_a_csv_file_is_parsed_only_once(interrupt, spy):
         (
             batch.duplicates,
             close_pairs,
-            "refine_knn",
+            "radius_counts",
             {"output": "out.csv", "memory": "1MB", "radius": 5},
         ),
     ],

@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from numbaknn._runtime.gate import limit_threads
 from numbaknn._runtime.memory import parse_memory
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import BatchError
@@ -16,7 +17,6 @@ from numbaknn.batch.readers.columns import TableOptions
 from numbaknn.batch.readers.locations import Files, PathLike, locate
 from numbaknn.batch.readers.results import TABLE_COLUMNS, Result, open_result, table_as_result
 from numbaknn.batch.running.runner import Runner
-from numbaknn.batch.running.task import using_threads
 from numbaknn.batch.settings import Settings
 
 
@@ -48,7 +48,7 @@ def recall(
         raise BatchError("to measure ties, give the queries as well as the training rows")
     checked_metric(chosen)
     budget, runner = Budget(parse_memory(chosen.memory)), Runner(chosen)
-    with TemporaryDirectory() as folder, using_threads(chosen.threads):
+    with TemporaryDirectory() as folder, limit_threads(chosen.threads):
         opener = Opener(Path(folder), budget, runner)
         found, truth = _open(opener, "result", result), _open(opener, "exact", exact)
         k, num_queries = _checked_k(found, truth, k), truth.indices.num_rows

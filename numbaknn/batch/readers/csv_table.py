@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
+from numbaknn._runtime.gate import available_threads
 from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.binary import RawArray
@@ -106,7 +106,7 @@ class CsvTable(Table):
         """Stream the rows, reporting the fraction of the file that has been read."""
         self.decimal = self.decimal or self._find_decimal()
         self._first_empty_line = None
-        threads = min(numba.get_num_threads(), _MAX_THREADS)
+        threads = min(available_threads(), _MAX_THREADS)
         attempts = map_ahead(
             lambda chunk: (chunk, self._convert_plain(chunk)), self._chunks(report), threads
         )

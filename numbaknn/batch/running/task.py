@@ -1,12 +1,10 @@
 """The unit of work."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-import numba
-
+from numbaknn._runtime.gate import limit_threads
 from numbaknn.batch.running.seals import Extent, is_intact, seal
 
 Report: TypeAlias = Callable[[float], None]
@@ -23,20 +21,6 @@ class Task(NamedTuple):
     def run(self, report: Report, threads: int | None) -> None:
         """Do the work, unless it has been done and its files are undamaged."""
         if not is_intact(self.product, self.also_writes):
-            with using_threads(threads):
+            with limit_threads(threads):
                 self.work(self.product, report)
             seal(self.product, self.also_writes)
-
-
-@contextmanager
-def using_threads(threads: int | None) -> Iterator[None]:
-    """Limit the threads that Numba uses for calls from this thread."""
-    if threads is None:
-        yield
-        return
-    before = numba.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    try:
-        yield
-    finally:
-        numba.set_num_threads(before)
