@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from numbaknn._runtime import openmp as _openmp  # noqa: F401  (Limits may be set before any call.)
 
 if TYPE_CHECKING:
+    from numbaknn._api.public_metric import Metric as Metric
     from numbaknn._rows.packed import PackedBits as PackedBits
     from numbaknn._rows.sparse import SparseRows as SparseRows
     from numbaknn._runtime.errors import InputError as InputError
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Index": "index",
     "InputError": "_runtime.errors",
+    "Metric": "_api.public_metric",
     "Neighbors": "results",
     "NonFiniteError": "_runtime.errors",
     "PackedBits": "_rows.packed",

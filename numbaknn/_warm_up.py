@@ -7,7 +7,7 @@ processes, in order, so neighbours in a list should share few kernels.
 import numpy as np
 from numba import njit
 
-from numbaknn._metrics.table import NAMES as METRICS
+from numbaknn._metrics.parameters import compile_metrics
 from numbaknn._search.strategies import NAMES as STRATEGIES
 from numbaknn._search.strategies import restricted_to
 from numbaknn.classification import classify
@@ -62,8 +62,8 @@ def votes() -> None:
 
 
 def metrics() -> None:
-    for metric in METRICS:
-        distance(_ROWS[0, :2], _ROWS[1, :2], metric)
+    distance(_ROWS[0, :2], _ROWS[1, :2])
+    compile_metrics()
 
 
 def search_from_njit() -> None:

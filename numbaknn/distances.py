@@ -39,10 +39,10 @@ def _open_matrix(
     queries, train = query_rows(X, "X"), table_rows(X_train, "X_train")
     check_widths(queries, train)
     check_metric_width(metric, train.width)
-    check_values(queries, "X")
+    check_values(queries, "X", metric.traits.domain)
     # Most kernels check as they read, but by then `out` is spoiled, or in @njit a result is leaked.
     if check_first or out is not None or not 0 < queries.size < 4 * train.width:
-        check_values(train, "X_train")
+        check_values(train, "X_train", metric.traits.domain)
     result = output_for(out, X, X_train, queries.size)
     return Matrix(metric, queries, train, describe(result)), result
 
@@ -137,8 +137,8 @@ def distance_blocks(
     measure = as_metric(metric, p)
     check_widths(queries, rows)
     check_metric_width(measure, rows.width)
-    check_values(queries, "X")
-    check_values(rows, "X_train")
+    check_values(queries, "X", measure.traits.domain)
+    check_values(rows, "X_train", measure.traits.domain)
     dtype, share = np.dtype(result_type(test, train)), parse_memory(memory) // 3
     step = max(1, share // (dtype.itemsize * max(1, rows.size)))
 

@@ -157,7 +157,7 @@ class Index:
         if not search_one(
             state.metric, train, state.prepared, query, Pairs(distances, indices), scratch
         ):
-            refuse_values(query, train)
+            refuse_values(query, train, state.metric.traits.domain)
         keep_alive(row, state)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The oracle: every distance computed and sorted in plain NumPy, sharing no code with numbaknn.
 
 It follows the documented order of additions, so it gives the very bits that a search must return
-(Minkowski aside). `engine/test_reference.py` checks those bits against exact arithmetic.
+(Minkowski, Jensen-Shannon and metrics with parameters aside). `engine/test_reference.py` checks
+those bits against exact arithmetic.
 """
 
 import numpy as np
@@ -108,12 +109,64 @@ rogerstanimoto = yes_or_no(lambda a, b, c, d: (2 * (b + c), a + d + 2 * (b + c))
 russellrao = yes_or_no(lambda a, b, c, d: (b + c + d, a + b + c + d))
 sokalsneath = yes_or_no(lambda a, b, c, d: (2 * (b + c), a + 2 * (b + c)))
 yule = yes_or_no(lambda a, b, c, d: (2 * b * c, a * d + b * c))
+
+
+def braycurtis(x, rows, p):
+    scale = np.where(np.isinf(manhattan(x, rows, p) + manhattan(x, -rows, p)), 2.0**-64, 1)[:, None]
+    gaps, sizes = manhattan(x * scale, rows * scale, p), manhattan(x * scale, -rows * scale, p)
+    return np.where(gaps == 0, 0, gaps / sizes)
+
+
+def canberra(x, rows, p):
+    scale = np.where(np.isinf(abs(x) + abs(rows)).any(axis=1, keepdims=True), 0.5, 1)
+    x, rows = x * scale, rows * scale
+    return ordered_sum(np.nan_to_num(abs(x - rows) / (abs(x) + abs(rows))))
+
+
+def nan_euclidean(x, rows, p):
+    is_shared = ~np.isnan(x - rows)
+    squares, scale = scaled_squares(np.where(is_shared, x - rows, 0))
+    lengths = np.sqrt(squares * (len(x) / is_shared.sum(axis=1))) / scale
+    return np.where(is_shared.any(axis=1), lengths, np.inf)
+
+
+def shares(rows):
+    rows = rows / rows.max(axis=1, keepdims=True)
+    return np.nan_to_num(rows / rows.sum(axis=1, keepdims=True))
+
+
+def jensenshannon(x, rows, p):
+    """Takes rows that sum to 1, or are zero."""
+    middle = (x + rows) / 2
+    terms = sum(np.nan_to_num(side * np.log(side / middle)) for side in (x, rows))
+    lengths = np.sqrt(terms.sum(axis=1).clip(0) / 2)
+    return np.where(rows.any(axis=1) == x.any(), lengths, np.sqrt(np.log(2)))
+
+
+def with_parameters(x, rows, name, p=2, w=1.0, box=0.0, V=None, VI=None):
+    """A `Metric`'s distances, but not their last bits."""
+    if VI is not None:
+        return np.sqrt((((x - rows) @ VI) * (x - rows)).sum(axis=1).clip(0))
+    if name == "seuclidean":
+        name, w = "euclidean", 1 / V
+    if np.any(box):
+        box = np.where(np.greater(box, 0), box, np.inf)
+        gaps = np.fmod(abs(np.fmod(x, box) - np.fmod(rows, box)), box)
+        x, rows = 0.0, np.minimum(gaps, box - gaps)
+    if np.ndim(w):
+        root = {"manhattan": 1, "chebyshev": 0}.get(name, 1 / p)
+        x, rows = 0.0, np.where(w > 0, (x - rows) * w**root, 0)
+    return globals()[name](x, rows, p)
+
+
 correlation = cosine
-POINTS = {"cosine": unit_rows, "correlation": centred_unit_rows}
+POINTS = {"cosine": unit_rows, "correlation": centred_unit_rows, "jensenshannon": shares}
 
 
 def distances(X, X_train=None, metric="euclidean", p=2):
-    """The float64 matrix of reference distances. `metric` is a name or a function of two rows."""
+    """The float64 matrix of reference distances. `metric` is a name, Metric or function."""
+    if hasattr(metric, "parameters") and not metric.parameters:
+        metric = metric.name
     X = np.array(X, np.float64, ndmin=2, order="C")
     X_train = X if X_train is None else np.array(X_train, np.float64, order="C")
     matrix = np.empty((len(X), len(X_train)))
@@ -123,6 +176,8 @@ def distances(X, X_train=None, metric="euclidean", p=2):
         for x, row in zip(X, matrix, strict=True):
             if callable(metric):
                 row[:] = [metric(x, y) for y in X_train]
+            elif hasattr(metric, "parameters"):
+                row[:] = with_parameters(x, X_train, metric.name, **metric.parameters)
             else:
                 row[:] = globals()[metric](x, X_train, p)
     return matrix

@@ -137,7 +137,11 @@ def _from_objects(cells: Array, origin: Origin) -> Array:
 
 def _is_inexact_integer(cell: Any) -> bool:
     is_finite = cell == cell and abs(cell) != np.inf
-    return is_finite and (int(cell).bit_length() > 1023 or int(float(cell)) != int(cell))
+    return (
+        is_finite
+        and not isinstance(cell, float)
+        and (int(cell).bit_length() > 1023 or int(float(cell)) != int(cell))
+    )
 
 
 def _in_brief(cell: Any) -> str:

@@ -67,9 +67,9 @@ def open_request(
         labels_for(groups[1], "train_groups", train.size),
         own_row,
     )
-    check_values(queries, "X")
+    check_values(queries, "X", training.metric.traits.domain)
     if queries.size == 0:  # Otherwise the kernels check as they read.
-        check_values(train, "X_train")
+        check_values(train, "X_train", training.metric.traits.domain)
     budget, progress = budget_beside(options.memory, groups[2]), bool(options.progress)
     request = Request(training.metric, queries, train, filters, budget, progress)
     return request, (X, training.rows, mask, groups)

@@ -38,8 +38,8 @@ def plan_rounds(X: Array, training: TrainingSet, k: int, options: Options, held:
     num_neighbors = budget // _BYTES_TO_VOTE
     size = max(1, num_neighbors // max(k, 1))
     is_single = size >= rows.size
-    if not is_single:
-        check_values(rows, "X")  # A search would number a bad row from the start of its round.
+    if not is_single:  # A search would number a bad row from the start of its round.
+        check_values(rows, "X", training.metric.traits.domain)
     bar = open_bar(options.progress and not is_single)
     expect(bar, rows.size * len(training.rows))
     memory = budget - num_neighbors * _BYTES_FOUND

@@ -67,4 +67,4 @@ def fill_directly(matrix: Matrix, budget: int, bar: Bar) -> None:
         plan = plan_direct(matrix.metric, queries.size, train, sizes, budget)
         job = Direct(matrix, plan.grid, allocate_arenas(plan.work.workers, plan.arena))
         if not run(direct_item, job, plan.work, bar):
-            refuse_values(queries, train)
+            refuse_values(queries, train, matrix.metric.traits.domain)

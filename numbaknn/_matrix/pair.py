@@ -34,8 +34,8 @@ def pair_distance(metric: Metric, x: Rows, y: Rows) -> float:
         distance = _measure(metric, x, y, address_of(buffer))
         keep_alive(buffer)
     if math.isnan(distance):
-        check_values(x, "x")
-        check_values(y, "y")
+        check_values(x, "x", metric.traits.domain)
+        check_values(y, "y", metric.traits.domain)
         raise InputError("metric raised an error or returned NaN for this pair of rows")
     return distance
 
@@ -59,4 +59,4 @@ def fill_own_distances(metric: Metric, rows: Rows, distances: Array, indices: Ar
     if not _write_own(
         metric, rows, allocate((padded(rows.width),), np.float64), distances, indices
     ):
-        refuse_values(rows, rows)
+        refuse_values(rows, rows, metric.traits.domain)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numbaknn._rows.rows import Rows, padded, read_row
+from numbaknn._rows.domains import FINITE, read_row_in
+from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.indirect import call_at
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array
@@ -30,6 +31,7 @@ class Traits(NamedTuple):
     can_be_negative: bool = False
     fraction: int = 0  # If not 0, which fraction of counts a yes-or-no metric is.
     required_width: int = 0  # Or 0 for any.
+    domain: int = FINITE
     coordinates_per_column: int = 1
     extra_coordinates: int = 0
     cycles_per_pair: float = 100.0  # What a reference distance costs, roughly.
@@ -45,7 +47,7 @@ class Kernels(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """One metric with its parameters."""
+    """One metric with its parameters. The public `numbaknn.Metric` holds one of these."""
 
     number: int  # Its row in the table.
     kernels: Kernels
@@ -139,7 +141,7 @@ def to_length(metric: Metric, distance: float, unit: float) -> float:
 @inline
 def read_point(metric: Metric, rows: Rows, row: int, out: Array) -> bool:
     """Read a row as the reference distance takes it. False for a bad value."""
-    good = read_row(rows, row, out)
+    good = read_row_in(metric.traits.domain, rows, row, out)
     if metric.kernels.transform:
         arguments = address_in(metric), address_in(out), rows.width
         call_at(metric.kernels.transform, np.int64, arguments)

@@ -55,8 +55,14 @@ def chebyshev(metric: Metric, x: Array, y: Array, width: int) -> float:
 
 
 @inline
+def is_multiplied(p: float) -> bool:
+    """Whether a p-th power is taken by multiplying."""
+    return p <= _LARGEST_MULTIPLIED_POWER and p == int(p)
+
+
+@inline
 def _sum_of_powers(x: Array, y: Array, p: float, divisor: float) -> float:
-    if p <= _LARGEST_MULTIPLIED_POWER and p == int(p):
+    if is_multiplied(p):
         sums = splat(0.0, LANES)
         for column in range(0, x.size, LANES):
             power = gap = absolute(load(x, column, LANES) - load(y, column, LANES)) / divisor

@@ -56,6 +56,15 @@ def euclidean_gap(x: Array, y: Array) -> float:
 
 
 @inline
+def euclidean_norm(x: Array) -> float:
+    squares = sum_of_products(x, x, 1.0)
+    if SAFE_SUM < squares < math.inf:
+        return math.sqrt(squares)
+    scale = RESCALE if squares < 1 else 1 / RESCALE
+    return math.sqrt(sum_of_products(x, x, scale)) / scale
+
+
+@inline
 def largest_gap(x: Array, y: Array) -> float:
     gaps = splat(0.0, LANES)
     for column in range(0, x.size, LANES):

@@ -8,9 +8,22 @@ from numba import typeof
 from numba.core import types
 from numba.extending import intrinsic
 
-from numbaknn._metrics import correlation, cosine, custom, haversine, norms, yes_or_no
+from numbaknn._metrics import (
+    correlation,
+    cosine,
+    custom,
+    haversine,
+    jensenshannon,
+    mahalanobis,
+    nan_euclidean,
+    norms,
+    ratios,
+    weighted,
+    yes_or_no,
+)
 from numbaknn._metrics.metric import BOTH_BOUNDS, NO_PARAMETERS, Kernels, Metric, Traits
 from numbaknn._metrics.norms import minkowski_traits
+from numbaknn._rows.domains import FINITE, FINITE_OR_NAN, NOT_NEGATIVE
 from numbaknn._runtime.indirect import emit_kernel_address, kernel_address
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.pointers import INT64, Reference
@@ -27,8 +40,11 @@ class Definition(NamedTuple):
     embedding: Any = None
     parameters: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
+    needs: str = ""  # A parameter without which the name is refused.
 
 
+DEFAULT_P = 2.0
+_OF_NORMS = "w", "box"
 _LENGTH = Traits(BOTH_BOUNDS, cycles_per_pair=10.0, cycles_per_column=0.2)
 _ANGLE = _LENGTH._replace(square_factor=2.0, has_unit_points=True)
 
@@ -38,9 +54,17 @@ def _yes_or_no(name: str, fraction: int, *aliases: str) -> Definition:
     return Definition(name, yes_or_no.from_counts, traits, aliases=aliases)
 
 
+def _unbounded(per_pair: float, per_column: float, domain: int = FINITE) -> Traits:
+    return Traits(
+        domain=domain, cycles_per_pair=float(per_pair), cycles_per_column=float(per_column)
+    )
+
+
 TABLE = (
-    Definition("euclidean", norms.euclidean, _LENGTH, aliases=("l2",)),
-    Definition("sqeuclidean", norms.sqeuclidean, _LENGTH._replace(square_factor=1.0)),
+    Definition("euclidean", norms.euclidean, _LENGTH, parameters=_OF_NORMS, aliases=("l2",)),
+    Definition(
+        "sqeuclidean", norms.sqeuclidean, _LENGTH._replace(square_factor=1.0), parameters=_OF_NORMS
+    ),
     Definition("cosine", cosine.cosine, _ANGLE, cosine.to_unit_length),
     Definition(
         "inner_product",
@@ -48,10 +72,35 @@ TABLE = (
         _LENGTH._replace(operation=PRODUCT, can_be_negative=True),
     ),
     Definition(
-        "manhattan", norms.manhattan, _LENGTH._replace(operation=GAP), aliases=("l1", "cityblock")
+        "manhattan",
+        norms.manhattan,
+        _LENGTH._replace(operation=GAP),
+        parameters=_OF_NORMS,
+        aliases=("l1", "cityblock"),
     ),
-    Definition("chebyshev", norms.chebyshev, _LENGTH._replace(operation=LARGEST_GAP)),
-    Definition("minkowski", norms.minkowski, parameters=("p",)),
+    Definition(
+        "chebyshev", norms.chebyshev, _LENGTH._replace(operation=LARGEST_GAP), parameters=_OF_NORMS
+    ),
+    Definition("minkowski", norms.minkowski, parameters=("p", *_OF_NORMS)),
+    Definition("seuclidean", None, _LENGTH, parameters=("V",), needs="V"),
+    Definition(
+        "mahalanobis",
+        mahalanobis.mahalanobis,
+        _LENGTH,
+        mahalanobis.to_pivot_order,
+        mahalanobis.to_whitened,
+        parameters=("VI",),
+        needs="VI",
+    ),
+    Definition("nan_euclidean", nan_euclidean.nan_euclidean, _unbounded(20, 0.4, FINITE_OR_NAN)),
+    Definition("braycurtis", ratios.braycurtis, _unbounded(15, 0.4)),
+    Definition("canberra", ratios.canberra, _unbounded(15, 1.2)),
+    Definition(
+        "jensenshannon",
+        jensenshannon.jensenshannon,
+        _unbounded(20, 8, NOT_NEGATIVE),
+        jensenshannon.to_shares,
+    ),
     Definition("correlation", cosine.cosine, _ANGLE, correlation.to_centred_unit_length),
     Definition(
         "haversine",
@@ -70,9 +119,21 @@ TABLE = (
 NAMES = tuple(definition.name for definition in TABLE)
 NUMBERS = {name: number for number, row in enumerate(TABLE) for name in (row.name, *row.aliases)}
 EUCLIDEAN, INNER_PRODUCT = NUMBERS["euclidean"], NUMBERS["inner_product"]
-CUSTOM = len(TABLE)  # A user's function has no name.
+# These have no names: a user's function, and any norm that is given weights or a box.
+CUSTOM, WEIGHTED, PERIODIC = range(len(TABLE), len(TABLE) + 3)
 
-_DEFINITIONS = (*TABLE, Definition("", custom.call_users_metric, Traits(can_be_negative=True)))
+_DEFINITIONS = (
+    *TABLE,
+    Definition("", custom.call_users_metric, Traits(can_be_negative=True)),
+    Definition("", weighted.weighted_norm, embedding=weighted.to_scaled_columns, needs="w"),
+    Definition(
+        "",
+        weighted.periodic_norm,
+        transform=weighted.to_one_period,
+        embedding=weighted.to_squares,
+        needs="box",
+    ),
+)
 _TRAITS = tuple(definition.traits for definition in _DEFINITIONS)
 _MINKOWSKI, _MANHATTAN, _CHEBYSHEV = (NUMBERS[name] for name in ("minkowski", "l1", "chebyshev"))
 
@@ -102,6 +163,8 @@ def _linked_addresses(_: Any, number: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         chosen = [INT64(0)] * 3
         for row, definition in enumerate(_DEFINITIONS):
+            if definition.needs:  # It comes only in a public Metric, which Python builds.
+                continue
             is_row = builder.icmp_signed("==", values[0], INT64(row))
             for place, (kernel, arguments) in enumerate(_kernels_in(definition)):
                 if kernel:

@@ -73,17 +73,22 @@ def _refuse_global(context: Any, builder: Any, instance: InstanceType, value: An
     raise TypeError(f"pass the {type(value).__name__} to the @njit function as an argument")
 
 
-def compile_class(cls: Any, constructor: Callable[[Any], Any], methods: tuple[str, ...]) -> None:
-    """`constructor` makes the compiled constructor, given a function from a state to an instance.
-
-    `len` works on instances too.
-    """
+def accept_instances(cls: Any) -> None:
+    """Let instances be passed to `@njit` code."""
 
     @typeof_impl.register(cls)
     def type_of(instance: Any, context: Any) -> InstanceType:
         # Numba looks for this attribute first, and inspecting the state on each call is slow.
         instance._numba_type_ = InstanceType(cls.__name__, typeof(instance._state))
         return instance._numba_type_
+
+
+def compile_class(cls: Any, constructor: Callable[[Any], Any], methods: tuple[str, ...]) -> None:
+    """`constructor` makes the compiled constructor, given a function from a state to an instance.
+
+    `len` works on instances too.
+    """
+    accept_instances(cls)
 
     @intrinsic
     def wrap(_: Any, state: Any) -> Any:

@@ -37,7 +37,8 @@ def nearest(request: Request, prepared: Prepared | None, k: int, own: int) -> tu
     """The k nearest rows of each query. The first `own` columns are left for the caller to fill."""
     check_k(request.filters, request.queries.size, request.train.size, k, own)
     if prepared is None and request.queries.size * k > request.train.size * request.train.width:
-        check_values(request.train, "X_train")  # Numba would never free the result after an error.
+        # Numba would never free the result after an error.
+        check_values(request.train, "X_train", request.metric.traits.domain)
     distances, indices = placeholders(request.queries.size, k)
     if k > own:
         kept = Pairs(distances.ravel()[own:], indices.ravel()[own:])

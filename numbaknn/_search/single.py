@@ -3,7 +3,8 @@
 import numpy as np
 
 from numbaknn._metrics.metric import Metric
-from numbaknn._rows.rows import Rows, padded, read_row
+from numbaknn._rows.domains import read_row_in
+from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.grid import Grid
 from numbaknn._runtime.jit import driver, entry_kernel, formula
@@ -46,7 +47,8 @@ def search_one(
     start, k, grid = address_in(scratch), out[0].size, Grid(1, 1, 1)
     pending, has_left = view(start, (1,), np.int64), view(start + 8, (1,), np.bool_)
     arenas = view(start + _HEADER, (1, scratch.size - _HEADER), np.uint8)
-    if not read_row(refer(query), 0, view(start + _HEADER, (padded(query.width),), np.float64)):
+    row = view(start + _HEADER, (padded(query.width),), np.float64)
+    if not read_row_in(metric.traits.domain, refer(query), 0, row):
         return False
     collector = collect_into(out, k)
     problem = Problem(metric, query, train, UNFILTERED, collector)

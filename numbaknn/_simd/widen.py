@@ -34,8 +34,9 @@ def _from_half(builder: Any, raw: Any) -> tuple[Any, Any]:
     moved = builder.add(builder.shl(magnitude, ir.constant(_WORDS, 42)), exponent)
     implied = builder.select(is_small, ir.constant(_DOUBLES, 2.0**-14), _DOUBLES(None))
     sizes = builder.bitcast(builder.fsub(builder.bitcast(moved, _DOUBLES), implied), _WORDS)
-    values = builder.bitcast(builder.or_(sizes, sign), _DOUBLES)
-    return values, builder.icmp_unsigned(">=", magnitude, ir.constant(_WORDS, 0x7C00))
+    bad = builder.icmp_unsigned(">=", magnitude, ir.constant(_WORDS, 0x7C00))
+    not_finite = builder.select(bad, ir.constant(_WORDS, 0x7FF << 52), _WORDS(None))
+    return builder.bitcast(builder.or_(builder.or_(sizes, sign), not_finite), _DOUBLES), bad
 
 
 def _from_float(builder: Any, raw: Any, dtype: np.dtype[Any]) -> tuple[Any, Any]:

@@ -18,7 +18,9 @@ from numbaknn._search.strategies import restricted_to
 # These take rows of any width, need no parameters, and have the tile's own length. The oracle gives
 # their very bits. `test_metrics` covers the whole table.
 SCREENED_METRICS = tuple(
-    row.name for row in TABLE if row.traits.bound == BOTH_BOUNDS and not row.embedding
+    row.name
+    for row in TABLE
+    if row.traits.bound == BOTH_BOUNDS and not (row.embedding or row.needs)
 )
 WITH_MINKOWSKI = (*SCREENED_METRICS, "minkowski")
 

@@ -9,7 +9,7 @@ from engine.checks import assert_every_strategy_gives, assert_same, forced, plan
 from engine.samples import first_column_counts_double
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
-from sklearn.metrics.pairwise import haversine_distances
+from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distances
 
 import numbaknn as nk
 from numbaknn._metrics.table import NAMES, TABLE
@@ -18,6 +18,7 @@ LIBRARY = {
     "haversine": haversine_distances,
     "inner_product": lambda X, Y: -X @ Y.T,
     "manhattan": lambda X, Y: cdist(X, Y, "cityblock"),
+    "nan_euclidean": nan_euclidean_distances,
 }
 
 
@@ -27,7 +28,7 @@ def rows_for(name, size, seed=0):
     return rows > 1 if traits.fraction else rows
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [row.name for row in TABLE if not row.needs])
 def test_a_metric_has_the_value_of_scipy_or_scikit_learn(name):
     X, X_train = rows_for(name, 30), rows_for(name, 400, seed=1)
     expected = LIBRARY.get(name, lambda X, Y: cdist(X, Y, name))(X, X_train)
