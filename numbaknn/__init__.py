@@ -26,9 +26,12 @@ if TYPE_CHECKING:
     from numbaknn.neighbors import knn_graph as knn_graph
     from numbaknn.neighbors import radius_counts as radius_counts
     from numbaknn.neighbors import radius_neighbors as radius_neighbors
+    from numbaknn.pairs import duplicate_groups as duplicate_groups
+    from numbaknn.pairs import radius_pairs as radius_pairs
     from numbaknn.plotting import plot_accuracy as plot_accuracy
     from numbaknn.results import Neighbors as Neighbors
     from numbaknn.results import RadiusNeighbors as RadiusNeighbors
+    from numbaknn.results import RadiusPairs as RadiusPairs
     from numbaknn.runtime import precompile as precompile
     from numbaknn.runtime import runtime_info as runtime_info
 
@@ -41,6 +44,7 @@ _MODULES = {
     "NonFiniteError": "_runtime.errors",
     "PackedBits": "_rows.packed",
     "RadiusNeighbors": "results",
+    "RadiusPairs": "results",
     "SparseRows": "_rows.sparse",
     "classify": "classification",
     "compute_distances": "distances",
@@ -50,12 +54,14 @@ _MODULES = {
     "cross_validate_k": "cross_validation",
     "distance": "distances",
     "distance_blocks": "distances",
+    "duplicate_groups": "pairs",
     "knn": "neighbors",
     "knn_graph": "neighbors",
     "plot_accuracy": "plotting",
     "precompile": "runtime",
     "radius_counts": "neighbors",
     "radius_neighbors": "neighbors",
+    "radius_pairs": "pairs",
     "runtime_info": "runtime",
     "search_report": "_search.report",
     "vote": "classification",

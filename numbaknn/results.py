@@ -37,3 +37,16 @@ class RadiusNeighbors(NamedTuple):
     def to_csr(self, num_train: int) -> Any:
         """The distances as a SciPy matrix with one row a query. Zeros are stored too."""
         return _csr(self.distances, self.indices, self.indptr, num_train)
+
+
+class RadiusPairs(NamedTuple):
+    """Pairs of rows of one set, with `first < second`, in order of (first, second)."""
+
+    first: Array
+    second: Array
+    distances: Array
+
+    def to_csr(self, num_rows: int) -> Any:
+        """The distances as the upper triangle of a SciPy matrix. Zeros are stored too."""
+        indptr = np.searchsorted(self.first, np.arange(num_rows + 1))
+        return _csr(self.distances, self.second, indptr, num_rows)

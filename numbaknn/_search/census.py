@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics.metric import Metric, read_point, reference_cycles, reference_distance
+from numbaknn._rows.equality import mixed
 from numbaknn._rows.rows import Rows, padded
-from numbaknn._runtime.jit import driver, inline, kernel
+from numbaknn._runtime.jit import driver, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div
 from numbaknn._runtime.pointers import address_in, atomic_add
 from numbaknn._search.collect.collector import Reach, radius_of
 from numbaknn._search.collect.filters import Filters, may_match, passes_mask
 from numbaknn._search.ladder import Request
+from numbaknn._search.within import asks
 
 _PAIRS_PER_ITEM = 32
 _MOST_CYCLES = 1e9
@@ -40,15 +42,6 @@ class _Census(NamedTuple):
     hits: Array
 
 
-@inline
-def mixed(word: int) -> int:
-    """63 bits that each depend on the whole word, by SplitMix64's mixing function."""
-    bits = np.uint64(word) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(1)))
-
-
 @kernel
 def _count_hits(job: _Census, item: int, worker: int) -> int:
     metric, filters, hits = job.metric, job.filters, 0
@@ -56,7 +49,7 @@ def _count_hits(job: _Census, item: int, worker: int) -> int:
     for draw in range(item * _PAIRS_PER_ITEM, (item + 1) * _PAIRS_PER_ITEM):
         query, row = mixed(2 * draw + 1) % job.queries.size, mixed(2 * draw + 2) % job.train.size
         is_offered = passes_mask(filters.mask, row) and may_match(filters, query, row)
-        if is_offered and row >= job.reach.first_row + query:
+        if is_offered and row >= job.reach.first_row + query and asks(filters, job.reach, query):
             read_point(metric, job.queries, query, x)
             read_point(metric, job.train, row, y)  # The search will report a bad value.
             hits += reference_distance(metric, x, y, job.train.width) <= radius_of(job.reach, query)

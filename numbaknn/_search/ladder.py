@@ -18,7 +18,7 @@ from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import refer
 from numbaknn._runtime.progress import Bar, close_bar, expect, open_bar
 from numbaknn._search import planner
-from numbaknn._search.collect.collector import Collector, retract
+from numbaknn._search.collect.collector import Collector, retract, wants_later_rows
 from numbaknn._search.collect.filters import Filters
 from numbaknn._search.planner import Demand
 from numbaknn._search.prepared import Prepared, prepare_chunk
@@ -26,7 +26,13 @@ from numbaknn._search.problem import Problem
 from numbaknn._search.report import count_served
 from numbaknn._search.scan import scan
 from numbaknn._search.screen.basis import basis_bytes, with_basis
-from numbaknn._search.screen.chunk import MOST_ROWS, bytes_per_row, encoding_arena
+from numbaknn._search.screen.chunk import (
+    MOST_ROWS,
+    bytes_per_row,
+    encode_chunk,
+    encoding_arena,
+    scrambled_order,
+)
 from numbaknn._search.screen.copies import COPIES_BYTES
 from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
 from numbaknn._search.screening import Batch, plan_workers, screen
@@ -86,10 +92,17 @@ def _is_one_run(pending: Array) -> bool:
 
 
 @driver
+def _keeps_row_order(problem: Problem, strategy: Strategy) -> bool:
+    """Whether panels and blocks hold runs of rows, so that those below the diagonal are skipped."""
+    return wants_later_rows(problem.collector) and not strategy.walks_tree
+
+
+@driver
 def _open_batch(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Batch:
     workers = plan_workers(call.problem, encoding, pending.size, call.budget // 4)
     if (
         uses_kd_order(strategy)
+        and not _keeps_row_order(call.problem, strategy)
         and workers.number
         and pending.size > 4 * PANEL
         and _is_one_run(pending)
@@ -123,7 +136,11 @@ def _screen_chunk(
     call: Call, strategy: Strategy, encoding: Encoding, batch: Batch, first: int, size: int
 ) -> None:
     workers = max(1, call.budget // 4 // encoding_arena(encoding))
-    chunk = prepare_chunk(strategy, encoding, call.problem.train, first, size, workers)
+    train = call.problem.train
+    if _keeps_row_order(call.problem, strategy):
+        chunk = encode_chunk(strategy, encoding, train, first, scrambled_order(size), workers)
+    else:
+        chunk = prepare_chunk(strategy, encoding, train, first, size, workers)
     eligible = lanes_for(call.problem, chunk)
     screen(call.problem, chunk, eligible, batch, call.bar)
 
@@ -191,7 +208,8 @@ def _may_encode_rows(call: Call, pending: Array) -> bool:
 
 
 @driver
-def _serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
+def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
+    """Take some queries, no more than `queries_at_once`, down the ladder."""
     stats, may_encode = (
         SampleStats(np.empty(0), 1.0, 1.0, 1.0, 1.0, False),
         _may_encode_rows(call, pending),
@@ -214,22 +232,22 @@ def _serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
 
 
 @driver
+def open_call(request: Request, collector: Collector, budget: int) -> Call:
+    problem = Problem(request.metric, request.queries, request.train, request.filters, collector)
+    return Call(problem, budget, open_bar(request.progress))
+
+
+@driver
+def queries_at_once(call: Call) -> int:
+    width = coordinate_count(call.problem.metric, call.problem.train.width)
+    return max(1, call.budget // 4 // (32 + ordering_bytes(min(width, planner.WIDEST_TREE))))
+
+
+@driver
 def search(request: Request, prepared: Prepared | None, collector: Collector, budget: int) -> None:
     """Fill the collector. The queries' values have been checked."""
-    queries, train = request.queries, request.train
-    problem = Problem(request.metric, queries, train, request.filters, collector)
-    call = Call(problem, budget, open_bar(request.progress))
-    step = max(
-        1,
-        budget
-        // 4
-        // (
-            32
-            + ordering_bytes(
-                min(coordinate_count(request.metric, train.width), planner.WIDEST_TREE)
-            )
-        ),
-    )
-    for first in range(0, queries.size, step):
-        _serve(call, prepared, np.arange(first, min(first + step, queries.size)))
+    call, queries = open_call(request, collector, budget), request.queries.size
+    step = queries_at_once(call)
+    for first in range(0, queries, step):
+        serve(call, prepared, np.arange(first, min(first + step, queries)))
     close_bar(call.bar)

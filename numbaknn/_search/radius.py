@@ -36,8 +36,9 @@ from numbaknn._search.collect.collector import (
 from numbaknn._search.collect.filters import Filters, labels_from
 from numbaknn._search.collect.ordering import Log, put_in_order
 from numbaknn._search.collect.sorting import Pairs
-from numbaknn._search.ladder import Request, search
+from numbaknn._search.ladder import Request
 from numbaknn._search.prepared import Prepared
+from numbaknn._search.within import search_within
 
 _LOG_SHARE = 0.7  # That a batch is planned to fill, since estimates are rough.
 _ENTRIES_PER_PAIR = 1.1  # With the entry before each run.
@@ -95,7 +96,7 @@ def _search_logged(batch: _Batch, prepared: Prepared | None, room: int, start: i
     last_runs, starts = np.full(queries, NO_RUN, np.int64), np.zeros(queries + 1, np.int64)
     tally = Tally(address_of(starts) + 8, address_of(last_runs), address_of(starts))
     collector = radius_collector(LOGGED, entries, batch.reach, tally)
-    search(request, prepared, collector, request.budget // 2)
+    search_within(request, prepared, collector, request.budget // 2)
     logged, starts[0] = starts[0], start
     _accumulate(starts)
     return Log(entries if logged <= entries.indices.size else new_pairs(0), last_runs, starts)
@@ -106,7 +107,7 @@ def _search_placed(batch: _Batch, prepared: Prepared | None, starts: Array, resu
     counts = np.zeros(starts.size, np.int64)
     tally = Tally(address_of(counts) + 8, address_of(starts), 0)
     collector = radius_collector(PLACED, result, batch.reach, tally)
-    search(batch.request, prepared, collector, batch.request.budget // 2)
+    search_within(batch.request, prepared, collector, batch.request.budget // 2)
     counts[0] = starts[0]
     _accumulate(counts)
     if (counts != starts).any():
@@ -157,7 +158,7 @@ def _batch_size(request: Request, is_prepared: bool, room: int, rows_each: float
 
 
 @driver
-def within_reach(request: Request, prepared: Prepared | None, reach: Reach) -> tuple[Pairs, Array]:
+def _within_reach(request: Request, prepared: Prepared | None, reach: Reach) -> tuple[Pairs, Array]:
     """The rows that each query wants, and where each query's rows start.
 
     They are in order of (distance, index), or of index if the queries want only later rows.
@@ -184,7 +185,7 @@ def within_radius(
     request: Request, prepared: Prepared | None, radii: Array
 ) -> tuple[Array, Array, Array]:
     """Every row within each query's radius, as distances, indices and offsets."""
-    result, indptr = within_reach(request, prepared, reach_for(radii, ALL_ROWS))
+    result, indptr = _within_reach(request, prepared, reach_for(radii, ALL_ROWS))
     keep_alive(radii)
     return result.distances, result.indices, indptr
 
@@ -194,6 +195,25 @@ def count_within(request: Request, prepared: Prepared | None, radii: Array) -> A
     """How many rows are within each query's radius."""
     counts = np.zeros(request.queries.size, np.int64)
     reach, tally = reach_for(radii, ALL_ROWS), Tally(address_of(counts), 0, 0)
-    search(request, prepared, radius_collector(COUNTED, new_pairs(0), reach, tally), request.budget)
+    search_within(
+        request, prepared, radius_collector(COUNTED, new_pairs(0), reach, tally), request.budget
+    )
     keep_alive(radii)
     return counts
+
+
+@entry_kernel
+def _name_queries(indptr: Array, queries: Array) -> None:
+    for query in range(indptr.size - 1):
+        for cell in range(indptr[query], indptr[query + 1]):
+            queries[cell] = query
+
+
+@driver
+def pairs_within(request: Request, radii: Array) -> tuple[Array, Array, Array]:
+    """The two rows and the distance of each pair within one set, in order of the rows."""
+    result, indptr = _within_reach(request, None, reach_for(radii, 1))
+    keep_alive(radii)
+    first = allocate((result.indices.size,), np.int64)
+    _name_queries(indptr, first)
+    return first, result.indices, result.distances

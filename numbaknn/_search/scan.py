@@ -16,7 +16,13 @@ from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array, round_up
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar, expect
-from numbaknn._search.collect.collector import cutoff, keeps_nearest, offer
+from numbaknn._search.collect.collector import (
+    cutoff,
+    first_wanted_by_any,
+    keeps_nearest,
+    offer,
+    wants_later_rows,
+)
 from numbaknn._search.collect.filters import may_match, passes_mask
 from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
 from numbaknn._search.problem import Problem
@@ -106,7 +112,8 @@ def scan_item(job: Scan, item: int, worker: int) -> int:
         if not read_point(metric, problem.queries, query, block.points[slot]):
             return 1
         block.counts[slot], block.cutoffs[slot] = 0, cutoff(problem.collector, query)
-    for row in rows:
+    first = first_wanted_by_any(problem.collector, job.pending[places.start : places.stop])
+    for row in range(max(rows.start, first), rows.stop):
         if not read_point(metric, problem.train, row, block.point):
             return 1
         if passes_mask(problem.filters.mask, row):
@@ -142,4 +149,5 @@ def scan(problem: Problem, pending: Array, budget: int, bar: Bar) -> None:
     if not run(scan_item, job, plan.work, bar):
         refuse_values(problem.queries, problem.train)
     count_served(SCAN, pending.size)
-    count_pairs(0, plan.work.pairs)
+    skipped = (pending + collector.reach.first_row).sum() if wants_later_rows(collector) else 0
+    count_pairs(0, plan.work.pairs - skipped)

@@ -12,12 +12,12 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import address_in, atomic_add, refer
 from numbaknn._runtime.progress import Bar
-from numbaknn._search.collect.collector import keeps_nearest
+from numbaknn._search.collect.collector import first_wanted_by_any, keeps_nearest
 from numbaknn._search.collect.sorting import Pairs, carve_pairs, slice_pairs, sort_pairs
 from numbaknn._search.problem import Problem
 from numbaknn._search.report import count_pairs
 from numbaknn._search.screen.chunk import Chunk
-from numbaknn._search.screen.panel_filter import filter_panel, remoteness
+from numbaknn._search.screen.panel_filter import filter_panel, place_in, remoteness
 from numbaknn._search.screen.state import (
     RECHECKED,
     SCREENED,
@@ -31,6 +31,7 @@ from numbaknn._search.screen.verify import open_block, prefetch_candidates, veri
 from numbaknn._search.tree.walk import carve_path, leaf_cycles, walk
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP, TILE_QUERIES, Tile, word_size
+from numbaknn._simd.vectors import load
 
 _MOST_STRIPS = 4
 _BLOCK_BYTES = 1 << 19  # A block's words should stay in the second-level cache.
@@ -125,11 +126,14 @@ def screen_panels(job: Screen, item: int, worker: int) -> int:
     open_block(job, block, places)
     if route.indices.size:
         _plan_route(job, block, panels, count // 2, route)
+    queries = job.pending[places.start : places.stop]
+    earliest = place_in(job.chunk, first_wanted_by_any(job.problem.collector, queries))
     for step in range(len(panels)):
         if step % _PANELS_BETWEEN_LOOKS == 0 and not _anyone_stays(block, count):
             break
         panel = route.indices[step] if route.indices.size else panels.start + step
-        for first in range(0, count if job.eligible[panel] else 0, STRIP):
+        wanted = job.eligible[panel] & ~(load(job.chunk.order, panel * PANEL, PANEL) < earliest)
+        for first in range(0, count if wanted else 0, STRIP):
             filter_panel(job, block, panel, range(first, min(first + STRIP, count)))
     _close_block(job, block, places)
     return 0

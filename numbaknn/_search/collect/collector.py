@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._runtime.jit import driver, formula, inline, kernel
+from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, atomic_add, atomic_swap, peek, poke, prefetch
 from numbaknn._search.collect.links import link
 from numbaknn._search.collect.sorting import (
@@ -126,10 +127,24 @@ def first_wanted(collector: Collector, query: int) -> int:
 
 
 @inline
+def first_wanted_by_any(collector: Collector, queries: Array) -> int:
+    least = NO_ROW if wants_later_rows(collector) else 0
+    for place in range(queries.size if least else 0):
+        least = min(least, first_wanted(collector, queries[place]))
+    return least
+
+
+@inline
 def prefetch_list(collector: Collector, query: int) -> None:
     for cell in (0, collector.k - 1):
         prefetch(address_in(collector.kept.distances) + 8 * (query * collector.stride + cell))
         prefetch(address_in(collector.kept.indices) + 8 * (query * collector.stride + cell))
+
+
+@inline
+def prefetch_tally(collector: Collector, query: int) -> None:
+    prefetch(collector.tally.counts + 8 * query)
+    prefetch(collector.tally.places + 8 * query)
 
 
 @inline

@@ -8,9 +8,11 @@ import numpy as np
 
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.pointers import address_in, view
+from numbaknn._search.collect.collector import first_wanted, wants_later_rows
 from numbaknn._search.collect.filters import may_match
 from numbaknn._search.screen.bounds import bracket, row_offsets, ruled_out
 from numbaknn._search.screen.candidates import append
+from numbaknn._search.screen.chunk import Chunk
 from numbaknn._search.screen.state import SCREENED, QueryBlock, Screen
 from numbaknn._search.screen.verify import tighten
 from numbaknn._simd.contract import BYTES, SINGLES
@@ -72,6 +74,12 @@ def _of_other_groups(job: Screen, query: int, lane: int, bits: int) -> int:
 
 
 @inline
+def place_in(chunk: Chunk, row: int) -> int:
+    """A training row as the chunk numbers it, or the nearer end if it is outside the chunk."""
+    return max(0, min(row - chunk.first, chunk.order.size))
+
+
+@inline
 def _list_lanes(
     job: Screen, block: QueryBlock, slot: int, cell: tuple[int, int], lane: int, bits: int
 ) -> None:
@@ -81,6 +89,8 @@ def _list_lanes(
     bits &= (
         ~(rows == max(-1, min(filters.own_row + query - chunk.first, 2**31 - 1))) & block.live[slot]
     )
+    if wants_later_rows(job.problem.collector):
+        bits &= ~(rows < place_in(chunk, first_wanted(job.problem.collector, query)))
     if filters.groups.address:
         bits = _of_other_groups(job, query, lane, bits)
     sums = _scaled_sums(chunk.encoding.tile.word, block, slot, cell, load(terms.scale, lane, LANES))

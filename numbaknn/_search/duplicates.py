@@ -1,0 +1,144 @@
+"""The groups of rows that chains of close pairs link.
+
+A copy of a row has that row's neighbours, so copies are found by a hash and set aside before the
+search. Otherwise a million equal rows would make half a million million pairs. A copy then joins
+the group of its first row, if that row is in any pair at all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._metrics.metric import Metric, read_point, reference_distance
+from numbaknn._rows.equality import are_copies, hash_row
+from numbaknn._rows.rows import Rows, padded
+from numbaknn._runtime.jit import driver, entry_kernel, inline, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, address_of, allocate, ceil_div, check_budget, keep_alive
+from numbaknn._runtime.pointers import address_in
+from numbaknn._search.collect.collector import LINKED, Tally, radius_collector
+from numbaknn._search.collect.filters import Filters, Labels, may_match, passes_mask
+from numbaknn._search.collect.links import root_of
+from numbaknn._search.ladder import Request
+from numbaknn._search.radius import new_pairs, reach_for
+from numbaknn._search.within import search_within
+
+_VALUES_PER_ITEM = 1 << 16
+_EMPTY = -1
+
+# A row's standing, which serves as the search's mask. A row that is _PAIRED is in some pair.
+_SET_ASIDE, _SEARCHED, _PAIRED = range(3)
+
+
+class _Job(NamedTuple):
+    metric: Metric
+    rows: Rows
+    filters: Filters
+    radius: float
+    step: int
+    points: Array  # Room for two, for each worker.
+    table: Array  # Open addressing. A slot holds a hash, with a first row in its low bits.
+    parents: Array  # Each row's hash, and then its first row if it is set aside, or else itself.
+    standing: Array
+
+
+@kernel
+def _hash_rows(job: _Job, item: int, worker: int) -> int:
+    for row in range(item * job.step, min((item + 1) * job.step, job.rows.size)):
+        job.parents[row] = hash_row(job.rows, row, job.points[worker, 0])
+    return 0
+
+
+@inline
+def _first_copy(job: _Job, row: int) -> int:
+    """The first row that equals this one, which may be itself."""
+    table, digest = job.table, job.parents[row]
+    slot, tag = digest & table.size - 1, digest & -table.size
+    while table[slot] != _EMPTY:
+        first = table[slot] - tag
+        if 0 <= first < table.size and are_copies(job.rows, row, first, job.points[0]):
+            return int(first)
+        slot = slot + 1 & table.size - 1
+    table[slot] = tag + row
+    return row
+
+
+@inline
+def _is_near_itself(job: _Job, row: int) -> bool:
+    """Under some metrics, such as the inner product, even equal rows may be no pair."""
+    point = job.points[0, 0]
+    read_point(job.metric, job.rows, row, point)
+    return reference_distance(job.metric, point, point, job.rows.width) <= job.radius
+
+
+@inline
+def _standing_of_copy(job: _Job, row: int, first: int) -> int:
+    """With groups, one copy from another group stays, to pair with rows of the first's group."""
+    if job.standing[first] == _PAIRED or not may_match(job.filters, row, first):
+        return _SET_ASIDE
+    if _is_near_itself(job, row):
+        job.standing[first] = _PAIRED
+    return _SEARCHED if job.filters.groups.address else _SET_ASIDE
+
+
+@kernel
+def _set_copies_aside(job: _Job, item: int, worker: int) -> int:
+    for row in range(item * job.step, min((item + 1) * job.step, job.rows.size)):
+        standing, parent = _SET_ASIDE, row
+        if passes_mask(job.filters.mask, row):
+            first = _first_copy(job, row)
+            standing = _SEARCHED if first == row else _standing_of_copy(job, row, first)
+            parent = first if standing == _SET_ASIDE else row
+        job.standing[row], job.parents[row] = standing, parent
+    return 0
+
+
+@driver
+def _find_copies(request: Request, radius: float) -> tuple[Array, Array]:
+    rows, length, slots = request.train, padded(request.train.width), 2
+    while 4 * slots < 5 * rows.size:
+        slots *= 2
+    check_budget(request.budget, 16 * length)
+    cycles = rows.size * (50 + 4.0 * length)
+    workers = min(threads_for(cycles), request.budget // (16 * length))
+    job = _Job(
+        request.metric,
+        rows,
+        request.filters,
+        radius,
+        max(1, _VALUES_PER_ITEM // length),
+        allocate((workers, 2, length), np.float64),
+        np.full(slots, _EMPTY, np.int64),
+        allocate((rows.size,), np.int64),
+        allocate((rows.size,), np.uint8),
+    )
+    items = ceil_div(rows.size, job.step)
+    run(_hash_rows, job, Work(items, workers, cycles, 0), None)
+    run(_set_copies_aside, job, Work(items, 1, cycles, 0), None)  # One worker takes them in order.
+    return job.parents, job.standing
+
+
+@entry_kernel
+def _name_groups(parents: Array, standing: Array) -> None:
+    """Give each row its root. Nothing has been linked to a row that was set aside."""
+    for row in range(parents.size):
+        if standing[row] != _SET_ASIDE and parents[row] != row:
+            parents[row] = root = root_of(address_in(parents), row)
+            standing[row] = standing[root] = _PAIRED
+    for row in range(parents.size):
+        if standing[row] == _SET_ASIDE:
+            parents[row] = parents[parents[row]] if standing[parents[row]] == _PAIRED else row
+
+
+@driver
+def linked_groups(request: Request, radii: Array) -> Array:
+    """For each row of one set, the least row that a chain of pairs links it to."""
+    metric, rows, _, filters, budget, progress = request
+    parents, standing = _find_copies(request, float(radii[0]))
+    searched = Filters(Labels(address_of(standing), 1, 1), *filters[1:])
+    tally = Tally(address_of(parents), 0, 0)
+    collector = radius_collector(LINKED, new_pairs(0), reach_for(radii, 1), tally)
+    search_within(Request(metric, rows, rows, searched, budget, progress), None, collector, budget)
+    keep_alive(radii)
+    _name_groups(parents, standing)
+    return parents

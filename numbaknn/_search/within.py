@@ -1,0 +1,42 @@
+"""Fill a collector of the rows within a radius."""
+
+import numpy as np
+
+from numbaknn._runtime.jit import driver, entry_kernel, inline
+from numbaknn._runtime.memory import Array, allocate
+from numbaknn._runtime.pointers import refer
+from numbaknn._runtime.progress import close_bar
+from numbaknn._search.collect.collector import ALL_ROWS, Collector, Reach
+from numbaknn._search.collect.filters import Filters, passes_mask
+from numbaknn._search.ladder import Request, open_call, queries_at_once, serve
+from numbaknn._search.prepared import Prepared
+from numbaknn._search.problem import Problem
+
+
+@inline
+def asks(filters: Filters, reach: Reach, query: int) -> bool:
+    """Within one set, a row that the mask excludes is in no pair, even as the query."""
+    return reach.first_row == ALL_ROWS or passes_mask(filters.mask, filters.own_row + query)
+
+
+@entry_kernel
+def _list_queries(whole: Problem, first: int, pending: Array) -> int:
+    problem, count = refer(whole), 0
+    for query in range(first, first + pending.size):
+        pending[count] = query
+        count += asks(problem.filters, problem.collector.reach, query)
+    return count
+
+
+@driver
+def search_within(
+    request: Request, prepared: Prepared | None, collector: Collector, budget: int
+) -> None:
+    call, queries = open_call(request, collector, budget), request.queries.size
+    step = queries_at_once(call)
+    for first in range(0, queries, step):
+        pending = allocate((min(step, queries - first),), np.int64)
+        pending = pending[: _list_queries(call.problem, first, pending)]
+        if pending.size:
+            serve(call, prepared, pending)
+    close_bar(call.bar)

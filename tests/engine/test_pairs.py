@@ -1,0 +1,119 @@
+"""The pairs within one set, and the groups that they link."""
+
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+from engine.checks import assert_same, forced
+from engine.samples import sample
+from engine.test_memory import working_memory
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+import numbaknn as nk
+
+
+def naive_pairs(X, radius, metric="euclidean", mask=None, groups=None):
+    matrix = naive.distances(X, X, metric)
+    is_pair = np.triu(matrix <= radius, 1)
+    if mask is not None:
+        is_pair &= mask & mask[:, None]
+    if groups is not None:
+        is_pair &= groups != groups[:, None]
+    return *np.nonzero(is_pair), matrix[is_pair]
+
+
+def naive_groups(size, first, second):
+    graph = sparse.coo_array((np.ones(len(first)), (first, second)), (size, size))
+    labels = connected_components(graph, directed=False)[1]
+    return np.unique(labels, return_index=True)[1][labels]
+
+
+def assert_pairs_and_groups(X, radius, metric="euclidean", given=None, memory=None, **filters):
+    expected, given = naive_pairs(X, radius, metric, **filters), X if given is None else given
+    assert_same(nk.radius_pairs(given, radius, metric, memory=memory, **filters), expected)
+    groups = nk.duplicate_groups(given, radius, metric, memory=memory, **filters)
+    assert_same(groups, naive_groups(len(X), *expected[:2]))
+
+
+@pytest.mark.parametrize(("memory", "share"), [(None, 0.001), (400_000, 0.3)])
+@pytest.mark.parametrize(
+    ("kind", "width", "metric"),
+    [("far_clusters", 3, "euclidean"), ("low_rank", 200, "cosine"), ("gaussian", 9, "manhattan")],
+)
+def test_pairs_are_exact_on_the_boundary(strategy, kind, width, metric, memory, share):
+    X = sample(kind, 1, 450, width)[1]
+    distances = np.sort(naive.distances(X[:40], X[40:], metric), axis=None)
+    assert_pairs_and_groups(X, distances[int(share * distances.size)], metric, memory=memory)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product", "russellrao"])
+@pytest.mark.parametrize("seed", range(25))
+def test_copies_under_masks_and_groups(metric, seed):
+    """Under the last two metrics a row may be far from its own copies, and near to other rows."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-1, 3, (30, 4))[rng.integers(0, 30, 70)] * rng.choice([0.0, -0.0, 1], 4)
+    radius = rng.choice(np.unique(naive.distances(X, X, metric))[:4])
+    filters = {"mask": rng.random(70) < 0.8, "groups": rng.integers(0, 2 + seed % 2, 70)}
+    chosen = {name: value for name, value in filters.items() if rng.random() < 0.7}
+    assert_pairs_and_groups(X, radius, metric, **chosen)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2])
+def test_the_smallest_sets(size):
+    assert_pairs_and_groups(np.ones((size, 3)), 0)
+
+
+def test_every_kind_of_row():
+    rng = np.random.default_rng(0)
+    X = (rng.random((150, 45)) < 0.06)[rng.integers(0, 150, 300)]
+    for given in sparse.csr_array(X), nk.PackedBits(np.packbits(X, 1), 45), pd.DataFrame(X):
+        assert_pairs_and_groups(X, 0.5, "jaccard", given)
+        assert_pairs_and_groups(X, 1, "euclidean", given)
+
+
+def test_pairs_as_a_sparse_matrix():
+    matrix = nk.radius_pairs([[0], [5], [1], [0]], 1).to_csr(4)
+    assert (matrix.nnz, matrix[0, 2], matrix[2, 3]) == (3, 1, 1)
+
+
+@pytest.mark.parametrize("name", ["scan", "bytes", "projection"])
+@pytest.mark.parametrize("call", [nk.radius_pairs, nk.duplicate_groups])
+def test_each_pair_is_computed_about_once(name, call):
+    X = sample("low_rank", 1, 3000, 200, "f4")[1]
+    with forced(name), nk.search_report() as report:
+        call(X, 0.01)
+    assert report.served == {name: len(X)}
+    assert 0.49 < (report.screened + report.rechecked) / len(X) ** 2 < 0.6
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(300_000) % 7])
+def test_equal_rows_take_linear_work_and_memory(groups):
+    X = np.arange(300_000, dtype=np.int32)[:, None] % 3 * np.ones(20, np.int32)
+    with nk.search_report() as report:
+        assert_same(nk.duplicate_groups(X, groups=groups), np.arange(len(X)) % 3)
+    assert report.screened + report.rechecked < 10 * len(X)
+    assert working_memory(lambda: nk.duplicate_groups(X, memory="1MB")) < 1e6 + 21 * len(X)
+
+
+def test_threads_link_one_long_chain():
+    line = np.random.default_rng(0).permutation(100_000)[:, None]
+    assert not nk.duplicate_groups(line, 1).any()
+
+
+@pytest.mark.parametrize("call", [nk.radius_pairs, nk.duplicate_groups])
+def test_refusals(call):
+    with pytest.raises(TypeError, match="radius must be a number"):
+        call(np.eye(2), [1, 1])
+    with pytest.raises(nk.InputError, match="X must be 2-D"):
+        call(np.ones(2), 1)
+    with pytest.raises(nk.NonFiniteError, match="X holds NaN or infinity at row 1, column 'b'"):
+        call(pd.DataFrame({"a": [0, 1], "b": [0, np.nan]}), 1)
+
+
+def test_a_mask_counts_against_both_rows_of_a_pair_when_sizing_the_answer():
+    X, mask = np.zeros((3_000_000, 1), np.uint8), np.zeros(3_000_000, bool)
+    with pytest.raises(nk.InputError, match="smaller radius"):
+        nk.radius_pairs(X, 0)
+    mask[-3:] = True
+    assert nk.radius_pairs(X, 0, mask=mask).first.size == 3
