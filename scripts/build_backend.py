@@ -63,9 +63,7 @@ class KernelsHook(BuildHookInterface):
         command = [sys.executable, "-m", "scripts.compile_kernels", self._folder.name]
         done = subprocess.run(command + ["--release"] * is_release, cwd=self.root, check=is_release)
         if done.returncode:
-            self.app.display_warning(
-                "Kernels could not be built, and will compile on first use"
-            )
+            self.app.display_warning("Kernels could not be built, and will compile on first use")
             return
         build_data["force_include"][self._folder.name] = "numbaknn/_kernels"
         build_data.update(pure_python=False, infer_tag=True)

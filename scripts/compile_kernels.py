@@ -30,8 +30,10 @@ def _do(job: Job) -> tuple[str, set[bytes]]:
     return cache.fingerprint(), built
 
 
-def _compile(identity: bytes) -> None:
-    jit.restore_link(cache.fingerprint(), identity)
+def compile_only(identities: list[bytes]) -> None:
+    """Compile kernels without running them, which this CPU may be unable to do."""
+    for identity in identities:
+        jit.restore_link(cache.fingerprint(), identity)
 
 
 def build_level(features: frozenset[str], jobs: Iterable[Job], folder: Path) -> set[bytes]:
@@ -58,9 +60,9 @@ def main() -> None:
     warm_ups = _warm_up.IN_A_RELEASE if options.release else _warm_up.IN_EVERY_WHEEL
     built = build_level(cpu.FEATURES, warm_ups, options.folder)
     if options.release:
-        # This CPU may be unable to run the other levels, so their kernels are only compiled.
+        jobs = [partial(compile_only, [identity]) for identity in sorted(built)]
         for level in set(cpu.LEVELS) - {cpu.FEATURES}:
-            build_level(level, [partial(_compile, identity) for identity in built], options.folder)
+            build_level(level, jobs, options.folder)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Mistakes with the decorators and arenas, each of which would otherwise crash or corrupt."""
 
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -74,3 +76,13 @@ def test_a_task_that_breaks_the_rules_is_reported():
 def test_a_negative_extent_cannot_be_carved():
     with pytest.raises(AssertionError, match="negative extent"):
         carve(cursor_at(0), (4, -1), np.int16)
+
+
+def test_only_one_module_imports_numbas_private_interfaces():
+    public = r"import numba$|from numba(\.extending)? import |from numba\.core import ([\w, ]+)$"
+    for path in Path(cache.__file__).parents[1].rglob("*.py"):
+        for line in re.findall(r"^\s*((?:from|import) numba\b.*)", path.read_text("utf-8"), re.M):
+            match = re.match(public, line)
+            names = set(match[2].split(", ")) if match and match[2] else set()
+            is_public = match and names <= {"cgutils", "errors", "types"}
+            assert is_public or path.name == "compat.py", f"{path.name}: {line}"

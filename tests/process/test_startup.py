@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import threading
-from pathlib import Path
+import time
 
 import numba
 import numpy as np
@@ -49,22 +49,16 @@ def measure_a_pair():
     print("compiled" if compiled else "loaded")
 
 
-def test_processes_fill_a_cold_cache_at_once_and_a_damaged_file_is_replaced(tmp_path):
-    processes = [start(measure_a_pair, NUMBA_CACHE_DIR=tmp_path) for _ in range(3)]
+def test_processes_fill_a_cold_cache_at_once_and_a_damaged_file_is_replaced(install, tmp_path):
+    options = {"first_on_path": install.parent, "NUMBA_CACHE_DIR": tmp_path}
+    processes = [start(measure_a_pair, **options) for _ in range(3)]
     assert {finish(process).split()[0] for process in processes} == {"7.0"}
-    assert run(measure_a_pair, NUMBA_CACHE_DIR=tmp_path) == "7.0 loaded"
+    assert run(measure_a_pair, **options) == "7.0 loaded"
     assert not list(tmp_path.rglob("*.tmp"))
     for path in tmp_path.rglob("*.nbc"):
         path.write_bytes(path.read_bytes()[:-100])
-    assert run(measure_a_pair, NUMBA_CACHE_DIR=tmp_path) == "7.0 compiled"
-    assert run(measure_a_pair, NUMBA_CACHE_DIR=tmp_path) == "7.0 loaded"
-
-
-@pytest.fixture
-def install(tmp_path):
-    """A private copy of the package, with no cache."""
-    ignored = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(Path(nk.__file__).parent, tmp_path / "site/numbaknn", ignore=ignored)
+    assert run(measure_a_pair, **options) == "7.0 compiled"
+    assert run(measure_a_pair, **options) == "7.0 loaded"
 
 
 def measure_without_a_cache():
@@ -85,26 +79,41 @@ def users_distance(x, y):
     return nk.distance(x, y, "manhattan")
 
 
-def measure_from_a_cached_function():
-    function = njit(cache=True)(users_distance)
-    print(function(ORIGIN, POINT), "loaded" if function.stats.cache_hits else "compiled")
+def users_budget(size):
+    """From `@njit` a distance compiles every metric, which is too slow for a cold cache."""
+    return parse_memory(size)
+
+
+def users_outer_function(size):
+    return cached_budget(size)
+
+
+def call_a_cached_function(is_outer=False):
+    global parse_memory, cached_budget
+    from numbaknn._runtime.memory import parse_memory
+
+    cached_budget = njit(cache=True)(users_budget)
+    function = njit(cache=True)(users_outer_function) if is_outer else cached_budget
+    print(function(7), "loaded" if function.stats.cache_hits else "compiled")
 
 
 def upgrade(install):
-    """Make a release in which the Manhattan distance is the Euclidean one."""
-    with (install / "distances.py").open("a") as source:
-        source.write(
-            "\n_as_metric = as_metric\n"
-            "@driver\ndef as_metric(metric, p):\n    return _as_metric('euclidean', p)\n"
-        )
+    """Make a release in which every budget is 5 bytes."""
+    with (install / "_runtime/memory.py").open("a") as source:
+        source.write("\n@driver\ndef _positive_bytes(memory):\n    return 5\n")
 
 
 def test_an_upgrade_replaces_stale_kernels_even_inside_a_users_cached_function(install, tmp_path):
     options = {"first_on_path": install.parent, "NUMBA_CACHE_DIR": tmp_path / "cache"}
-    assert run(measure_from_a_cached_function, **options) == "7.0 compiled"
+    assert run(call_a_cached_function, **options) == "7 compiled"
     upgrade(install)
-    assert run(measure_from_a_cached_function, **options) == "5.0 compiled"
-    assert run(measure_from_a_cached_function, **options) == "5.0 loaded"
+    assert run(call_a_cached_function, **options) == "5 compiled"
+    assert run(call_a_cached_function, **options) == "5 loaded"
+
+
+def test_a_cached_function_may_be_built_on_one_that_came_from_the_cache(tmp_path):
+    for is_outer, outcome in (False, "compiled"), (True, "compiled"), (True, "loaded"):
+        assert run(call_a_cached_function, is_outer, NUMBA_CACHE_DIR=tmp_path) == f"7 {outcome}"
 
 
 def print_cache_name():
@@ -121,6 +130,35 @@ def test_two_releases_in_zip_files_have_a_cache_each(install, tmp_path):
     assert names[0] == names[1] != names[2]
 
 
+def hold_the_cache(signal):
+    print(nk.runtime_info().cache, flush=True)
+    while not os.path.exists(signal):
+        time.sleep(0.02)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="folders are not locked there")
+def test_an_upgrade_clears_the_old_cache_once_no_process_uses_it(install, tmp_path):
+    options = {"first_on_path": install.parent, "NUMBA_CACHE_DIR": None, "XDG_CACHE_HOME": tmp_path}
+    holder = start(hold_the_cache, str(tmp_path / "done"), **options)
+    old = holder.stdout.readline().strip()
+    upgrade(install)
+    new = install / "__pycache__" / run(print_cache_name, **options)
+    (tmp_path / "done").touch()
+    finish(holder)
+    assert os.path.exists(old)
+    run(print_cache_name, **options)
+    assert list(install.glob("__pycache__/numbaknn-*")) == [new]
+
+
+def test_a_shared_cache_loses_only_our_folders_that_have_been_idle_for_a_month(tmp_path):
+    days_idle = {f"numbaknn-{'a' * 20}": 40, f"numbaknn-{'b' * 20}": 20, "numbaknn-notes": 400}
+    for name, days in days_idle.items():
+        (tmp_path / name).mkdir()
+        os.utime(tmp_path / name, (0, time.time() - days * 24 * 3600))
+    own = run(print_cache_name, NUMBA_CACHE_DIR=tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {own, *list(days_idle)[1:]}
+
+
 def measure_with_the_jit_disabled():
     assert nk.distance(ORIGIN, POINT) == 5
     assert nk.distance(ORIGIN, POINT, njit(lambda x, y: y[0] - x[0])) == 3
@@ -128,8 +166,9 @@ def measure_with_the_jit_disabled():
     assert numba.config.DISABLE_JIT
 
 
-def test_kernels_compile_although_the_jit_is_disabled(tmp_path):
-    run(measure_with_the_jit_disabled, NUMBA_CACHE_DIR=tmp_path, NUMBA_DISABLE_JIT=1)
+def test_kernels_compile_although_the_jit_is_disabled(install, tmp_path):
+    options = {"first_on_path": install.parent, "NUMBA_CACHE_DIR": tmp_path}
+    run(measure_with_the_jit_disabled, NUMBA_DISABLE_JIT=1, **options)
 
 
 def measure_from_a_function_that_imports_the_package():
