@@ -33,6 +33,23 @@ jobs:
       - run: python -m pip install -e ".[test]"
       - run: python -m pytest
 
+  # .ci/run tests the oldest Numba in part. These test each older release in full.
+  older-numba:
+    strategy:
+      fail-fast: false
+      matrix:
+        numba: ["0.61", "0.63", "0.65", "0.67"]
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - run: python -m pip install -e ".[test]" "numba==${{ matrix.numba }}.*"
+      - run: python -m pytest tests/engine tests/process
+
   checks:
     runs-on: ubuntu-latest
     timeout-minutes: 60
