@@ -13,6 +13,7 @@ from batch.samples import assert_holds, save_csv, whole_numbers
 
 from numbaknn import batch
 from numbaknn.batch.jobs import close_pairs, nearest
+from numbaknn.batch.running import checkpoint
 from numbaknn.batch.running.checkpoint import Checkpoint
 
 QUERIES, TRAIN = whole_numbers(200, 16, seed=1), whole_numbers(15_000, 16)
@@ -125,10 +126,16 @@ def test_a_changed_input_is_never_resumed_even_with_its_old_date(interrupt):
     interrupt(8)
     before = os.stat("t.npy")
     np.save("t.npy", TRAIN[::-1])
-    if os.name == "posix":  # Windows has no time of last change that programs cannot set
-        os.utime("t.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
+    os.utime("t.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
     search()
     assert_holds("out.npz", naive.knn(QUERIES, TRAIN[::-1], 100))
+
+
+def test_without_a_change_time_the_content_tells_that_an_input_changed(monkeypatch):
+    monkeypatch.setattr(checkpoint, "_HAS_CHANGE_TIME", False)
+    before = checkpoint.stamp(Path("t.npy"))
+    np.save("t.npy", TRAIN[::-1])
+    assert checkpoint.stamp(Path("t.npy"))[3:] != before[3:]
 
 
 @pytest.mark.parametrize("change", [{"k": 5}, {"metric": "cosine"}, {"train": "q.npy"}])

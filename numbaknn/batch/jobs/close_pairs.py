@@ -53,7 +53,7 @@ def close_pairs(
             if len(numbers) == 1 or block.stop == train.stop:
                 pairs, held = np.concatenate(held), []
                 yield pairs[np.lexsort((pairs["neighbor"], pairs["query"]))]
-        report(0.5 + places[-1] / len(rows) / 2)
+        report(0.5 + int(places[-1]) / len(rows) / 2)
 
 
 def _groups(counts: np.ndarray, capacity: int) -> Iterator[np.ndarray]:

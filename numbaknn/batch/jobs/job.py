@@ -67,7 +67,7 @@ class Job(NamedTuple):
 
 @contextmanager
 def started(spec: JobSpec, settings: Settings) -> Iterator[Job]:
-    """Check the spec, take its checkpoint and open its inputs."""
+    """Check what was asked, take the job's checkpoint and open its inputs."""
     checked_metric(settings)
     inputs = locate_inputs(spec.queries, spec.train)
     every_input = inputs | {"labels": list(spec.label_files)}

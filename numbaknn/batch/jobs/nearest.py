@@ -1,7 +1,7 @@
 """Finding every query's k nearest rows, which `search` and `classify` share.
 
-A task streams one span of the training rows past one block of queries, saving its best so far
-as it goes. If a block has several spans, further tasks merge them. Results are ordered by
+A task searches one span (a range of training rows) for one block of queries, saving its best so
+far as it goes. If a block has several spans, further tasks merge them. Results are ordered by
 (distance, row number), so no way of cutting the work can change them.
 """
 

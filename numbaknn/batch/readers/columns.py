@@ -124,7 +124,7 @@ def refuse_identifiers(path: Path, features: Sequence[str], sample: np.ndarray) 
 
 
 def _id_like_columns(sample: np.ndarray) -> list[int]:
-    """Columns of distinct whole numbers that rise, are far above the rest, or are few."""
+    """Columns of distinct whole numbers that rise, dwarf the rest, or are in the minority."""
     num_rows, width = sample.shape
     if num_rows < 3 or width < 2:
         return []

@@ -55,7 +55,7 @@ class _Cursor:
 
 @dataclass
 class SequentialArray(StoredArray):
-    """A array that can only be decoded forwards. Each read goes on from the one before."""
+    """An array that can only be decoded forwards. Each read goes on from the one before."""
 
     _cursor: _Cursor | None = field(default=None, init=False, repr=False, compare=False)
 

@@ -12,6 +12,7 @@ into its successor's.
 
 import json
 import logging
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,17 +28,22 @@ from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.locations import CHECKPOINT_SUFFIX
 from numbaknn.batch.running import version_1
 from numbaknn.batch.running.lock import holding_lock
-from numbaknn.batch.running.seals import is_intact, seal, seal_of
+from numbaknn.batch.running.seals import Extent, checksum, is_intact, seal, seal_of
 from numbaknn.batch.versions import CHECKPOINT_VERSION
 
 _LOG = logging.getLogger("numbaknn")
+_HAS_CHANGE_TIME = os.name == "posix"
 _MANIFEST_TYPES = {"version": int, "options": dict, "stamps": list, "folder": str}
 
 
-def stamp(path: Path) -> list[int]:
-    """What changes when a file does. Programs can put the mtime back, but not the ctime."""
+def stamp(path: Path) -> list[int | str]:
+    """What changes when a file does. Programs can put the mtime back, but not the ctime.
+
+    On Windows the ctime is the time of creation, so there the file is read for its checksum.
+    """
     status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    marks: list[int | str] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return marks if _HAS_CHANGE_TIME else [*marks, checksum(Extent(path)).decode()]
 
 
 class Checkpoint:
@@ -82,7 +88,8 @@ class Checkpoint:
         sizes = _read_json(plan).values()
         if sizes and all(isinstance(size, int) and size > 0 for size in sizes):
             seal(plan)
-        _write_json(self._manifest, _read_json(self._manifest) | {"version": CHECKPOINT_VERSION})
+        upgraded = {"version": CHECKPOINT_VERSION, "stamps": self._stamps}
+        _write_json(self._manifest, _read_json(self._manifest) | upgraded)
 
     def plan(self, make: Callable[[], dict[str, int]]) -> dict[str, int]:
         """The job's division into tasks. A resumed job keeps the one that it began with."""
@@ -158,10 +165,10 @@ class Checkpoint:
         return None
 
     def _note_version_1_copies(self) -> None:
-        """They are about to be made again, which shows whether the parts came from right rows."""
+        """Note the tables' copies. If they are made again alike, the parts came from these rows."""
         self._version_1_copies = version_1.checksums_of_copies(self.folder)
         if any(seal_of(copy).exists() for copy in self._version_1_copies):
-            self._discard_parts()  # an interrupted upgrade has replaced the evidence
+            self._discard_parts()  # an interrupted upgrade has already replaced the old copies
 
     def _can_resume(self, saved: dict[str, Any], options: dict[str, Any]) -> bool:
         """Work for other options is not thrown away unasked, since a typo may be the cause."""
@@ -172,9 +179,10 @@ class Checkpoint:
                 f"{self._root}: holds unfinished work that differs in {', '.join(changed)}; "
                 "run the earlier command to finish it, or pass --restart to discard it"
             )
-        if not changed and saved["stamps"] != self._stamps:
+        stamps = [marks[:3] for marks in self._stamps] if saved["version"] == 1 else self._stamps
+        if not changed and saved["stamps"] != stamps:
             _LOG.info("starting afresh, because an input has changed since the last run")
-        return not changed and saved["stamps"] == self._stamps and folder.is_dir()
+        return not changed and saved["stamps"] == stamps and folder.is_dir()
 
     def _discard_parts(self) -> None:
         for part in self.folder.glob("part-*"):
