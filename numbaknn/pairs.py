@@ -12,8 +12,8 @@ from numbaknn._metrics.metric import Metric
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, Memory, keep_alive
 from numbaknn._search.duplicates import linked_groups
-from numbaknn._search.ladder import Request
 from numbaknn._search.radius import pairs_within
+from numbaknn._search.request import Request
 from numbaknn.results import RadiusPairs
 
 __all__ = ["RadiusPairs", "duplicate_groups", "radius_pairs"]

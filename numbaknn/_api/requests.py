@@ -20,10 +20,10 @@ from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, Memory, keep_alive, parse_memory
 from numbaknn._search.collect.filters import NOT_AMONG_ROWS, Filters
-from numbaknn._search.ladder import Request
 from numbaknn._search.nearest import nearest
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.radius import count_within, within_radius
+from numbaknn._search.request import Request
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 

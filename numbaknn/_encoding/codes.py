@@ -19,6 +19,7 @@ MOST_BYTES = 131_000  # Wider rows could overflow an int32 sum of products.
 FULL_RANGE = 128  # Codes of training rows lie in [-128, 128).
 _CHUNK = 64  # Words: a panel's slice then fits the nearest cache.
 LEAST_SCALE = 2.0**-60
+LEADING = 8  # The directions by which projected rows are ordered and boxed.
 
 
 class Scaling(NamedTuple):
@@ -37,8 +38,9 @@ class Encoding(NamedTuple):
     width: int  # The coordinates in a row, before any projection.
     centre: Array
     scaling: Scaling
-    basis: Array  # Panels of directions to project on, or none. The last lane is zero.
-    leading: Array  # A few directions of greatest variance, to put rows in order by.
+    rotates: bool  # Whether whole rows are rotated before they are rounded. Projections always are.
+    basis: Array  # Panels of directions to project on, or none.
+    leading: Array  # The first few of those directions, as rows.
     basis_error: float  # The error of a projected row, as a share of the row's norm.
 
 
@@ -52,6 +54,7 @@ class Codes(NamedTuple):
     error: Array
     bias: Array  # What the panels' bias adds to each of this row's 8-bit products.
     details: Array  # Empty unless the rows are projected.
+    leading: Array  # Likewise. Their first coordinates, with one direction a row.
 
 
 class Workspace(NamedTuple):
@@ -72,11 +75,11 @@ def tile_for(word: int, operation: int, width: int) -> Tile:
 
 @driver
 def plain_encoding(
-    metric: Metric, tile: Tile, width: int, centre: Array, scaling: Scaling
+    metric: Metric, tile: Tile, width: int, centre: Array, scaling: Scaling, rotates: bool = False
 ) -> Encoding:
     """An encoding that does not project."""
     no_basis, no_leading = np.empty((0, 0), np.uint8), np.empty((0, 0))
-    return Encoding(metric, tile, width, centre, scaling, no_basis, no_leading, 0.0)
+    return Encoding(metric, tile, width, centre, scaling, rotates, no_basis, no_leading, 0.0)
 
 
 @driver
@@ -90,11 +93,6 @@ def native_encoding(metric: Metric, tile: Tile, rows: Rows, ceiling: float) -> E
 @formula
 def projects(encoding: Encoding) -> bool:
     return len(encoding.basis) > 0
-
-
-@formula
-def encoding_cycles(width: int) -> float:
-    return 80.0 + 1.2 * width
 
 
 @formula
@@ -127,6 +125,7 @@ def carve_codes(cursor: Cursor, encoding: Encoding, count: int) -> Codes:
         carve(cursor, (count,), np.float64),
         carve(cursor, (count,), np.int32),
         carve(cursor, (count, detail_size(encoding)), np.uint8),
+        carve(cursor, (len(encoding.leading), round_up(count, LANES)), np.float32),
     )
 
 

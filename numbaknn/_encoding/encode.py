@@ -4,6 +4,7 @@ import math
 
 from numbaknn._encoding.codes import Codes, Encoding, Workspace, projects
 from numbaknn._encoding.projection import project, stage
+from numbaknn._encoding.rotation import rotate
 from numbaknn._encoding.rounding import mark_unbounded, round_into
 from numbaknn._metrics.metric import read_coordinates
 from numbaknn._rows.rows import Rows, prefetch_row
@@ -55,5 +56,7 @@ def encode(
         elif encoding.metric.traits.has_unit_points and _is_zero_row(encoding, point):
             mark_unbounded(codes, slot)  # It lies nearer to unit rows than its distance says.
         else:
+            if encoding.rotates:
+                rotate(point)
             round_into(encoding, point, top, codes, slot)
     return good

@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from numbaknn._encoding.codes import Codes, Encoding, Workspace, projection_tile
+from numbaknn._encoding.codes import LEADING, Codes, Encoding, Workspace, projection_tile
+from numbaknn._encoding.rotation import rotate
 from numbaknn._encoding.rounding import Rounded, mark_unbounded, round_into, round_to_bytes
 from numbaknn._metrics.sums import sum_of_products
 from numbaknn._runtime.jit import inline, kernel
@@ -36,6 +37,8 @@ def stage(
     for column in range(0, point.size, LANES):
         store(space.singles, (place, column), load(point, column, LANES))
     codes.square[slot] = sum_of_products(point, point, 1.0)
+    if encoding.rotates:
+        rotate(point)
     store(detail, detail.size - 2 * CACHE_LINE, splat(np.uint8(0), CACHE_LINE))
     scale, square, error, bias = round_to_bytes(
         point, encoding.scaling.least_scale, top, address_in(detail)
@@ -60,14 +63,19 @@ def project(encoding: Encoding, codes: Codes, slots: range, top: int, space: Wor
     for panel in range(len(basis)):
         directions, sums = address_in(basis[panel]), address_in(projected[panel])
         run_tile(tile, rows, singles.strides[0], len(slots), directions, sums)
-    point = view(address_in(space.point), (len(basis) * PANEL,), np.float64)
+    point = view(address_in(space.point), (4 * encoding.tile.depth,), np.float64)
     for slot in slots:
         for column in range(0, point.size, LANES):
             cell = column // PANEL, slot - slots.start, column % PANEL
             store(point, column, load(projected, cell, LANES))
         square = codes.square[slot]
-        point[-1] = math.sqrt(max(square - sum_of_products(point, point, 1.0), 0.0))
+        point[-1] = left = math.sqrt(max(square - sum_of_products(point, point, 1.0), 0.0))
+        for direction in range(LEADING):
+            codes.leading[direction, slot] = (
+                point[direction] if square < encoding.scaling.ceiling else 0
+            )
+        rotate(point)  # The first directions hold most of the norm.
         round_into(encoding, point, top, codes, slot)
-        codes.error[slot] += _projection_error(encoding.basis_error, square, point[-1])
+        codes.error[slot] += _projection_error(encoding.basis_error, square, left)
         if not square < encoding.scaling.ceiling:
             mark_unbounded(codes, slot)

@@ -32,6 +32,7 @@ class SampleStats(NamedTuple):
     effective_width: float  # About how many directions hold the variance.
     closest: float  # The least |x - y|^2 / (|x|^2 + |y|^2) among some pairs.
     has_orthogonal_pairs: bool
+    crest: float  # A typical row's largest magnitude, over the root of its mean square.
 
 
 class _Job(NamedTuple):
@@ -95,6 +96,7 @@ def _gather_stats(job: _Job, item: int, worker: int) -> int:
             exponents += math.log2(top)
             cosines += product / square * product / last_square
             pairs += 1
+            job.findings[4] += top * top / square
             job.findings[3] += product == 0
             if sample_row(number, job.rows.size) != sample_row(number - 1, job.rows.size):
                 closest = min(closest, 1 - 2 * product / (square + last_square))
@@ -104,6 +106,7 @@ def _gather_stats(job: _Job, item: int, worker: int) -> int:
         coordinate_count(job.metric, job.rows.width), (pairs + 1e-9) / (cosines + 1e-9)
     )
     job.findings[2] = closest
+    job.findings[4] = math.sqrt(job.findings[4] / max(pairs, 1.0) * job.rows.width)
     return 0
 
 
@@ -111,11 +114,13 @@ def _gather_stats(job: _Job, item: int, worker: int) -> int:
 def sample_stats(metric: Metric, rows: Rows, centred: bool) -> SampleStats:
     """Describe the rows as seen from their centre, or from the origin."""
     width = padded(coordinate_count(metric, rows.width))
-    centre, findings = np.zeros(width), np.zeros(4)
+    centre, findings = np.zeros(width), np.zeros(5)
     run_once(
         _gather_stats,
         _Job(metric, rows, int(centred), centre, np.zeros((_GROUPS, width)), findings),
     )
     exponent = int(findings[0])
     unit, reach = math.ldexp(1.0, -exponent), 2.0 ** (findings[0] - exponent)
-    return SampleStats(centre, unit, reach, findings[1], findings[2], bool(findings[3]))
+    return SampleStats(
+        centre, unit, reach, findings[1], findings[2], bool(findings[3]), findings[4]
+    )

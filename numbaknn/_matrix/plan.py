@@ -12,7 +12,6 @@ from numbaknn._encoding.codes import (
     LEAST_SCALE,
     Encoding,
     Scaling,
-    encoding_cycles,
     native_encoding,
     plain_encoding,
     tile_for,
@@ -24,6 +23,7 @@ from numbaknn._rows.rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula, inline
 from numbaknn._runtime.memory import Array
 from numbaknn._simd.contract import BYTES, DOUBLES, PRODUCT, SHORTS, SINGLES, SQUARED_GAP
+from numbaknn._simd.costs import encoding_cycles
 from numbaknn._simd.targets import QUERY_RANGE
 from numbaknn._simd.tile import Tile, multiplies, relative_error
 from numbaknn._simd.widen import FLOAT16, FLOAT32, INT8

@@ -14,7 +14,7 @@ from numbaknn._runtime.memory import Array, allocate, ceil_div
 from numbaknn._runtime.pointers import address_in, atomic_add
 from numbaknn._search.collect.collector import Reach, radius_of
 from numbaknn._search.collect.filters import Filters, may_match, passes_mask
-from numbaknn._search.ladder import Request
+from numbaknn._search.request import Request
 from numbaknn._search.within import asks
 
 _PAIRS_PER_ITEM = 32

@@ -19,8 +19,8 @@ from numbaknn._runtime.pointers import address_in
 from numbaknn._search.collect.collector import LINKED, Tally, radius_collector
 from numbaknn._search.collect.filters import Filters, Labels, may_match, passes_mask
 from numbaknn._search.collect.links import root_of
-from numbaknn._search.ladder import Request
 from numbaknn._search.radius import new_pairs, reach_for
+from numbaknn._search.request import Request
 from numbaknn._search.within import search_within
 
 _VALUES_PER_ITEM = 1 << 16

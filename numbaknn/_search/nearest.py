@@ -9,8 +9,9 @@ from numbaknn._runtime.memory import Array, allocate, ceil_div, check_result_fit
 from numbaknn._search.collect.collector import clear, nearest_collector
 from numbaknn._search.collect.filters import check_k
 from numbaknn._search.collect.sorting import Pairs, slice_pairs
-from numbaknn._search.ladder import Request, search
+from numbaknn._search.ladder import search
 from numbaknn._search.prepared import Prepared
+from numbaknn._search.request import Request
 
 _CELLS_PER_ITEM = 1 << 18
 

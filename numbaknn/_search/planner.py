@@ -11,7 +11,6 @@ from numbaknn._encoding.codes import (
     MOST_BYTES,
     Encoding,
     Scaling,
-    encoding_cycles,
     native_encoding,
     plain_encoding,
     tile_for,
@@ -25,14 +24,20 @@ from numbaknn._metrics.metric import (
     keeps_values,
     reference_cycles,
 )
-from numbaknn._rows.rows import Rows, fits_float32, holds_bytes
+from numbaknn._rows.rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula
-from numbaknn._search.screen.basis import projected_width
+from numbaknn._search.screen.basis import LARGE_SAMPLE, SMALL_SAMPLE, WIDTH_STEP, basis_cycles
 from numbaknn._search.screen.bounds import CEILING
-from numbaknn._search.screening import pair_cycles
-from numbaknn._search.strategies import BYTE_SCREEN, FLOAT_SCREEN, Strategy, is_allowed, is_planned
+from numbaknn._search.strategies import (
+    BYTE_SCREEN,
+    FLOAT_SCREEN,
+    SHORT_SCREEN,
+    Strategy,
+    is_allowed,
+    is_planned,
+)
 from numbaknn._search.tree.order import ordering_cycles
-from numbaknn._search.tree.walk import leaf_cycles
+from numbaknn._simd import costs
 from numbaknn._simd.contract import (
     BYTES,
     DOUBLES,
@@ -43,16 +48,20 @@ from numbaknn._simd.contract import (
     SINGLES,
     SQUARED_GAP,
 )
+from numbaknn._simd.costs import COSTS, encoding_cycles, leaf_cycles, pair_cycles
 from numbaknn._simd.targets import NARROW_CHUNK, PANEL
 from numbaknn._simd.tile import Tile, multiplies
 
 WIDEST_TREE = 64
-MOST_VARIANCE_LEFT = 0.2  # By a projection that is worth using.
 
 _NARROWEST_BYTES = 7  # Below this, 8 bits are too coarse to separate neighbours.
 _HEADROOM = 1.7  # A shared scale clips values beyond this many times a typical row's largest.
-_SETUP_CYCLES = 4e5  # Mostly Python's.
-_BASIS_CYCLES_PER_COLUMN = 4e4
+_BYTE_ERROR = 0.025 if NARROW_CHUNK else 0.016  # Of a query and a row together, over their norm.
+_SPIKY_CREST = 1.4  # Rows are rotated if their crest is this many times that of Gaussian rows.
+_MOST_BASIS_SHARE = 0.08  # Of a search's time, to risk on finding that rows do not project well.
+_FINER_DOUBLES = (
+    2.0**10
+)  # Scales float64 rows up, so that the bounds' floor is below their last bit.
 
 
 class Demand(NamedTuple):
@@ -70,7 +79,7 @@ def is_valid(strategy: Strategy, metric: Metric, width: int) -> bool:
     if strategy.walks_tree:
         return operation != PRODUCT and width <= WIDEST_TREE
     if strategy.projects:
-        return operation == SQUARED_GAP and projected_width(width) < width <= MOST_BYTES
+        return operation == SQUARED_GAP and WIDTH_STEP < width <= MOST_BYTES
     if strategy.code_bits == 16:
         return multiplies(operation) and width <= MOST_BYTES
     return not strategy.code_bits or (operation != LARGEST_GAP and width <= MOST_BYTES)
@@ -89,9 +98,17 @@ def _tile_of(strategy: Strategy, metric: Metric, train: Rows) -> Tile:
 
 
 @formula
+def _is_native(metric: Metric, train: Rows) -> bool:
+    """Whether the rows can be their own 8-bit codes."""
+    operation = metric.traits.operation
+    may_shift = keeps_values(metric) and operation != PRODUCT
+    return holds_bytes(train) and may_shift and (operation == GAP or not NARROW_CHUNK)
+
+
+@formula
 def _keeping_cycles(demand: Demand) -> float:
     """For one query, on the rows that are among its k nearest for a while."""
-    return 50 * demand.k * math.log(1 + demand.train.size / max(demand.k, 1))
+    return costs.KEEP * demand.k * math.log(1 + demand.train.size / max(demand.k, 1))
 
 
 @driver
@@ -101,11 +118,15 @@ def _flat_cycles(demand: Demand) -> float:
     width = coordinate_count(metric, train.width)
     takes_bytes = width >= _NARROWEST_BYTES and is_valid(BYTE_SCREEN, metric, width)
     tile = _tile_of(BYTE_SCREEN if takes_bytes else FLOAT_SCREEN, metric, train)
-    checks = (1.5 * demand.k + 1) * (60 + reference_cycles(metric, width))
+    checks = (1.5 * demand.k + 1) * (costs.RECHECK + reference_cycles(metric, width))
     per_query = (
-        train.size * pair_cycles(tile) + checks + 500 + width + 1.4 * _keeping_cycles(demand)
+        train.size * pair_cycles(tile)
+        + checks
+        + COSTS.query
+        + encoding_cycles(width)
+        + 1.4 * _keeping_cycles(demand)
     )
-    return _SETUP_CYCLES + train.size * encoding_cycles(width) + demand.queries * per_query
+    return COSTS.setup + train.size * encoding_cycles(width) + demand.queries * per_query
 
 
 @driver
@@ -116,16 +137,40 @@ def screens_pay(demand: Demand) -> bool:
     if not is_planned():
         return True
     scan = direct_cycles(demand.metric, demand.queries, demand.train)
-    keeping = demand.queries * (400 + _keeping_cycles(demand))
-    return scan > _SETUP_CYCLES and scan + keeping > _flat_cycles(demand)
+    keeping = demand.queries * (costs.SCAN_QUERY + _keeping_cycles(demand))
+    return scan > COSTS.setup and scan + keeping > _flat_cycles(demand)
 
 
 @driver
 def _tree_cycles(demand: Demand, effective_width: float) -> float:
     size, k = demand.train.size, demand.k or 10
     visits = min(size / PANEL, 2 ** (0.8 * effective_width) * (1 + k / 32))
-    per_query = visits * leaf_cycles(demand.train.width) + 150 * k + 1500
-    return 2 * _SETUP_CYCLES + ordering_cycles(size) + 160.0 * size + demand.queries * per_query
+    per_query = (
+        visits * leaf_cycles(demand.train.width) + costs.TREE_NEIGHBOR * k + costs.TREE_QUERY
+    )
+    return (
+        2 * COSTS.setup + ordering_cycles(size) + costs.TREE_ROW * size + demand.queries * per_query
+    )
+
+
+@driver
+def _bytes_beat_shorts(demand: Demand, effective_width: float) -> bool:
+    """In many directions distances crowd together, and 8 bits leave too many rows in doubt."""
+    metric, train = demand.metric, demand.train
+    share = min(0.3, max(demand.k, 1) / train.size)
+    # In standard deviations of a query's distances: its threshold, and the bound's doubt.
+    tail, doubt = (
+        math.sqrt(-2 * math.log(share)) - 0.55,
+        _BYTE_ERROR * math.sqrt(effective_width / 1.5),
+    )
+    extra = share * (math.exp(min(tail, doubt) * (tail - min(tail, doubt) / 2)) - 1)
+    recheck = (
+        costs.RECHECK + reference_cycles(metric, train.width) + costs.FETCH_COLUMN * train.width
+    )
+    saved = pair_cycles(_tile_of(SHORT_SCREEN, metric, train)) - pair_cycles(
+        _tile_of(BYTE_SCREEN, metric, train)
+    )
+    return 2 * extra * recheck < saved  # Thresholds take a while to fall, which doubles the doubt.
 
 
 @driver
@@ -138,15 +183,25 @@ def is_promising(strategy: Strategy, demand: Demand, stats: SampleStats) -> bool
     if strategy.walks_tree:
         return _tree_cycles(demand, stats.effective_width) < _flat_cycles(demand)
     if strategy.projects:
-        lanes = projected_width(width)
-        cost = width * (
-            _BASIS_CYCLES_PER_COLUMN + (demand.train.size + demand.queries) * lanes / 24
+        has_structure = width >= 4 * WIDTH_STEP and stats.effective_width < 0.6 * width
+        is_cheap = basis_cycles(width, SMALL_SAMPLE) < _MOST_BASIS_SHARE * _flat_cycles(demand)
+        return has_structure and is_cheap and demand.k * 200 < demand.train.size
+    if strategy.code_bits and width < _NARROWEST_BYTES:
+        return False
+    if strategy == BYTE_SCREEN and is_valid(SHORT_SCREEN, demand.metric, width):
+        is_exact = _is_native(demand.metric, demand.train)
+        return screens_pay(demand) and (
+            is_exact or _bytes_beat_shorts(demand, stats.effective_width)
         )
-        has_structure = 3 * lanes <= width and 3 * stats.effective_width < lanes
-        return (
-            has_structure and demand.k * 200 < demand.train.size and 3 * cost < _flat_cycles(demand)
-        )
-    return screens_pay(demand) and (not strategy.code_bits or width >= _NARROWEST_BYTES)
+    return screens_pay(demand)
+
+
+@driver
+def basis_sample(demand: Demand, stats: SampleStats) -> int:
+    """Where many directions hold about the same variance, it takes more rows to rank them."""
+    cycles = basis_cycles(coordinate_count(demand.metric, demand.train.width), LARGE_SAMPLE)
+    is_cheap = cycles < _MOST_BASIS_SHARE / 2 * _flat_cycles(demand)
+    return LARGE_SAMPLE if is_cheap and stats.effective_width > WIDTH_STEP else SMALL_SAMPLE
 
 
 @driver
@@ -159,16 +214,15 @@ def first_look(metric: Metric, train: Rows) -> SampleStats:
 def encoding_for(strategy: Strategy, metric: Metric, train: Rows, stats: SampleStats) -> Encoding:
     """For a strategy that projects, the encoding to which a basis must still be added."""
     tile, width = _tile_of(strategy, metric, train), coordinate_count(metric, train.width)
-    may_shift = keeps_values(metric) and metric.traits.operation != PRODUCT
-    if (
-        strategy == BYTE_SCREEN
-        and holds_bytes(train)
-        and may_shift
-        and (tile.operation == GAP or not NARROW_CHUNK)
-    ):
+    if strategy == BYTE_SCREEN and _is_native(metric, train):
         return native_encoding(metric, tile, train, CEILING)
     if not strategy.code_bits:  # Differences need no centre, and are exact without one.
         stats = sample_stats(metric, train, False)
+    is_spiky = stats.crest > _SPIKY_CREST * math.sqrt(2 * math.log(width + 1))
+    rotates = strategy.code_bits == 8 and tile.operation == PRODUCT and is_spiky
+    if rotates:
+        tile = tile_for(BYTES, PRODUCT, padded(width))
+    unit = stats.unit * (_FINER_DOUBLES if tile.word == DOUBLES else 1.0)
     shared_scale = float(np.float32(_HEADROOM * stats.reach / FULL_RANGE))
-    scaling = Scaling(stats.unit, shared_scale if tile.operation == GAP else LEAST_SCALE, CEILING)
-    return plain_encoding(metric, tile, width, stats.centre, scaling)
+    scaling = Scaling(unit, shared_scale if tile.operation == GAP else LEAST_SCALE, CEILING)
+    return plain_encoding(metric, tile, width, stats.centre, scaling, rotates)

@@ -36,8 +36,8 @@ from numbaknn._search.collect.collector import (
 from numbaknn._search.collect.filters import Filters, labels_from
 from numbaknn._search.collect.ordering import Log, put_in_order
 from numbaknn._search.collect.sorting import Pairs
-from numbaknn._search.ladder import Request
 from numbaknn._search.prepared import Prepared
+from numbaknn._search.request import Request
 from numbaknn._search.within import search_within
 
 _LOG_SHARE = 0.7  # That a batch is planned to fill, since estimates are rough.

@@ -17,7 +17,8 @@ from numbaknn._search.collect.sorting import Pairs, carve_pairs, slice_pairs, so
 from numbaknn._search.problem import Problem
 from numbaknn._search.report import count_pairs
 from numbaknn._search.screen.chunk import Chunk
-from numbaknn._search.screen.panel_filter import filter_panel, place_in, remoteness
+from numbaknn._search.screen.extents import list_near_queries, remoteness
+from numbaknn._search.screen.panel_filter import filter_panel, place_in
 from numbaknn._search.screen.state import (
     RECHECKED,
     SCREENED,
@@ -28,14 +29,17 @@ from numbaknn._search.screen.state import (
     carve_block,
 )
 from numbaknn._search.screen.verify import open_block, prefetch_candidates, verify_candidates
-from numbaknn._search.tree.walk import carve_path, leaf_cycles, walk
+from numbaknn._search.tree.labels import node_labels
+from numbaknn._search.tree.walk import carve_path, walk
+from numbaknn._simd.costs import leaf_cycles, pair_cycles
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import STRIP, TILE_QUERIES, Tile, word_size
+from numbaknn._simd.tile import STRIP, TILE_QUERIES
 from numbaknn._simd.vectors import load
 
 _MOST_STRIPS = 4
 _BLOCK_BYTES = 1 << 19  # A block's words should stay in the second-level cache.
 _PANELS_BETWEEN_LOOKS = 64
+_PANELS_BETWEEN_BOXES = 8
 
 
 class Workers(NamedTuple):
@@ -52,12 +56,6 @@ class Batch(NamedTuple):
     pending: Array
     has_left: Array
     workers: Workers
-
-
-@formula
-def pair_cycles(tile: Tile) -> float:
-    """Roughly what a screen spends on one pair."""
-    return (12 + tile.depth * word_size(tile.word) / 2) / PANEL
 
 
 @formula
@@ -112,7 +110,10 @@ def _plan_route(job: Screen, block: QueryBlock, panels: range, slot: int, route:
     """Take the panels nearest to a typical query first, so that thresholds fall at once."""
     for step in range(len(panels)):
         panel = panels.start + step
-        route.distances[step], route.indices[step] = remoteness(job, block, panel, slot), panel
+        route.distances[step], route.indices[step] = (
+            remoteness(job.chunk.extents[panel], block.codes, slot),
+            panel,
+        )
     sort_pairs(slice_pairs(route, 0, len(panels)), block.sorter)
 
 
@@ -122,7 +123,7 @@ def screen_panels(job: Screen, item: int, worker: int) -> int:
     block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.limits.capacity))
     route = carve_pairs(cursor, _route_length(job.chunk))
     places, panels = locate(job.grid, item, job.pending.size, len(job.chunk.panels))
-    count = len(places)
+    count, next_box = len(places), 0
     open_block(job, block, places)
     if route.indices.size:
         _plan_route(job, block, panels, count // 2, route)
@@ -133,8 +134,14 @@ def screen_panels(job: Screen, item: int, worker: int) -> int:
             break
         panel = route.indices[step] if route.indices.size else panels.start + step
         wanted = job.eligible[panel] & ~(load(job.chunk.order, panel * PANEL, PANEL) < earliest)
-        for first in range(0, count if wanted else 0, STRIP):
-            filter_panel(job, block, panel, range(first, min(first + STRIP, count)))
+        listed = count if wanted else 0
+        if job.chunk.strategy.projects and listed and step >= next_box:
+            extent, reach = job.chunk.extents[panel], block.terms.reach
+            listed = list_near_queries(extent, block.codes, reach, listed, block.slots)
+            # Where boxes spare no query, every slot is listed, and stays so for a while.
+            next_box = step + _PANELS_BETWEEN_BOXES if listed == count else 0
+        for first in range(0, listed, STRIP):
+            filter_panel(job, block, panel, range(first, min(first + STRIP, listed)))
     _close_block(job, block, places)
     return 0
 
@@ -182,6 +189,7 @@ def screen(problem: Problem, chunk: Chunk, eligible: Array, batch: Batch, bar: B
         problem,
         chunk,
         eligible,
+        node_labels(chunk, eligible, problem.filters.train_groups, queries),
         batch.pending,
         batch.has_left,
         limits,

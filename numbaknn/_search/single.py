@@ -58,7 +58,17 @@ def search_one(
         limits = limits_for(chunk, k, train.width, 1)
         no_locks, pair_counts = pending[:0], view(start + 16, (2,), np.int64)
         job = Screen(
-            problem, chunk, eligible, pending, has_left, limits, grid, no_locks, pair_counts, arenas
+            problem,
+            chunk,
+            eligible,
+            view(0, (0, 1), np.int64),
+            pending,
+            has_left,
+            limits,
+            grid,
+            no_locks,
+            pair_counts,
+            arenas,
         )
         if chunk.strategy.walks_tree:
             screen_tree(refer(job), 0, 0)

@@ -8,9 +8,10 @@ from numbaknn._runtime.pointers import refer
 from numbaknn._runtime.progress import close_bar
 from numbaknn._search.collect.collector import ALL_ROWS, Collector, Reach
 from numbaknn._search.collect.filters import Filters, passes_mask
-from numbaknn._search.ladder import Request, open_call, queries_at_once, serve
+from numbaknn._search.ladder import serve
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
+from numbaknn._search.request import Request, open_call, queries_at_once
 
 
 @inline

@@ -4,7 +4,7 @@ from typing import Any
 
 from numbaknn._simd import ir
 from numbaknn._simd.contract import Target
-from numbaknn._simd.portable import micro_kernels, short_step
+from numbaknn._simd.portable import compress_lane_by_lane, micro_kernels, short_step
 
 
 def _byte_step(builder: Any, sums: Any, panel: Any, query: Any) -> Any:
@@ -13,5 +13,12 @@ def _byte_step(builder: Any, sums: Any, panel: Any, query: Any) -> Any:
 
 
 NEON = Target(
-    "neon", frozenset({"dotprod"}), 16, 4, 6, micro_kernels(_byte_step, 0, short_step), _byte_step
+    "neon",
+    frozenset({"dotprod"}),
+    16,
+    4,
+    6,
+    micro_kernels(_byte_step, 0, short_step),
+    _byte_step,
+    compress_lane_by_lane,
 )

@@ -27,6 +27,9 @@ PRODUCT, SQUARED_GAP, GAP, LARGEST_GAP = OPERATIONS = tuple(range(4))
 BYTES, SHORTS, SINGLES, DOUBLES = range(4)  # What a word holds: four, two, one or one value.
 
 Step = Callable[[Any, Any, Any, Any], Any]
+# (builder, address, a 512-bit vector of integers, an int64 with a bit for each lane) stores the
+# chosen lanes side by side. It may overwrite up to 512 bits.
+Compress = Callable[[Any, Any, Any, Any], None]
 
 
 class MicroKernel(NamedTuple):
@@ -59,4 +62,5 @@ class Target(NamedTuple):
     tile_queries: int
     kernels: dict[tuple[int, int], MicroKernel]  # By word and operation.
     byte_step: Step  # Adds the products of each lane's four bytes, bias included, in 32 bits.
+    compress: Compress
     packing: BytePacking = BytePacking()

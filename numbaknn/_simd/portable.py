@@ -69,6 +69,16 @@ def smaller_bytes(product_step: Step, bias: int) -> Step:
     return step
 
 
+def compress_lane_by_lane(builder: Any, address: Any, vector: Any, bits: Any) -> None:
+    """Every lane is stored and only the chosen ones advance, so no branch is mispredicted."""
+    lane_type = vector.type.element
+    for lane in range(vector.type.count):
+        value = builder.extract_element(vector, ir.INT32(lane))
+        builder.store(value, ir.pointer_at(builder, address, 0, lane_type))
+        is_chosen = builder.and_(builder.lshr(bits, ir.INT64(lane)), ir.INT64(1))
+        address = builder.add(address, builder.mul(is_chosen, ir.INT64(lane_type.width // 8)))
+
+
 def micro_kernels(byte_step: Step, bias: int, short: Step) -> dict[tuple[int, int], MicroKernel]:
     """A full set, from a target's two integer steps."""
     float_steps: dict[int, Step] = {
@@ -84,5 +94,12 @@ def micro_kernels(byte_step: Step, bias: int, short: Step) -> dict[tuple[int, in
 
 
 PORTABLE = Target(
-    "portable", frozenset(), 16, 4, 2, micro_kernels(_byte_step, 0, short_step), _byte_step
+    "portable",
+    frozenset(),
+    16,
+    4,
+    2,
+    micro_kernels(_byte_step, 0, short_step),
+    _byte_step,
+    compress_lane_by_lane,
 )

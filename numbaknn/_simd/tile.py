@@ -12,11 +12,13 @@ slice in the nearest cache and bounds the rounding error. A sum depends only on 
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir as llvm
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from numbaknn._runtime.jit import formula, kernel
+from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.pointers import address_in
 from numbaknn._simd import ir
 from numbaknn._simd.contract import (
     BYTES,
@@ -34,6 +36,7 @@ from numbaknn._simd.targets import TARGET
 TILE_QUERIES = TARGET.tile_queries
 STRIP = 48 // TILE_QUERIES * TILE_QUERIES  # Queries whose sums for a panel fit the nearest cache.
 
+_WHOLE_STRIP = np.arange(STRIP, dtype=np.int32)
 _WORD_TYPES = {BYTES: ir.INT32, SHORTS: ir.INT32, SINGLES: ir.FLOAT32, DOUBLES: ir.FLOAT64}
 
 
@@ -85,6 +88,7 @@ class Operands(NamedTuple):
 
     queries: Any
     query_stride: Any
+    slots: Any  # The address of an int32 list of the queries to take.
     panel: Any
     start: Any
     stop: Any
@@ -112,10 +116,7 @@ class TileBuilder:
 
     def _accumulate(self, operands: Operands, queries: int) -> list[list[Any]]:
         builder, columns = self.builder, range(self.target.tile_vectors)
-        rows = [
-            builder.add(operands.queries, builder.mul(operands.query_stride, ir.INT64(query)))
-            for query in range(queries)
-        ]
+        rows = [self._query_address(operands, place) for place in range(queries)]
         seed = builder.mul(operands.seed, ir.INT64(self.size))
         firsts = [
             self._broadcast(row, seed) if self.kernel.is_seeded else self.vector(None)
@@ -152,6 +153,12 @@ class TileBuilder:
                         self._join(builder.load(pointer, align=1), value), pointer, align=1
                     )
 
+    def _query_address(self, operands: Operands, place: int) -> Any:
+        builder = self.builder
+        slot = builder.load(ir.pointer_at(builder, operands.slots, 4 * place, ir.INT32))
+        offset = builder.mul(operands.query_stride, builder.zext(slot, ir.INT64))
+        return builder.add(operands.queries, offset)
+
     def _vector_at(self, base: Any, offset: Any, column: int) -> Any:
         offset = self.builder.add(offset, ir.INT64(column * self.target.vector_bytes))
         return ir.pointer_at(self.builder, base, offset, self.vector)
@@ -184,9 +191,9 @@ def emit_tiles(builder: Any, target: Target, variant: Any, count: Any, operands:
                 builder.sub(count, builder.urem(builder.sub(count, stop), ir.INT64(step))),
             )
             with cgutils.for_range_slice(builder, start, stop, ir.INT64(step)) as (first, _):
-                queries = builder.add(operands.queries, builder.mul(first, operands.query_stride))
+                slots = builder.add(operands.slots, builder.mul(first, ir.INT64(4)))
                 sums = builder.add(operands.sums, builder.mul(first, ir.INT64(tile.line)))
-                tile.emit(operands._replace(queries=queries, sums=sums), step)
+                tile.emit(operands._replace(slots=slots, sums=sums), step)
         builder.branch(done)
     builder.position_at_end(done)
 
@@ -201,11 +208,22 @@ def _tiles(_: Any, variant: Any, count: Any, operands: Any) -> Any:
 
 
 @kernel
-def run_tile(tile: Tile, queries: int, stride: int, count: int, panel: int, sums: int) -> None:
-    """Fill `count` rows of PANEL sums. `queries`, `panel` and `sums` are addresses."""
+def run_tile_on(
+    tile: Tile, queries: int, stride: int, slots: int, count: int, panel: int, sums: int
+) -> None:
+    """Fill a row of PANEL sums for each of the `count` queries that an int32 list names.
+
+    `queries`, `slots`, `panel` and `sums` are addresses.
+    """
     variant = tile.word * len(OPERATIONS) + tile.operation
     start, seed = 0, first_seed(tile)
     while start < tile.depth:
         stop = min(start + tile.chunk, tile.depth)
-        _tiles(variant, count, (queries, stride, panel, start, stop, seed, sums))
+        _tiles(variant, count, (queries, stride, slots, panel, start, stop, seed, sums))
         start, seed = stop, seed + 1
+
+
+@inline
+def run_tile(tile: Tile, queries: int, stride: int, count: int, panel: int, sums: int) -> None:
+    """`run_tile_on` the first `count` queries, at most a STRIP."""
+    run_tile_on(tile, queries, stride, address_in(_WHOLE_STRIP), count, panel, sums)

@@ -12,9 +12,8 @@ from llvmlite import ir as llvm
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from numbaknn._runtime.compat import LLVM_VERSION
-from numbaknn._runtime.cpu import FEATURES
 from numbaknn._simd import ir
+from numbaknn._simd.targets import TARGET
 
 Vector = Any
 
@@ -120,39 +119,6 @@ def below_or(_: Any, vector: Any, limit: Any, otherwise: Any) -> Any:
     return _lanewise(emit, (vector, limit, otherwise))
 
 
-@intrinsic
-def compress(_: Any, vector: Any, bits: Any) -> Any:
-    """The lanes whose bit is set, moved to the front. The rest hold anything."""
-    assert vector.lanes * vector.dtype.bitwidth <= 512, "LLVM crashes on more under AVX-512"
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes, flags = values[0].type, llvm.VectorType(llvm.IntType(1), vector.lanes)
-        chosen = builder.bitcast(builder.trunc(values[1], llvm.IntType(vector.lanes)), flags)
-        if LLVM_VERSION < 19:
-            return _compress_by_hand(builder, values[0], chosen)
-        name = f"llvm.experimental.vector.compress.{ir.suffix(lanes)}"
-        return ir.call(builder, name, lanes, values[0], chosen, lanes(llvm.Undefined))
-
-    return vector(vector, types.int64), build
-
-
-def _compress_by_hand(builder: Any, vector: Any, chosen: Any) -> Any:
-    """For the LLVM of Numba 0.61, which has no such operation but can store the chosen lanes."""
-    buffer = cgutils.alloca_once(builder, vector.type)
-    start = builder.bitcast(buffer, vector.type.element.as_pointer())
-    if "avx512f" in FEATURES:
-        name = f"llvm.masked.compressstore.{ir.suffix(vector.type)}"
-        ir.call(builder, name, llvm.VoidType(), vector, start, chosen)
-    else:
-        count = ir.INT32(0)
-        for lane in map(ir.INT32, range(vector.type.count)):  # With no branch to mispredict.
-            builder.store(builder.extract_element(vector, lane), builder.gep(start, [count]))
-            count = builder.add(
-                count, builder.zext(builder.extract_element(chosen, lane), ir.INT32)
-            )
-    return builder.load(buffer)
-
-
 @intrinsic(prefer_literal=True)
 def exchange(_: Any, vector: Any, distance: Any) -> Any:
     """Swap each lane with the one whose number differs in the bit `distance`."""
@@ -256,6 +222,19 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(value, _cells(context, builder, signature, values, stored), align=1)
 
     return types.none(array, index, vector), build
+
+
+@intrinsic
+def store_compressed(_: Any, array: Any, index: Any, vector: Any, bits: Any) -> Any:
+    """Write the lanes whose bit is set, side by side. A whole vector may be overwritten."""
+    assert array.dtype == vector.dtype and vector.lanes * vector.dtype.bitwidth == 512
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.ptrtoint(_cells(context, builder, signature, values, vector), ir.INT64)
+        integers = llvm.VectorType(llvm.IntType(vector.dtype.bitwidth), vector.lanes)
+        TARGET.compress(builder, address, builder.bitcast(values[2], integers), values[3])
+
+    return types.none(array, index, vector, types.int64), build
 
 
 @intrinsic

@@ -16,10 +16,12 @@ from engine.checks import (
     forced,
 )
 from engine.samples import KINDS, as_type, sample
+from numba import njit
 
 import numbaknn as nk
 from numbaknn._api.arrays import table_rows
 from numbaknn._api.metrics import as_metric
+from numbaknn._encoding.rotation import rotate
 from numbaknn._search import planner as plan
 from numbaknn._search.prepared import prepare_chunk
 from numbaknn._search.screen import basis
@@ -239,28 +241,24 @@ def test_a_projection_is_bounded_only_from_below(width):
     assert_exact(*sample("gaussian", 30, 1500, width), 3, "euclidean")
 
 
-@pytest.fixture(params=[0, 0.002, 0.3])
-def flawed_basis(request, monkeypatch):
-    """Make the first direction of every basis too long, as if Gram-Schmidt had gone wrong."""
-    orthonormalise = basis._orthonormalise
-
-    def stretch(rough, width, directions):
-        orthonormalise(rough, width, directions)
-        directions[0] *= 1 + request.param
-
-    monkeypatch.setattr(basis, "_orthonormalise", stretch)
+@njit
+def rotated(point):
+    rotate(point)
 
 
+@pytest.mark.parametrize("flaw", [0, 0.002, 0.3])
 @pytest.mark.parametrize("noise", [0, 0.01, 1])
-def test_a_projected_rows_margin_covers_its_distance_from_the_exact_projection(flawed_basis, noise):
-    """No search can show this, since errors of 8-bit codes in 64 directions never line up."""
+def test_a_projected_rows_margin_covers_its_distance_from_the_exact_projection(flaw, noise):
+    """No search can show this, since errors of 8-bit codes in 32 directions never line up."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4 * PANEL, 1)) * rng.normal(size=96) + noise * rng.normal(
         size=(4 * PANEL, 96)
     )
     metric, rows = as_metric("euclidean", 2), table_rows(X, "X")
     plain = plan.encoding_for(PROJECTION, metric, rows, plan.first_look(metric, rows))
-    encoding, _ = basis.with_basis(plain, rows, 10**7)
+    directions = basis.find_directions(plain, rows, 1024, 10**7)
+    directions[0] *= 1 + flaw  # As if Gram-Schmidt had gone wrong.
+    encoding = basis.with_basis(plain, directions, 32)
     chunk = prepare_chunk(PROJECTION, encoding, rows, 0, len(X), 1)
 
     def by_row(panels, dtype, depth, per_word):
@@ -269,10 +267,38 @@ def test_a_projected_rows_margin_covers_its_distance_from_the_exact_projection(f
         )
         return words.swapaxes(1, 2).reshape(-1, depth * per_word).astype(float)
 
-    left, _, right = np.linalg.svd(by_row(encoding.basis, "f4", 96, 1)[:-1], full_matrices=False)
+    left, _, right = np.linalg.svd(by_row(encoding.basis, "f4", 96, 1)[:31], full_matrices=False)
     directions, points = left @ right, (X[chunk.order] - encoding.centre) * encoding.scaling.unit
     inside = points @ directions.T
     exact = np.c_[inside, np.linalg.norm(points - inside @ directions, axis=1)]
+    for point in exact:
+        rotated(point)
     codes = by_row(chunk.panels ^ PANEL_BIAS, "i1", encoding.tile.depth, 4)
     errors = np.linalg.norm(codes * chunk.terms.scale[:, None] - exact, axis=1)
     assert not (errors > chunk.terms.margin).any()  # A margin of NaN keeps its row.
+
+
+@pytest.mark.parametrize("width", [16, 48, 64, 200])
+def test_codes_whose_products_would_overflow_16_bits(width):
+    """Equal signs in every column give the largest sums that the codes' norms allow."""
+    rng = np.random.default_rng(0)
+    signs = np.vstack([np.ones(width), np.arange(width) % 4 < 2, rng.choice([-1, 1], (30, width))])
+    X_train = np.vstack([signs, -signs] * 2) * rng.uniform(1, 1.01, (128, 1))
+    for metric in "euclidean", "inner_product":
+        assert_found_on_the_threshold(X_train * 1.001, X_train, metric)
+        assert_exact(X_train[:40], X_train, 127, metric)
+
+
+@pytest.mark.parametrize("width", [2, 3, 17, 5000])
+def test_16_bit_codes_whose_products_would_overflow_32_bits(width):
+    X_train = np.ones((40, width)) * np.linspace(-1, 1, 40)[:, None]
+    for metric in "euclidean", "inner_product":
+        assert_found_on_the_threshold(X_train * 1.001, X_train, metric)
+
+
+def test_a_row_at_the_corner_of_a_projected_panels_box():
+    """On a line, a box's gap to a query is the very distance to its nearest row."""
+    rng = np.random.default_rng(0)
+    line = rng.normal(size=100)
+    X_train = np.r_[0:2000:40].repeat(PANEL)[:, None] * line
+    assert_found_on_the_threshold(rng.uniform(-50, 2050, (400, 1)) * line, X_train, "euclidean")

@@ -83,7 +83,7 @@ def print_assembly(name):
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     module = ir.Module()
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 9), "tiles")
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 10), "tiles")
     builder = ir.IRBuilder(function.append_basic_block())
     (target,) = (target for target in TARGETS if target.name == name)
     emit_tiles(builder, target, *function.args[:2], Operands(*function.args[2:]))

@@ -12,7 +12,6 @@ from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import (
     Vector,
     below_or,
-    compress,
     count_bits,
     first_bits,
     larger,
@@ -22,6 +21,7 @@ from numbaknn._simd.vectors import (
     smallest,
     splat,
     store,
+    store_compressed,
 )
 from numbaknn._simd.widen import LANES
 
@@ -60,9 +60,9 @@ def append(
 ) -> None:
     """Add the lanes whose bit is set."""
     count = lists.counts[slot]
-    store(lists.rows, (slot, count), compress(rows, bits))
-    store(lists.lower, (slot, count), compress(lower, bits))
-    store(lists.upper, (slot, count), compress(upper, bits))
+    store_compressed(lists.rows, (slot, count), rows, bits)
+    store_compressed(lists.lower, (slot, count), lower, bits)
+    store_compressed(lists.upper, (slot, count), upper, bits)
     lists.counts[slot] = count + count_bits(bits)
 
 
@@ -106,7 +106,7 @@ def pick(lists: Candidates, slot: int, cut: float, picked: Array) -> int:
     count, size = lists.counts[slot], 0
     for start in range(0, count, LANES):
         bits = (load(lists.upper, (slot, start), LANES) <= cut) & _present(count, start)
-        store(picked, size, compress(load(lists.rows, (slot, start), LANES), bits))
+        store_compressed(picked, size, load(lists.rows, (slot, start), LANES), bits)
         size += count_bits(bits)
     return size
 

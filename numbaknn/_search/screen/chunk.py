@@ -11,7 +11,6 @@ from numbaknn._encoding.codes import (
     carve_codes,
     carve_workspace,
     detail_size,
-    encoding_cycles,
     panel_size,
 )
 from numbaknn._encoding.panels import encode_lanes
@@ -24,7 +23,9 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._search.screen.bounds import Form, RowTerms, form_of, set_row_terms
+from numbaknn._search.screen.extents import EXTENT_SIZE, extend
 from numbaknn._search.strategies import Strategy
+from numbaknn._simd.costs import encoding_cycles
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.transpose import GROUP
 from numbaknn._simd.vectors import load, store
@@ -45,6 +46,7 @@ class Chunk(NamedTuple):
     panels: Array
     terms: RowTerms
     details: Array  # In the order of the rows, not of the lanes.
+    extents: Array  # One for each panel, if the strategy projects.
     boxes: Array  # Only if the strategy walks a tree.
 
 
@@ -107,6 +109,8 @@ def _store_terms(chunk: Chunk, lane: int, codes: Codes) -> None:
         for start in range(0, codes.details.shape[1], CACHE_LINE):
             line = load(codes.details, (slot, start), CACHE_LINE)
             store(chunk.details, (codes.rows[slot] - chunk.first, start), line)
+    if chunk.strategy.projects:
+        extend(chunk.extents[lane // PANEL], codes, chunk.terms.margin[lane:], lane % PANEL == 0)
 
 
 @kernel
@@ -136,9 +140,10 @@ def encode_chunk(
         allocate(shape, np.float32), allocate(shape, np.float32), allocate(shape, np.float32)
     )
     details = allocate_arenas(lanes, detail_size(encoding))
+    extents = allocate((len(panels) if strategy.projects else 0, EXTENT_SIZE), np.float32)
     boxes = allocate((0, 0, 0, 0), np.float64)
     chunk = Chunk(
-        strategy, encoding, form_of(encoding), first, order, panels, terms, details, boxes
+        strategy, encoding, form_of(encoding), first, order, panels, terms, details, extents, boxes
     )
     cycles = lanes * encoding_cycles(train.width)
     workers = min(threads_for(cycles), most_workers)

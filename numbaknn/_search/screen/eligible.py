@@ -9,7 +9,7 @@ from numbaknn._search.collect.collector import keeps_nearest
 from numbaknn._search.collect.filters import Labels, labels_from, passes_mask
 from numbaknn._search.problem import Problem
 from numbaknn._search.screen.chunk import Chunk
-from numbaknn._search.screen.copies import first_copies, has_many_copies
+from numbaknn._search.screen.copies import COPIES_BYTES, has_many_copies, needed_rows
 from numbaknn._search.strategies import FLOAT_SCREEN
 from numbaknn._simd.targets import PANEL
 
@@ -35,14 +35,14 @@ def eligible_lanes(order: Array, mask: Labels) -> Array:
 @driver
 def lanes_for(problem: Problem, chunk: Chunk) -> Array:
     """The lanes that the mask allows, less those sure to lose a tie to k earlier copies."""
-    metric, filters, k = problem.metric, problem.filters, problem.collector.k
     rows = slice_rows(problem.train, chunk.first, chunk.first + chunk.order.size)
-    mask = labels_from(filters.mask, chunk.first)
-    may_drop = keeps_nearest(problem.collector) and not filters.groups.address
     # Queries often reach the float screen because of copies that a sample missed.
-    if not may_drop or not (chunk.strategy == FLOAT_SCREEN or has_many_copies(metric, rows)):
-        return eligible_lanes(chunk.order, mask)
-    kept = first_copies(metric, rows, mask, k + 1)  # One may be the query itself.
+    expects_copies = keeps_nearest(problem.collector) and (
+        chunk.strategy == FLOAT_SCREEN or has_many_copies(problem.metric, rows)
+    )
+    if not expects_copies:
+        return eligible_lanes(chunk.order, labels_from(problem.filters.mask, chunk.first))
+    kept = needed_rows(problem, chunk.first, rows.size, COPIES_BYTES * rows.size)
     eligible = eligible_lanes(chunk.order, Labels(address_of(kept), 1, 1))
     keep_alive(kept)
     return eligible

@@ -17,7 +17,7 @@ from numbaknn._search.screen.state import SCREENED, QueryBlock, Screen
 from numbaknn._search.screen.verify import tighten
 from numbaknn._simd.contract import BYTES, SINGLES
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import holds_codes, run_tile
+from numbaknn._simd.tile import holds_codes, run_tile_on
 from numbaknn._simd.vectors import (
     Vector,
     convert,
@@ -25,8 +25,6 @@ from numbaknn._simd.vectors import (
     load,
     load_like,
     lowest_bit,
-    multiply_add,
-    total,
     without_lowest_bit,
 )
 from numbaknn._simd.widen import LANES
@@ -49,18 +47,19 @@ def _scaled_sums(
 
 
 @inline
-def _note_hits(job: Screen, block: QueryBlock, panel: int, slots: range, word: int) -> int:
+def _note_hits(job: Screen, block: QueryBlock, panel: int, strip: range, word: int) -> int:
     """Note the lanes that pass for each query. Return one bit for each query that has any."""
-    terms, first, eligible, places = job.chunk.terms, panel * PANEL, job.eligible[panel], 0
+    terms, first, eligible, hit_places = job.chunk.terms, panel * PANEL, job.eligible[panel], 0
     scale, margin = load(terms.scale, first, PANEL), load(terms.margin, first, PANEL)
     offsets = row_offsets(job.chunk.form, load(terms.square, first, PANEL), margin)
-    for place in range(len(slots)):
-        slot = slots.start + place
+    slots = block.slots[strip.start :]
+    for place in range(len(strip)):
+        slot = np.int64(np.uint32(slots[place]))
         sums = _scaled_sums(word, block, slot, (place, 0), scale)
         lanes = ~ruled_out(block.terms, slot, sums, offsets, margin) & eligible
         block.hits[place] = lanes
-        places |= (lanes != 0) << place
-    return places
+        hit_places |= (lanes != 0) << place
+    return hit_places
 
 
 @inline
@@ -101,16 +100,16 @@ def _list_lanes(
 
 
 @kernel
-def _list_hits(job: Screen, block: QueryBlock, panel: int, first_slot: int, places: int) -> None:
+def _list_hits(job: Screen, block: QueryBlock, panel: int, first: int, hit_places: int) -> None:
     due = 0
-    while places:  # Each pass takes one vector of rows for each query.
-        unseen, places = places, 0
+    while hit_places:  # Each pass takes one vector of rows for each query.
+        unseen, hit_places = hit_places, 0
         while unseen:
             place, unseen = lowest_bit(unseen), without_lowest_bit(unseen)
-            slot, lanes = first_slot + place, block.hits[place]
+            slot, lanes = np.int64(block.slots[first + place]), block.hits[place]
             start = lowest_bit(lanes) & -LANES
             block.hits[place] = rest = lanes & ~(_GROUP_BITS << start)
-            places |= (rest != 0) << place
+            hit_places |= (rest != 0) << place
             _list_lanes(
                 job,
                 block,
@@ -121,35 +120,22 @@ def _list_hits(job: Screen, block: QueryBlock, panel: int, first_slot: int, plac
             )
             due |= (block.lists.counts[slot] >= block.due[slot]) << place
     while due:
-        tighten(job, block, first_slot + lowest_bit(due))
+        tighten(job, block, np.int64(block.slots[first + lowest_bit(due)]))
         due = without_lowest_bit(due)
 
 
-@inline
-def _run_tile(job: Screen, block: QueryBlock, panel: int, slots: range) -> None:
-    tile, words = job.chunk.encoding.tile, block.codes.words
-    queries, rows = address_in(words[slots.start]), address_in(job.chunk.panels[panel])
-    run_tile(tile, queries, words.strides[0], len(slots), rows, address_in(block.sums))
-
-
 @kernel
-def remoteness(job: Screen, block: QueryBlock, panel: int, slot: int) -> float:
-    """A rough, finite measure of how far a panel of 8-bit codes is from one query."""
-    terms, first = job.chunk.terms, panel * PANEL
-    _run_tile(job, block, panel, range(slot, slot + 1))
-    sums = _scaled_sums(BYTES, block, slot, (0, 0), load(terms.scale, first, PANEL))
-    return total(multiply_add(sums, block.terms.gain[slot], load(terms.square, first, PANEL)))
-
-
-@kernel
-def filter_panel(job: Screen, block: QueryBlock, panel: int, slots: range) -> None:
-    """List the rows of one panel that cannot be ruled out, for at most STRIP queries."""
-    tile = job.chunk.encoding.tile
-    _run_tile(job, block, panel, slots)
-    block.pair_counts[SCREENED] += PANEL * len(slots)
+def filter_panel(job: Screen, block: QueryBlock, panel: int, strip: range) -> None:
+    """List the rows of one panel that cannot be ruled out, for up to a STRIP of `block.slots`."""
+    tile, words, rows = job.chunk.encoding.tile, block.codes.words, job.chunk.panels[panel]
+    slots, sums = address_in(block.slots) + 4 * strip.start, address_in(block.sums)
+    run_tile_on(
+        tile, address_in(words), words.strides[0], slots, len(strip), address_in(rows), sums
+    )
+    block.pair_counts[SCREENED] += PANEL * len(strip)
     if holds_codes(tile.word):  # A copy of the loop for the case that matters most.
-        places = _note_hits(job, block, panel, slots, BYTES)
+        hit_places = _note_hits(job, block, panel, strip, BYTES)
     else:
-        places = _note_hits(job, block, panel, slots, tile.word)
-    if places:
-        _list_hits(job, block, panel, slots.start, places)
+        hit_places = _note_hits(job, block, panel, strip, tile.word)
+    if hit_places:
+        _list_hits(job, block, panel, strip.start, hit_places)

@@ -23,6 +23,7 @@ from numbaknn._search.screen.candidates import (
 from numbaknn._search.screen.chunk import Chunk
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP
+from numbaknn._simd.widen import LANES
 
 SCREENED, RECHECKED = range(2)  # What is counted for `search_report`.
 
@@ -41,6 +42,7 @@ class Screen(NamedTuple):
     problem: Problem
     chunk: Chunk
     eligible: Array  # For each panel, one bit for each lane that may be returned.
+    node_labels: Array  # For a tree, if some of its nodes can be skipped.
     pending: Array  # The queries to serve.
     has_left: Array  # Which of them have given up on this screen.
     limits: Limits
@@ -60,6 +62,7 @@ class QueryBlock(NamedTuple):
     due: Array  # The count of candidates at which to tighten next.
     patience: Array
     pair_counts: Array
+    slots: Array  # The queries to run against the next panel.
     sums: Array
     hits: Array  # For each query of a strip, the lanes that passed.
     picked: Array
@@ -86,6 +89,7 @@ def carve_block(cursor: Cursor, encoding: Encoding, queries: int, capacity: int)
         carve(cursor, (queries,), np.int64),
         carve(cursor, (queries,), np.int64),
         carve(cursor, (2,), np.int64),
+        carve(cursor, (queries + LANES,), np.int32),
         carve(cursor, (strip, PANEL), np.float64),
         carve(cursor, (strip,), np.int64),
         carve(cursor, (list_length(capacity),), np.int32),

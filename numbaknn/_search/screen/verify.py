@@ -56,7 +56,7 @@ def open_block(job: Screen, block: QueryBlock, places: range) -> None:
         set_query_terms(job.chunk.form, codes, slot, block.terms)
         _follow_collector(job, block, slot)
         stays = codes.error[slot] < math.inf and not job.has_left[places.start + slot]
-        block.live[slot], block.lists.counts[slot] = -1, 0
+        block.live[slot], block.lists.counts[slot], block.slots[slot] = -1, 0, slot
         if not stays:
             leave(block, slot)
         block.due[slot], block.patience[slot] = _next_due(job, 0), job.limits.patience

@@ -19,6 +19,7 @@ from numbaknn._search.screen.chunk import Chunk
 from numbaknn._search.screen.panel_filter import filter_panel
 from numbaknn._search.screen.state import QueryBlock, Screen
 from numbaknn._search.screen.verify import leave
+from numbaknn._search.tree.labels import FAN, closed_children
 from numbaknn._simd.contract import GAP, SINGLES, SQUARED_GAP
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import (
@@ -33,10 +34,9 @@ from numbaknn._simd.vectors import (
     smallest,
     splat,
     store,
+    without_lowest_bit,
 )
-from numbaknn._simd.widen import LANES
 
-_FAN = LANES
 _MOST_LEVELS = 8
 _LOW, _HIGH = 0, 1
 
@@ -56,13 +56,8 @@ def carve_path(cursor: Cursor, encoding: Encoding) -> Path:
         carve(cursor, (encoding.centre.size,), np.float64),
         carve(cursor, (_MOST_LEVELS,), np.int64),
         carve(cursor, (_MOST_LEVELS,), np.int64),
-        carve(cursor, (_MOST_LEVELS, _FAN), np.float64),
+        carve(cursor, (_MOST_LEVELS, FAN), np.float64),
     )
-
-
-@formula
-def leaf_cycles(width: int) -> float:
-    return 120.0 + 16 * width
 
 
 @inline
@@ -82,28 +77,28 @@ def _fill_boxes(whole: Chunk) -> None:
     chunk, boxes = refer(whole), whole.boxes
     below, first, count = -1, 0, len(whole.panels)  # The first nodes of two levels, and children.
     while first < len(boxes):
-        for child in range(round_up(count, _FAN)):
+        for child in range(round_up(count, FAN)):
             for column in range(boxes.shape[1]):
                 low, high = math.inf, -math.inf
                 if child < count and first == 0:
                     low, high = _panel_range(chunk, child, column)
                 elif child < count:
-                    low = smallest(load(boxes, (below + child, column, _LOW, 0), _FAN))
-                    high = largest(load(boxes, (below + child, column, _HIGH, 0), _FAN))
-                box = boxes[first + child // _FAN, column]
-                box[_LOW, child % _FAN], box[_HIGH, child % _FAN] = low, high
-        count = ceil_div(count, _FAN)
+                    low = smallest(load(boxes, (below + child, column, _LOW, 0), FAN))
+                    high = largest(load(boxes, (below + child, column, _HIGH, 0), FAN))
+                box = boxes[first + child // FAN, column]
+                box[_LOW, child % FAN], box[_HIGH, child % FAN] = low, high
+        count = ceil_div(count, FAN)
         below, first = first, first + count
 
 
 @driver
 def with_boxes(chunk: Chunk) -> Chunk:
     """The tree over a chunk of float panels in k-d order."""
-    nodes = count = ceil_div(len(chunk.panels), _FAN)
+    nodes = count = ceil_div(len(chunk.panels), FAN)
     while count > 1:
-        count = ceil_div(count, _FAN)
+        count = ceil_div(count, FAN)
         nodes += count
-    boxes = allocate((nodes, chunk.encoding.tile.depth, 2, _FAN), np.float64)
+    boxes = allocate((nodes, chunk.encoding.tile.depth, 2, FAN), np.float64)
     tree = Chunk(*chunk[:-1], boxes)
     _fill_boxes(tree)
     return tree
@@ -112,11 +107,11 @@ def with_boxes(chunk: Chunk) -> Chunk:
 @inline
 def _gaps_to_children(boxes: Array, node: int, point: Array, operation: int) -> Vector:
     """The tile's sum for the nearest point of each box. It is finite unless the box is empty."""
-    sums = splat(0.0, _FAN)
+    sums = splat(0.0, FAN)
     for column in range(boxes.shape[1]):
         low, high = (
-            load(boxes, (node, column, _LOW, 0), _FAN),
-            load(boxes, (node, column, _HIGH, 0), _FAN),
+            load(boxes, (node, column, _LOW, 0), FAN),
+            load(boxes, (node, column, _HIGH, 0), FAN),
         )
         gap = larger(larger(low - point[column], point[column] - high), 0)
         if operation == SQUARED_GAP:
@@ -127,14 +122,21 @@ def _gaps_to_children(boxes: Array, node: int, point: Array, operation: int) -> 
     return larger(low - high, smaller(sums, 1e300))
 
 
+@inline
+def _skip_closed(job: Screen, query: int, node: int, gaps: Array) -> None:
+    closed = closed_children(job.node_labels, node, job.problem.filters.groups, query)
+    while closed:
+        gaps[lowest_bit(closed)], closed = math.inf, without_lowest_bit(closed)
+
+
 @kernel
 def walk(job: Screen, block: QueryBlock, slot: int, path: Path) -> None:
     """Filter the panels that may hold a wanted row, nearest first."""
     chunk, gaps, operation = job.chunk, path.gaps, job.chunk.encoding.tile.operation
-    top, path.first_node[0], count = 0, 0, ceil_div(len(chunk.panels), _FAN)
+    top, path.first_node[0], count = 0, 0, ceil_div(len(chunk.panels), FAN)
     while count > 1:
         path.first_node[top + 1] = path.first_node[top] + count
-        top, count = top + 1, ceil_div(count, _FAN)
+        top, count = top + 1, ceil_div(count, FAN)
     read_scaled(chunk.encoding, job.problem.queries, block.codes.rows[slot], path.point)
     level, child, visits_left = top + 1, 0, job.limits.visits
     while block.live[slot]:
@@ -143,6 +145,8 @@ def walk(job: Screen, block: QueryBlock, slot: int, path: Path) -> None:
             path.node[level] = child
             node = path.first_node[level] + child
             store(gaps, (level, 0), _gaps_to_children(chunk.boxes, node, path.point, operation))
+            if len(job.node_labels):
+                _skip_closed(job, block.codes.rows[slot], node, gaps[level])
         else:
             filter_panel(job, block, child, range(slot, slot + 1))
             visits_left -= 1
@@ -150,11 +154,11 @@ def walk(job: Screen, block: QueryBlock, slot: int, path: Path) -> None:
                 leave(block, slot)
         # The limit is the threshold, with all its margins, in the units of the tile's sums.
         limit = block.terms.limit[slot]
-        nearest = smallest(load(gaps, (level, 0), _FAN))
+        nearest = smallest(load(gaps, (level, 0), FAN))
         while nearest > limit or nearest == math.inf:
             level += 1
             if level > top:
                 return
-            nearest = smallest(load(gaps, (level, 0), _FAN))
-        lane = lowest_bit(load(gaps, (level, 0), _FAN) == nearest)
-        gaps[level, lane], child = math.inf, path.node[level] * _FAN + lane
+            nearest = smallest(load(gaps, (level, 0), FAN))
+        lane = lowest_bit(load(gaps, (level, 0), FAN) == nearest)
+        gaps[level, lane], child = math.inf, path.node[level] * FAN + lane

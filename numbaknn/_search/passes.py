@@ -1,0 +1,187 @@
+"""Run one screen over all the training rows. A screen that does not fit the budget is skipped."""
+
+import numpy as np
+
+from numbaknn._encoding.codes import Encoding, projects
+from numbaknn._encoding.sample import SampleStats
+from numbaknn._metrics.metric import to_length
+from numbaknn._rows.values import check_values
+from numbaknn._runtime.jit import driver, entry_kernel
+from numbaknn._runtime.memory import Array, ceil_div
+from numbaknn._runtime.pointers import refer
+from numbaknn._runtime.progress import expect
+from numbaknn._search import planner
+from numbaknn._search.collect.collector import Collector, cutoff, retract, wants_later_rows
+from numbaknn._search.prepared import Prepared, prepare_chunk
+from numbaknn._search.problem import Problem
+from numbaknn._search.request import Call, demand_of
+from numbaknn._search.screen.basis import SMALL_SAMPLE, basis_bytes, find_directions, with_basis
+from numbaknn._search.screen.chunk import (
+    MOST_ROWS,
+    Chunk,
+    bytes_per_row,
+    encode_chunk,
+    encoding_arena,
+    scrambled_order,
+)
+from numbaknn._search.screen.copies import COPIES_BYTES
+from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
+from numbaknn._search.screen.pilot import Goal, best_width
+from numbaknn._search.screening import Batch, plan_workers, screen
+from numbaknn._search.strategies import Strategy, is_planned, uses_kd_order
+from numbaknn._search.tree.order import kd_order_of, ordering_bytes
+from numbaknn._simd.costs import pair_cycles
+from numbaknn._simd.targets import PANEL
+
+# With few queries, a small chunk is still in cache when it is read.
+_CHUNK_BYTES_PER_QUERY = 1 << 16
+_LEAST_CHUNK_BYTES = 1 << 23
+_QUERIES_WORTH_A_CHECK = 4096
+_ROWS_PER_QUERY = 64  # With more rows for each query, finding an index's copies would not pay.
+_LEAST_GAIN = 0.85  # A projection must cost less than this share of the plain 8-bit screen.
+
+
+@entry_kernel
+def _keep_leavers(collector: Collector, num_train: int, pending: Array, has_left: Array) -> int:
+    """Move the queries that left a screen to the front, and count them."""
+    count = 0
+    for place in range(pending.size):
+        if has_left[place]:
+            retract(refer(collector), pending[place], num_train)
+            pending[count] = pending[place]
+            count += 1
+    return count
+
+
+@driver
+def _leavers(problem: Problem, batch: Batch) -> Array:
+    if not batch.has_left.any():
+        return batch.pending[:0]
+    count = _keep_leavers(problem.collector, problem.train.size, batch.pending, batch.has_left)
+    return batch.pending[:count]
+
+
+@driver
+def _orders_by_place(problem: Problem, strategy: Strategy) -> bool:
+    """Pairs within one set keep their row order, so that panels below the diagonal are skipped."""
+    keeps_row_order = wants_later_rows(problem.collector) and not strategy.walks_tree
+    return uses_kd_order(strategy) and not keeps_row_order
+
+
+@driver
+def open_batch(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Batch:
+    workers = plan_workers(call.problem, encoding, pending.size, call.budget // 4)
+    if _orders_by_place(call.problem, strategy) and workers.number and pending.size > 4 * PANEL:
+        # Neighbouring queries want the same rows, which then stay in the cache.
+        order = kd_order_of(encoding, call.problem.queries, pending, workers.number)
+        pending = pending[order[: pending.size]]
+    return Batch(pending, np.full(pending.size, workers.number == 0), workers)
+
+
+@driver
+def chunk_capacity(call: Call, strategy: Strategy, encoding: Encoding, queries: int) -> int:
+    """The most panels that one chunk may have. It is 0 if the screen does not fit."""
+    size, room = bytes_per_row(encoding) + COPIES_BYTES, call.budget // 2
+    if strategy.walks_tree:  # Rows are also listed, ordered and boxed.
+        size += 8 + ordering_bytes(encoding.width) + 1 + encoding.width * 18 // PANEL
+        room -= 512 * encoding.width
+    else:
+        size += ordering_bytes(len(encoding.leading)) + 5 if strategy.projects else 0
+        wanted = max(_LEAST_CHUNK_BYTES, queries * _CHUNK_BYTES_PER_QUERY)
+        room = min(room - encoding.basis.size, wanted)
+    has_workers = encoding_workers(call, encoding) > 0
+    return max(0, min(room // size, MOST_ROWS) // PANEL) if has_workers else 0
+
+
+@driver
+def encoding_workers(call: Call, encoding: Encoding) -> int:
+    return call.budget // 4 // encoding_arena(encoding)
+
+
+@driver
+def _chunk_of(call: Call, strategy: Strategy, encoding: Encoding, first: int, size: int) -> Chunk:
+    train, workers = call.problem.train, encoding_workers(call, encoding)
+    if _orders_by_place(call.problem, strategy):
+        return prepare_chunk(strategy, encoding, train, first, size, workers)
+    return encode_chunk(strategy, encoding, train, first, scrambled_order(size), workers)
+
+
+@driver
+def _screen_chunks(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Array:
+    problem, train = call.problem, call.problem.train
+    most, panels = (
+        chunk_capacity(call, strategy, encoding, pending.size),
+        ceil_div(train.size, PANEL),
+    )
+    if most == 0:
+        return pending
+    step = PANEL * ceil_div(panels, ceil_div(panels, most))  # Chunks of about equal size.
+    if step < train.size and pending.size >= _QUERIES_WORTH_A_CHECK:
+        check_values(train, "X_train")  # Or a bad value in the last chunk would be found late.
+    batch = open_batch(call, strategy, encoding, pending)
+    expect(call.bar, pending.size * train.size)
+    for first in range(0, train.size, step):
+        size = min(step, train.size - first)
+        if batch.has_left.all():
+            expect(call.bar, -pending.size * size)
+        else:
+            _screen_chunk(call, _chunk_of(call, strategy, encoding, first, size), batch)
+    return _leavers(problem, batch)
+
+
+@driver
+def _screen_chunk(call: Call, chunk: Chunk, batch: Batch) -> None:
+    screen(call.problem, chunk, lanes_for(call.problem, chunk), batch, call.bar)
+
+
+@entry_kernel
+def _wanted_length(whole: Problem, query: int, unit: float) -> float:
+    problem = refer(whole)
+    return to_length(problem.metric, cutoff(problem.collector, query), unit)
+
+
+@driver
+def _projecting(call: Call, plain: Encoding, stats: SampleStats, pending: Array) -> Encoding:
+    """The best projection, or the plain encoding if none fits or pays."""
+    problem, train, room = call.problem, call.problem.train, call.budget // 8
+    sample = planner.basis_sample(demand_of(call, pending.size), stats)
+    if basis_bytes(plain.width, sample) > call.budget // 2:
+        sample = SMALL_SAMPLE
+    if basis_bytes(plain.width, sample) > call.budget // 2:
+        return plain
+    directions = find_directions(plain, train, sample, room)
+    length = _wanted_length(problem, pending[pending.size // 2], plain.scaling.unit)
+    goal = Goal(pending.size, problem.collector.k / train.size, length)
+    columns, cycles = best_width(plain, train, directions, goal, room)
+    if is_planned() and cycles > _LEAST_GAIN * pair_cycles(plain.tile):
+        return plain
+    return with_basis(plain, directions, columns)
+
+
+@driver
+def screen_afresh(call: Call, strategy: Strategy, stats: SampleStats, pending: Array) -> Array:
+    """Encode the rows a chunk at a time, and return the queries that were not served."""
+    encoding = planner.encoding_for(strategy, call.problem.metric, call.problem.train, stats)
+    if strategy.projects:
+        encoding = _projecting(call, encoding, stats, pending)
+        if not projects(encoding):
+            return pending
+    return _screen_chunks(call, strategy, encoding, pending)
+
+
+@driver
+def screen_prepared(call: Call, prepared: Prepared | None, pending: Array) -> Array:
+    """Use an index's encoded rows, and return the queries that were not served."""
+    if prepared is None:  # Never so, but Numba compiles this for calls without an index too.
+        return pending
+    problem, chunk, eligible = call.problem, prepared.chunk, prepared.eligible
+    batch = open_batch(call, chunk.strategy, chunk.encoding, pending)
+    if batch.workers.number == 0:
+        return pending
+    if chunk.strategy.walks_tree and pending.size * _ROWS_PER_QUERY > chunk.order.size:
+        eligible = lanes_for(problem, chunk)
+    elif problem.filters.mask.address:
+        eligible = eligible_lanes(chunk.order, problem.filters.mask)
+    expect(call.bar, pending.size * problem.train.size)
+    screen(problem, chunk, eligible, batch, call.bar)
+    return _leavers(problem, batch)

@@ -1,0 +1,138 @@
+"""Choose how wide a projection to use, by trying every width on a few pairs that it has not seen.
+
+A wider projection costs more for each pair, and passes fewer pairs on to a dearer test.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding.codes import LEADING, Encoding, tile_for
+from numbaknn._matrix.product import negated_product
+from numbaknn._rows.rows import Rows
+from numbaknn._runtime.jit import driver, entry_kernel, inline
+from numbaknn._runtime.memory import Array
+from numbaknn._search.screen.basis import LARGE_SAMPLE, WIDTH_STEP, projection_cycles, unit_sample
+from numbaknn._simd.contract import BYTES, PRODUCT
+from numbaknn._simd.costs import FETCH_COLUMN, RECHECK, pair_cycles
+from numbaknn._simd.vectors import load, multiply_add, splat, total
+from numbaknn._simd.widen import LANES
+
+_QUERIES, _ROWS = 48, 1536
+_CODE_ERROR = 0.012  # Of a projected row, as a share of its norm.
+_THINNING = 1.5  # Between what images and sentence embeddings show.
+_BOX_LOOSENESS = 1.5  # A query meets a panel's box at about this many times its threshold.
+
+
+class Goal(NamedTuple):
+    """What the queries will look for."""
+
+    queries: int
+    share: float  # Of the rows that each query keeps, or 0 if that is not known.
+    length: float  # No query wants rows beyond this, in the encoding's units.
+
+
+class _Trial(NamedTuple):
+    """The first _QUERIES rows are the queries. All are at unit length, with their norms apart."""
+
+    norms: Array
+    negated_cosines: Array
+    coordinates: Array  # Padded with a zero.
+    left: Array  # For each width, the share of each row's norm that it leaves out.
+
+
+@inline
+def _length(trial: _Trial, query: int, row: int, cosine: float) -> float:
+    x, y = trial.norms[query], trial.norms[row]
+    return math.sqrt(max(x * x + y * y - 2 * x * y * cosine, 0.0))
+
+
+@inline
+def _step_product(x: Array, y: Array, step: int) -> float:
+    sums = splat(np.float32(0), LANES)
+    for column in range(step * WIDTH_STEP, (step + 1) * WIDTH_STEP, LANES):
+        sums = multiply_add(load(x, column, LANES), load(y, column, LANES), sums)
+    return total(sums)
+
+
+@inline
+def _threshold(trial: _Trial, query: int, rank: int) -> float:
+    """The length to the query's `rank`-th nearest distinct row, a copy of itself aside."""
+    threshold = 1e-3 * trial.norms[query]
+    for _ in range(rank):
+        below, threshold = threshold, math.inf
+        for row in range(_QUERIES, trial.norms.size):
+            length = _length(trial, query, row, -trial.negated_cosines[query, row])
+            threshold = min(threshold, length) if length > below else threshold
+    return threshold
+
+
+@inline
+def _leading_length(trial: _Trial, query: int, row: int) -> float:
+    squares, coordinates, norms = 0.0, trial.coordinates, trial.norms
+    for column in range(LEADING):
+        squares += (
+            coordinates[query, column] * norms[query] - coordinates[row, column] * norms[row]
+        ) ** 2
+    return math.sqrt(squares)
+
+
+@entry_kernel
+def _count_passes(trial: _Trial, rank: int, limit: float, passes: Array) -> int:
+    """Count the pairs that pass at each width. Return how many would meet a panel's box."""
+    coordinates, near_boxes = trial.coordinates, 0
+    for row in range(len(coordinates)):
+        kept = 0.0
+        for step in range(passes.size):
+            kept += _step_product(coordinates[row], coordinates[row], step)
+            trial.left[row, step] = math.sqrt(max(1 - kept, 0.0))
+    for query in range(_QUERIES):
+        threshold = min(_threshold(trial, query, rank), limit)
+        for row in range(_QUERIES, len(coordinates)):
+            near_boxes += _leading_length(trial, query, row) < _BOX_LOOSENESS * threshold
+            reach, kept = threshold + _CODE_ERROR * (trial.norms[query] + trial.norms[row]), 0.0
+            for step in range(passes.size):
+                kept += _step_product(coordinates[query], coordinates[row], step)
+                cosine = kept + trial.left[query, step] * trial.left[row, step]
+                if _length(trial, query, row, cosine) > reach:
+                    break
+                passes[step] += 1
+    return near_boxes
+
+
+@driver
+def _open_trial(plain: Encoding, rows: Rows, directions: Array, room: int) -> _Trial:
+    sample, norms = unit_sample(plain, rows, LARGE_SAMPLE, _QUERIES + _ROWS)
+    padded = np.concatenate((directions, np.zeros((1, directions.shape[1]), np.float32)))
+    cosines, left = (
+        negated_product(sample[:_QUERIES], sample, room),
+        np.empty((len(sample), len(padded) // WIDTH_STEP)),
+    )
+    return _Trial(norms, cosines, negated_product(sample, padded, room), left)
+
+
+@driver
+def best_width(
+    plain: Encoding, rows: Rows, directions: Array, goal: Goal, room: int
+) -> tuple[int, float]:
+    """The number of columns to project to, and about what each pair would then cost."""
+    trial, rank = (
+        _open_trial(plain, rows, directions, room),
+        max(1, min(int(goal.share * _ROWS), 64)),
+    )
+    passes = np.zeros(trial.left.shape[1], np.int64)
+    near_boxes = _count_passes(trial, rank if goal.share else 64, goal.length, passes)
+    # The real threshold lies further out in the tail than the trial's, which thins every share.
+    depth = math.log(min(goal.share, 0.5)) / math.log(rank / _ROWS) if goal.share else 1.0
+    power = depth**_THINNING if depth > 1 else depth
+    pairs, best, least = _QUERIES * _ROWS, 0, math.inf
+    tested = 0.05 + (near_boxes / pairs) ** power
+    for step in range(passes.size):
+        columns = (step + 1) * WIDTH_STEP
+        cycles = tested * pair_cycles(tile_for(BYTES, PRODUCT, columns))
+        cycles += (passes[step] / pairs) ** power * (3 * RECHECK + FETCH_COLUMN * plain.width)
+        cycles += projection_cycles(plain.width, columns) * (1 / goal.queries + 1 / rows.size)
+        if cycles < least:
+            best, least = columns, cycles
+    return best, least

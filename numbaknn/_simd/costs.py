@@ -1,0 +1,64 @@
+"""What the planners take work to cost, in cycles of a nominal 3 GHz. Costs affect only speed.
+
+`python -m asv_bench.refit` measures them on this machine, and prints a row for the table below.
+"""
+
+from typing import NamedTuple
+
+from numbaknn._runtime.jit import formula
+from numbaknn._simd.contract import PRODUCT
+from numbaknn._simd.targets import PANEL, TARGET
+from numbaknn._simd.tile import Tile
+
+
+class Costs(NamedTuple):
+    """The costs on one vector path."""
+
+    word: tuple[float, float, float, float]  # One word of a query times a panel, by type of word.
+    panel: float  # Testing a query's sums for one panel.
+    encode_row: float  # Encoding a row, whatever its width,
+    encode_column: float  # and for each of its columns.
+    query: float  # Opening and closing a query on a screen.
+    setup: float  # Starting a screen, mostly in Python.
+
+
+_BY_TARGET = {
+    "avx512-vnni": Costs((2.0, 2.0, 2.0, 4.0), 12.0, 80.0, 1.2, 500.0, 4e5),  # AMD Zen 5.
+    "avx2": Costs((1.45, 1.35, 1.0, 2.0), 10.0, 150.0, 2.5, 700.0, 6e5),  # AMD Zen 3.
+}
+# These have not been measured. Their words are scaled from a measured path by instruction counts.
+_BY_TARGET |= {
+    "avx512": _BY_TARGET["avx512-vnni"]._replace(word=(4.0, 4.0, 2.0, 4.0)),
+    "avx-vnni": _BY_TARGET["avx2"]._replace(word=(1.0, 1.0, 1.0, 2.0)),
+    "neon": _BY_TARGET["avx2"]._replace(word=(1.5, 6.0, 1.5, 3.0)),
+    "portable": _BY_TARGET["avx2"]._replace(word=(10.0, 3.5, 3.5, 7.0)),
+}
+COSTS = _BY_TARGET[TARGET.name]
+
+# The same on every path.
+DIFFERENCE_FACTOR = 1.5  # How much more a word costs when the tile subtracts, or takes a minimum.
+FETCH_COLUMN = 0.4  # Bringing one column of a scattered row from memory.
+RECHECK = 60.0  # Listing and picking a candidate, apart from its distance.
+KEEP = 50.0  # Taking a row into a query's k nearest.
+SCAN_QUERY = 400.0  # Opening and closing a query on the direct scan.
+LEAF, LEAF_COLUMN = 120.0, 16.0  # Visiting one leaf of a tree.
+TREE_QUERY, TREE_NEIGHBOR = 1500.0, 150.0  # A query's way to its first leaf; each of its k rows.
+TREE_ROW = 160.0  # Encoding a row of a tree, and boxing it.
+ORDER_ROW, ORDER_LEVEL = 40.0, 12.0  # Putting a row in k-d order, and each level of that.
+
+
+@formula
+def pair_cycles(tile: Tile) -> float:
+    """What a screen spends on one pair that it rules out."""
+    factor = 1.0 if tile.operation == PRODUCT else DIFFERENCE_FACTOR
+    return (COSTS.panel + tile.depth * COSTS.word[tile.word] * factor) / PANEL
+
+
+@formula
+def encoding_cycles(width: int) -> float:
+    return COSTS.encode_row + COSTS.encode_column * width
+
+
+@formula
+def leaf_cycles(width: int) -> float:
+    return LEAF + LEAF_COLUMN * width

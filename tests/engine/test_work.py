@@ -1,0 +1,144 @@
+"""Who serves the standard workloads, and how their work grows. It is counted, never timed."""
+
+import naive
+import numpy as np
+import pytest
+from engine.checks import assert_same, forced
+from engine.samples import gaussian
+
+import numbaknn as nk
+
+
+def rows_like(kind, size, width):
+    rng = np.random.default_rng(0)
+    rows = gaussian(rng, size, width)
+    if kind == "images":  # A few directions hold most of the variance.
+        rows = rows / np.arange(1, width + 1) @ np.linalg.qr(gaussian(rng, width, width))[0]
+    if kind == "hidden states":  # So do a few huge columns.
+        rows[:, :2] += 25 * rng.choice([-1, 1], (size, 2))
+    return np.float32(rows)
+
+
+def reported(search, *arguments, **keywords):
+    with nk.search_report() as report:
+        found = search(*arguments, **keywords)
+    return found, report
+
+
+def assert_some_rows_exact(found, X, X_train, metric="euclidean", groups=None):
+    """For a graph, pass `groups`, or the row numbers as groups."""
+    some = np.arange(0, len(X), len(X) // 6)
+    filters = {} if groups is None else {"groups": groups[some], "train_groups": groups}
+    expected = naive.knn(X[some], X_train, found.indices.shape[1], metric, **filters)
+    assert_same((found.distances[some], found.indices[some]), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "metric", "strategy", "most_rechecks"),
+    [
+        ("gaussian", (3, 50, 8), "euclidean", "scan", 50),
+        ("gaussian", (3000, 30_000, 3), "euclidean", "tree", 14),
+        ("gaussian", (3000, 30_000, 2), "haversine", "tree", 14),
+        ("gaussian", (300, 20_000, 128), "euclidean", "bytes", 35),
+        ("gaussian", (300, 20_000, 128), "cosine", "bytes", 35),
+        ("gaussian", (300, 20_000, 128), "correlation", "bytes", 35),
+        ("gaussian", (300, 20_000, 128), "inner_product", "bytes", 50),
+        ("gaussian", (300, 20_000, 128), "manhattan", "bytes", 200),
+        ("gaussian", (300, 20_000, 64), "chebyshev", "floats", 14),
+        ("images", (8000, 30_000, 256), "euclidean", "projection", 60),
+    ],
+)
+def test_a_standard_workload_is_served_by_its_strategy(
+    kind, shape, metric, strategy, most_rechecks
+):
+    queries, rows, width = shape
+    X, X_train = np.split(rows_like(kind, queries + rows, width), [queries])
+    _, report = reported(nk.knn, X, X_train, 10, metric)
+    assert report.served[strategy] >= 0.98 * queries
+    assert report.served.total() == queries
+    assert 10 * queries <= report.rechecked <= most_rechecks * queries
+
+
+def test_rows_too_wide_for_8_bits_take_16():
+    X, X_train = np.split(rows_like("gaussian", 2100, 8000), [100])
+    found, report = reported(nk.knn, X, X_train, 10)
+    assert report.served.keys() <= {"shorts", "floats"}  # Floats are as fast on some CPUs.
+    assert report.rechecked < 60 * len(X)
+    with forced("shorts"):
+        assert reported(nk.knn, X, X_train, 10)[1].served == {"shorts": len(X)}
+    assert_some_rows_exact(found, X, X_train)
+
+
+def test_a_rotation_keeps_8_bits_useful_beside_huge_columns(monkeypatch):
+    X, X_train = np.split(rows_like("hidden states", 10_100, 200), [100])
+    with forced("bytes"):
+        found, report = reported(nk.knn, X, X_train, 10)
+        monkeypatch.setattr("numbaknn._search.planner._SPIKY_CREST", np.inf)
+        _, unrotated = reported(nk.knn, X, X_train, 10)
+    assert report.served == {"bytes": len(X)}
+    assert 2 * report.rechecked < unrotated.rechecked
+    assert_some_rows_exact(found, X, X_train)
+
+
+def test_boxes_spare_a_projection_most_of_the_pairs():
+    X, X_train = np.split(rows_like("images", 21_000, 128), [1000])
+    with forced("projection"):
+        found, report = reported(nk.knn, X, X_train, 10)
+    assert report.screened < 0.5 * len(X) * len(X_train)
+    assert_some_rows_exact(found, X, X_train)
+
+
+def points(kind, size):
+    """2-D points, and their groups or None."""
+    rng = np.random.default_rng(0)
+    X, runs = rng.random((size, 2)), np.arange(size) * 5 // size
+    if "copies" in kind:
+        X[rng.random(size) < 0.3] = 0
+    if kind == "offset":
+        X += 1.7e9
+    if kind == "two offsets":
+        X[::2] = X[::2] * 1e4 + 1e15
+    if kind == "groups that are places":
+        X[:, 0] += 10 * runs
+    return X, runs if "groups" in kind else None
+
+
+KINDS = ["plain", "offset", "two offsets", "copies", "copies in groups", "groups that are places"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("memory", [None, "1.5MB"])
+def test_ten_times_the_points_take_about_ten_times_the_work(kind, memory):
+    if memory and kind == "groups that are places":
+        memory = "12MB"  # Here every answer lies in another region, so all trees are walked.
+    work = []
+    for size in 6000, 60_000:
+        X, groups = points(kind, size)
+        found, report = reported(nk.knn_graph, X, 5, groups=groups, memory=memory)
+        assert_some_rows_exact(found, X, X, groups=np.arange(size) if groups is None else groups)
+        work.append(report.screened + 10 * report.rechecked)
+    assert work[1] < (40 if "places" in kind else 14) * work[0]
+    assert work[1] < 2000 * size
+
+
+@pytest.mark.parametrize("kind", ["copies", "copies in groups", "groups that are places"])
+def test_an_index_is_not_slowed_by_copies_or_groups(kind):
+    X, groups = points(kind, 30_000)
+    groups = np.arange(len(X)) if groups is None else groups
+    found, report = reported(nk.Index(X).knn, X, 5, groups=groups, train_groups=groups)
+    assert_some_rows_exact(found, X, X, groups=groups)
+    assert report.screened + 10 * report.rechecked < 2000 * len(X)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "haversine"])
+@pytest.mark.parametrize("kind", ["plain", "copies in groups", "grid"])
+def test_regions_give_the_bits_of_one_tree(kind, metric):
+    """On a grid, many neighbours lie exactly as far as a border does."""
+    X, groups = points(kind, 40_000)
+    X = np.round(X * 150) / 128 if kind == "grid" else X
+    mask = np.arange(len(X)) % 7 > 0
+    for search in (
+        lambda memory: nk.knn_graph(X, 4, metric, mask=mask, groups=groups, memory=memory),
+        lambda memory: nk.radius_neighbors(X[X[:, 0] > 0], X, 2.0**-14, metric, memory=memory),
+    ):
+        assert_same(search("1.5MB"), search(None))
