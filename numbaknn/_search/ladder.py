@@ -9,9 +9,10 @@ from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.progress import close_bar
 from numbaknn._search import planner
+from numbaknn._search.bits.route import search_bits
 from numbaknn._search.collect.collector import Collector
 from numbaknn._search.passes import screen_afresh, screen_prepared
-from numbaknn._search.prepared import Prepared
+from numbaknn._search.prepared import Prepared, planes_in
 from numbaknn._search.regional import serve_by_regions
 from numbaknn._search.report import count_served
 from numbaknn._search.request import Call, Request, demand_of, open_call, queries_at_once
@@ -38,6 +39,8 @@ def _may_encode_rows(call: Call, queries: int) -> bool:
 @driver
 def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
     """Take some queries, no more than `queries_at_once`, down the ladder."""
+    if search_bits(call, planes_in(prepared), pending):
+        return
     stats = SampleStats(np.empty(0), 1.0, 1.0, 1.0, 1.0, False, 1.0)  # Taken when first needed.
     may_encode = _may_encode_rows(call, pending.size)
     for strategy in LADDER:

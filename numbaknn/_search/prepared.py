@@ -9,6 +9,8 @@ from numbaknn._rows.values import check_values
 from numbaknn._runtime.gate import available_threads
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array
+from numbaknn._search.bits.planes import Planes, no_planes
+from numbaknn._search.bits.route import planes_for
 from numbaknn._search.collect.filters import NO_LABELS
 from numbaknn._search.planner import Demand, encoding_for, first_look, is_promising
 from numbaknn._search.screen.chunk import MOST_ROWS, Chunk, encode_chunk, scrambled_order
@@ -32,6 +34,7 @@ class Prepared(NamedTuple):
 
     chunk: Chunk
     eligible: Array
+    planes: Planes  # Empty unless the rows read as bits.
 
 
 @driver
@@ -60,4 +63,11 @@ def prepare(metric: Metric, train: Rows) -> Prepared:
         0 if strategy == SCAN else train.size,
     )
     chunk = prepare_chunk(strategy, encoding, train, 0, size, available_threads())
-    return Prepared(chunk, eligible_lanes(chunk.order, NO_LABELS))
+    return Prepared(chunk, eligible_lanes(chunk.order, NO_LABELS), planes_for(metric, train))
+
+
+@driver
+def planes_in(prepared: Prepared | None) -> Planes:
+    if prepared is None:
+        return no_planes()
+    return prepared.planes

@@ -17,7 +17,7 @@ class Strategy(NamedTuple):
     projects: bool
 
 
-NAMES = "tree", "projection", "bytes", "shorts", "floats", "scan"
+NAMES = "tree", "projection", "bytes", "shorts", "floats", "scan", "planes", "popcount"
 
 
 def _strategy(
@@ -32,6 +32,7 @@ BYTE_SCREEN = _strategy("bytes", code_bits=8)
 SHORT_SCREEN = _strategy("shorts", code_bits=16)
 FLOAT_SCREEN = _strategy("floats")
 SCAN = _strategy("scan")  # It rules nothing out, and serves whatever the screens leave.
+PLANES, POPCOUNT = _strategy("planes"), _strategy("popcount")  # For the yes-or-no metrics.
 
 LADDER = TREE, PROJECTION, BYTE_SCREEN, SHORT_SCREEN, FLOAT_SCREEN
 

@@ -45,7 +45,7 @@ def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list
     ]
 
 
-def _define(operation: Any, emit: Callable[..., Any], result: Any = None) -> None:
+def define_operator(operation: Any, emit: Callable[..., Any], result: Any = None) -> None:
     def typer(left: Any, right: Any) -> Any:
         vector = _vector_among((left, right))
         return vector and (result or vector)
@@ -78,9 +78,9 @@ def _arithmetic(instruction: str) -> Callable[..., Any]:
 
 for _name, _instruction in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}.items():
     for _prefix in "", "i":
-        _define(getattr(operator, _prefix + _name), _arithmetic(_instruction))
+        define_operator(getattr(operator, _prefix + _name), _arithmetic(_instruction))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "eq": "=="}.items():
-    _define(getattr(operator, _name), _comparison(_symbol), types.int64)
+    define_operator(getattr(operator, _name), _comparison(_symbol), types.int64)
 
 
 def _lanewise(emit: Callable[..., Any], operands: Any) -> Any:

@@ -110,6 +110,30 @@ def cutoff(collector: Collector, query: int) -> float:
 
 
 @inline
+def last_wanted(collector: Collector, query: int, lock: int) -> tuple[float, int]:
+    """A distance and a training row that every wanted pair precedes. `lock` is as for `offer`."""
+    if not keeps_nearest(collector):
+        return cutoff(collector, query), NO_ROW
+    cell = query * collector.stride + collector.k - 1
+    _acquire(lock)
+    last = collector.kept.distances[cell], collector.kept.indices[cell] - collector.first_row
+    _release(lock)
+    return last
+
+
+@inline
+def _acquire(lock: int) -> None:
+    while lock and atomic_swap(lock, 1):
+        pass
+
+
+@inline
+def _release(lock: int) -> None:
+    if lock:
+        atomic_swap(lock, 0)
+
+
+@inline
 def radius_of(reach: Reach, query: int) -> float:
     return peek(reach.radii + query * reach.stride, np.float64)
 
@@ -223,11 +247,9 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
         found = _without_losers(found, best.distances[-1], best.indices[-1])
     if found.indices.size > 1:
         sort_pairs(found, sorter)
-    while lock and atomic_swap(lock, 1):
-        pass
+    _acquire(lock)
     count = merge_into(best, found)
-    if lock:
-        atomic_swap(lock, 0)
+    _release(lock)
     return count
 
 

@@ -1,0 +1,186 @@
+"""The yes-or-no metrics, and the searches of bit planes and by popcount."""
+
+import itertools
+
+import naive
+import numpy as np
+import pytest
+from engine.checks import assert_same, threads
+from scipy.spatial.distance import cdist
+
+import numbaknn as nk
+from numbaknn._metrics.table import TABLE
+from numbaknn._search.strategies import restricted_to
+
+METRICS = tuple(row.name for row in TABLE if row.traits.fraction)
+every_metric = pytest.mark.parametrize("metric", METRICS)
+both_strategies = pytest.mark.parametrize("strategy", ["planes", "popcount"])
+
+
+def random_bits(size, width, share=0.5, seed=0):
+    return np.random.default_rng(seed).random((size, width)) < share
+
+
+def varied_bits(size, width, seed):
+    """Rows from empty to full, in clusters, with copies."""
+    rng = np.random.default_rng(seed)
+    centres = rng.random((12, width)) < rng.choice([0, 0.03, 0.2, 0.5, 0.9, 1], (12, 1))
+    flips = rng.random((size, width)) < rng.choice([0, 0.01, 0.1, 0.5], (size, 1))
+    return centres[rng.integers(12, size=size)] ^ flips
+
+
+def packed(rows):
+    """With every stray bit set."""
+    stray = np.ones((len(rows), -rows.shape[1] % 8), bool)
+    return nk.PackedBits(np.packbits(np.hstack([rows, stray]), axis=1), rows.shape[1])
+
+
+def by(strategy, search, *arguments, **options):
+    with restricted_to(strategy), nk.search_report() as report:
+        found = search(*arguments, **options)
+    assert set(report.served) == {strategy}
+    return tuple(found)
+
+
+@every_metric
+def test_every_pair_of_short_rows_has_scipys_value_or_0_for_its_nan(metric):
+    rows = np.array(list(itertools.product([False, True], repeat=5)))
+    expected = np.nan_to_num(cdist(rows, rows, metric))
+    assert_same(nk.compute_distances(rows, rows, metric), expected)
+    assert_same(np.array([[nk.distance(x, y, metric) for y in rows] for x in rows]), expected)
+
+
+@every_metric
+@both_strategies
+def test_searches_give_the_oracles_bits(metric, strategy):
+    rng = np.random.default_rng(METRICS.index(metric))
+    for width, size in (1, 600), (13, 1537), (64, 512), (75, 2100), (257, 1100), (1030, 530):
+        rows = varied_bits(size + 20, width, rng.integers(1000))
+        X, X_train, k = rows[:20], rows[20:], int(rng.choice([1, 3, 10, 300]))
+        matrix = naive.distances(X, X_train, metric)
+        expected = naive.first(matrix, naive.ranked(matrix), k)
+        assert_same(by(strategy, nk.knn, packed(X), packed(X_train), k, metric), expected)
+        radius = np.median(expected[0])
+        found = by(strategy, nk.radius_neighbors, X, packed(X_train), radius, metric)
+        assert_same(found, naive.radius_neighbors(X, X_train, radius, metric))
+        assert_same(nk.compute_distances(packed(X), X_train, metric), matrix)
+
+
+@every_metric
+def test_tiles_of_one_count_lose_no_row_at_the_cutoff(metric):
+    """There the least number of shared yeses is exact, and many rows tie."""
+    rows = random_bits(20_012, 18)
+    X, index = rows[:12], nk.Index(packed(rows[12:]), metric)
+    expected = naive.knn(X, rows[12:], 40, metric)
+    assert_same(by("planes", index.knn, X, 40), expected)
+    radius = expected[0][0, -1]
+    found = by("planes", index.radius_neighbors, X, radius)
+    assert_same(found, naive.radius_neighbors(X, rows[12:], radius, metric))
+
+
+@both_strategies
+@pytest.mark.parametrize("memory", [None, 400_000])
+@pytest.mark.parametrize("count", [1, 2])
+def test_filters_graphs_chunks_and_threads(strategy, memory, count):
+    rows, rng = varied_bits(9000, 130, 5), np.random.default_rng(1)
+    groups, mask = np.arange(9000) // 4000, rng.random(9000) < 0.05
+    X, filters = rows[::1500], {"mask": mask, "groups": groups[::1500], "train_groups": groups}
+    few = rows[:700]
+    with threads(count):
+        found = by(strategy, nk.knn, X, rows, 7, "jaccard", memory=memory, **filters)
+        assert_same(found, naive.knn(X, rows, 7, "jaccard", **filters))
+        found = by(strategy, nk.radius_neighbors, X, rows, 0.5, "hamming", memory=memory, **filters)
+        assert_same(found, naive.radius_neighbors(X, rows, 0.5, "hamming", **filters))
+        found = by(strategy, nk.knn_graph, packed(few), 4, "hamming", memory=memory)
+        assert_same(found, naive.knn_graph(few, 4, "hamming"))
+
+
+@both_strategies
+def test_pairs_and_groups_within_one_set(strategy):
+    rows, mask = random_bits(6000, 12), np.arange(6000) % 7 > 0
+    _, indices, indptr = naive.radius_neighbors(rows, rows, 0, "hamming", mask=mask)
+    queries = np.repeat(np.arange(6000), np.diff(indptr))
+    kept = mask[queries] & (queries < indices)
+    found = by(strategy, nk.radius_pairs, packed(rows), 0, "hamming", mask=mask)
+    assert_same(found[:2], (queries[kept], indices[kept]))
+    with restricted_to():
+        expected = nk.duplicate_groups(rows[:900], 0.1, "hamming")
+    with restricted_to(strategy):
+        assert_same(nk.duplicate_groups(packed(rows[:900]), 0.1, "hamming"), expected)
+
+
+@both_strategies
+def test_threads_that_share_a_query_agree(strategy):
+    rows = random_bits(300_000, 20)
+    expected = naive.knn(rows[:3], rows, 50, "hamming")
+    assert_same(by(strategy, nk.knn, rows[:3], packed(rows), 50, "hamming"), expected)
+
+
+@both_strategies
+@pytest.mark.parametrize("width", [5, 64, 100])
+def test_any_type_and_layout_reads_as_the_same_bits(strategy, width):
+    X, X_train = random_bits(9, width), random_bits(70, width, seed=1)
+    expected = naive.knn(X, X_train, 5, "hamming")
+    codes = np.packbits(X_train, axis=1)
+    forms = [X_train.astype(dtype) for dtype in ("u1", "i1", ">i4", "f2", "f8")]
+    forms += [np.asfortranarray(X_train), nk.PackedBits(np.asfortranarray(codes), width)]
+    for form in forms:
+        assert_same(by(strategy, nk.knn, packed(X), form, 5, "hamming"), expected)
+    for values in X_train * np.int8(-128), X_train * 0.25:
+        found = by(strategy, nk.knn, X, values, 5, "dice")
+        assert_same(found, naive.knn(X, X_train, 5, "dice"))
+
+
+def test_hamming_compares_values_that_are_not_bits():
+    bits, categories = random_bits(600, 70).astype(np.uint8), random_bits(600, 70, seed=1) * 1
+    categories[-1, -1] = 2
+    for X, X_train in (categories[-3:], bits), (bits[:3], categories):
+        expected = naive.knn(X, X_train, 600, "hamming")
+        assert_same(tuple(nk.knn(X, X_train, 600, "hamming")), expected)
+        assert_same(tuple(nk.Index(X_train, "hamming").knn(X, 600)), expected)
+        assert_same(nk.compute_distances(X, X_train, "hamming"), cdist(X, X_train, "hamming"))
+
+
+@both_strategies
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+def test_a_bad_value_is_named(strategy, metric):
+    rows = random_bits(900, 70) * 1.0
+    rows[800, 3] = np.nan
+    with restricted_to(strategy), pytest.raises(nk.NonFiniteError, match="row 800, column 3"):
+        nk.knn(rows[:2], rows, 1, metric)
+    with pytest.raises(nk.NonFiniteError, match="row 800, column 3"):
+        nk.compute_distances(rows[:2], rows, metric)
+
+
+def work_of(search, *arguments, **options):
+    with nk.search_report() as report:
+        search(*arguments, **options)
+    return report
+
+
+def test_a_batch_takes_planes_and_measures_few_rows_and_one_query_takes_popcount():
+    rows = packed(random_bits(30_000, 256))
+    report = work_of(nk.knn, rows[:200], rows, 10, "hamming")
+    assert report.served == {"planes": 200}
+    assert report.rechecked < 200 * 200
+    assert work_of(nk.knn, rows[:1], rows, 10, "hamming").served == {"popcount": 1}
+    assert work_of(nk.Index(rows, "hamming").knn, rows[:2], 10).served == {"planes": 2}
+
+
+def test_copies_are_not_measured_again_and_again():
+    rows = packed(np.repeat(random_bits(2, 128), 50_000, axis=0))
+    report = work_of(nk.knn, rows[49_950:50_050], rows, 10, "jaccard")
+    assert report.rechecked < 100 * 2000
+
+
+def test_counts_rule_out_whole_tiles():
+    rows = packed(random_bits(20_000, 256, np.random.default_rng(0).random((20_000, 1)) / 2))
+    report = work_of(nk.Index(rows, "jaccard").radius_neighbors, rows[:100], 0.1)
+    assert 0 < report.screened < 100 * 20_000 / 4
+
+
+def test_a_budget_too_small_for_planes_or_panels_still_gives_the_answer():
+    rows = random_bits(300, 200)
+    for memory in 100_000, 20_000:
+        found = nk.knn(rows[:40], rows, 3, "yule", memory=memory)
+        assert_same(tuple(found), naive.knn(rows[:40], rows, 3, "yule"))
