@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from numbaknn.distances import compute_distances_no_loop as compute_distances_no_loop
     from numbaknn.distances import compute_distances_one_loop as compute_distances_one_loop
     from numbaknn.distances import compute_distances_two_loop as compute_distances_two_loop
+    from numbaknn.distances import condensed_distances as condensed_distances
     from numbaknn.distances import distance as distance
     from numbaknn.distances import distance_blocks as distance_blocks
+    from numbaknn.distances import paired_distances as paired_distances
     from numbaknn.index import Index as Index
     from numbaknn.neighbors import knn as knn
     from numbaknn.neighbors import knn_graph as knn_graph
@@ -51,12 +53,14 @@ _MODULES = {
     "compute_distances_no_loop": "distances",
     "compute_distances_one_loop": "distances",
     "compute_distances_two_loop": "distances",
+    "condensed_distances": "distances",
     "cross_validate_k": "cross_validation",
     "distance": "distances",
     "distance_blocks": "distances",
     "duplicate_groups": "pairs",
     "knn": "neighbors",
     "knn_graph": "neighbors",
+    "paired_distances": "distances",
     "plot_accuracy": "plotting",
     "precompile": "runtime",
     "radius_counts": "neighbors",

@@ -14,11 +14,13 @@ from numbaknn._api.arrays import (
 )
 from numbaknn._api.matching import takes_frames
 from numbaknn._api.metrics import MetricLike, as_metric, check_metric_width
-from numbaknn._api.output import output_for, result_type
+from numbaknn._api.output import condensed_output_for, output_for, result_type
 from numbaknn._api.small_calls import small_matrix, with_shortcut
 from numbaknn._matrix.cells import Matrix
+from numbaknn._matrix.condensed import fill_condensed
 from numbaknn._matrix.fill import fill_matrix
 from numbaknn._matrix.pair import pair_distance
+from numbaknn._matrix.paired import measure_paired
 from numbaknn._matrix.textbook import fill_by_loops
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.dense import describe
@@ -154,6 +156,49 @@ def distance_blocks(
         keep_alive(test, train)
 
     return blocks()
+
+
+@takes_frames("X")
+@driver
+def condensed_distances(
+    X: ArrayLike,
+    metric: MetricLike = "euclidean",
+    *,
+    p: float = 2,
+    out: Array | None = None,
+    memory: Memory = None,
+    progress: bool = False,
+) -> Array:
+    """The distance of each pair of rows i < j, in order of (i, j), as from SciPy's `pdist`.
+
+    The type, the accuracy and the keywords are those of `compute_distances`.
+    """
+    array, measure, budget = as_array(X, "X"), as_metric(metric, p), parse_memory(memory)
+    rows = table_rows(array, "X")
+    check_metric_width(measure, rows.width)
+    check_values(rows, "X", measure.traits.domain)
+    result, bar = condensed_output_for(out, array), open_bar(progress)
+    fill_condensed(measure, rows, result, budget, bar)
+    close_bar(bar)
+    keep_alive(array)
+    return result
+
+
+@takes_frames("X", "Y")
+@driver
+def paired_distances(
+    X: ArrayLike, Y: ArrayLike, metric: MetricLike = "euclidean", *, p: float = 2
+) -> Array:
+    """The reference distance from each row of `X` to the same row of `Y`, as float64."""
+    first, second, measure = as_array(X, "X"), as_array(Y, "Y"), as_metric(metric, p)
+    xs, ys = table_rows(first, "X"), table_rows(second, "Y")
+    if xs.size != ys.size or xs.width != ys.width:
+        message = "X and Y have unequal shapes: {} x {} and {} x {}"
+        raise InputError(message, xs.size, xs.width, ys.size, ys.width)
+    check_metric_width(measure, xs.width)
+    distances = measure_paired(measure, xs, ys)
+    keep_alive(first, second)
+    return distances
 
 
 @takes_frames("x", "y")

@@ -68,17 +68,26 @@ def _overlaps_compiled(left: Any, right: Any) -> Any:
     )
 
 
-def output_for(out: Array | None, X: Array, X_train: Array, queries: int) -> Array:
-    """The array to fill. It is 1-D only if the caller's is."""
-    dtype = np.dtype(result_type(X, X_train))
-    if out is None:
-        return _new_matrix(X, X_train, queries, dtype.itemsize)
+def _check_type(out: Any, dtype: np.dtype[Any]) -> None:
     if not isinstance(out, np.ndarray) or out.dtype != dtype:
         raise TypeError(
             f"out must be a {dtype} array, not {getattr(out, 'dtype', type(out).__name__)}"
         )
     if not out.flags.writeable:
         raise InputError("out is read-only")
+
+
+def _check_compiled_type(out: Any, dtype: Any) -> None:
+    if not (isinstance(out, types.Array) and out.dtype == dtype and out.mutable):
+        raise TypeError(f"out must be a writable {dtype} array, not {out}")
+
+
+def output_for(out: Array | None, X: Array, X_train: Array, queries: int) -> Array:
+    """The array to fill. It is 1-D only if the caller's is."""
+    dtype = np.dtype(result_type(X, X_train))
+    if out is None:
+        return _new_matrix(X, X_train, queries, dtype.itemsize)
+    _check_type(out, dtype)
     return _checked(out, X, X_train, queries)
 
 
@@ -88,6 +97,39 @@ def _output_for_compiled(out: Any, X: Any, X_train: Any, queries: Any) -> Any:
     itemsize = dtype.bitwidth // 8
     if is_none(out):
         return lambda out, X, X_train, queries: _new_matrix(X, X_train, queries, itemsize)
-    if not (isinstance(out, types.Array) and out.dtype == dtype and out.mutable):
-        raise TypeError(f"out must be a writable {dtype} array, not {out}")
+    _check_compiled_type(out, dtype)
     return lambda out, X, X_train, queries: _checked(out, X, X_train, queries)
+
+
+@driver
+def _new_condensed(X: Array, itemsize: int) -> Array:
+    check_result_fits(itemsize / 2 * len(X) * (len(X) - 1), "pass a memory map as out")
+    return allocate((len(X) * (len(X) - 1) // 2,), result_type(X, X))
+
+
+@driver
+def _checked_condensed(out: Array, X: Array) -> Array:
+    if out.ndim != 1 or out.size != len(X) * (len(X) - 1) // 2:
+        raise InputError("out must be 1-D, of length {}", len(X) * (len(X) - 1) // 2)
+    if _overlaps(out, X):
+        raise InputError("out shares memory with an input")
+    return out
+
+
+def condensed_output_for(out: Array | None, X: Array) -> Array:
+    """The array to fill with one cell for each pair of rows."""
+    dtype = np.dtype(result_type(X, X))
+    if out is None:
+        return _new_condensed(X, dtype.itemsize)
+    _check_type(out, dtype)
+    return _checked_condensed(out, X)
+
+
+@twin(condensed_output_for)
+def _condensed_output_for_compiled(out: Any, X: Any) -> Any:
+    dtype = from_dtype(_compiled_result_type(X, X))
+    itemsize = dtype.bitwidth // 8
+    if is_none(out):
+        return lambda out, X: _new_condensed(X, itemsize)
+    _check_compiled_type(out, dtype)
+    return lambda out, X: _checked_condensed(out, X)

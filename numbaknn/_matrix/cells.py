@@ -6,8 +6,12 @@ import numpy as np
 
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.rows import Rows
-from numbaknn._runtime.jit import inline
+from numbaknn._runtime.jit import formula, inline
 from numbaknn._runtime.pointers import poke
+
+# Which cells are computed and stored. For a set with itself, a MIRRORED matrix copies its lower
+# triangle from the upper. A CONDENSED one stores only the cells above the diagonal, row after row.
+WHOLE, MIRRORED, CONDENSED = range(3)
 
 
 class Matrix(NamedTuple):
@@ -30,3 +34,13 @@ def write_cell(out: Rows, query: int, row: int, value: float) -> None:
         poke(cell_address(out, query, row), np.float32(value))
     else:
         poke(cell_address(out, query, row), np.float64(value))
+
+
+@formula
+def condensed_row(out: Rows, size: int, query: int) -> Rows:
+    """One row of the matrix of `size` rows that `out` holds condensed, for `cell_address`.
+
+    Only its cells above the diagonal exist.
+    """
+    cells = query * (size - 1) - query * (query + 1) // 2 - 1
+    return Rows(out.address + cells * out.column_stride, size, size, 0, *out[4:])

@@ -19,8 +19,9 @@ from numbaknn._encoding.codes import (
 )
 from numbaknn._encoding.encode import encode
 from numbaknn._encoding.panels import encode_lanes
-from numbaknn._matrix.cells import Matrix, cell_address
+from numbaknn._matrix.cells import CONDENSED, MIRRORED, WHOLE, Matrix
 from numbaknn._matrix.finish import Patch, finish
+from numbaknn._matrix.mirror import mirror_block, prefetch_mirror
 from numbaknn._matrix.plan import Plan, floor_for
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
@@ -28,7 +29,7 @@ from numbaknn._runtime.grid import ITEMS_PER_WORKER
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div, check_budget, round_up
-from numbaknn._runtime.pointers import address_in, peek, poke, refer
+from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP, TILE_QUERIES, run_tile
@@ -37,7 +38,6 @@ from numbaknn._simd.transpose import GROUP
 _PANELS_BYTES = 1 << 18
 _BATCH_BYTES = 1 << 24
 _QUERIES_PER_ENCODING = 64
-_NARROWEST_MIRROR = 256  # Below this, computing a cell again is faster than copying it.
 
 
 class Shape(NamedTuple):
@@ -46,7 +46,7 @@ class Shape(NamedTuple):
     batch: int  # Queries that are encoded at once.
     panels: int  # Panels in one item.
     queries: int  # Queries in one item.
-    mirrors: int  # Whether cells below the diagonal are copied from above it.
+    layout: int
 
 
 class _Job(NamedTuple):
@@ -122,10 +122,12 @@ def _fill_item(job: _Job, item: int, worker: int) -> int:
     scratch = refer(
         _carve_scratch(cursor_at(address_in(job.arenas[worker])), job.plan, shape.panels)
     )
-    first_slot, first_row = item % blocks * shape.queries, item // blocks * shape.panels * PANEL
+    # In a triangle the last panels have the most cells, so they go first.
+    span = ceil_div(job.matrix.train.size, shape.panels * PANEL) - 1 - item // blocks
+    first_slot, first_row = item % blocks * shape.queries, span * shape.panels * PANEL
     stop = min(first_slot + shape.queries, job.size)
     panels = min(shape.panels, ceil_div(job.matrix.train.size - first_row, PANEL))
-    if shape.mirrors and job.first + first_slot >= first_row + panels * PANEL:
+    if shape.layout != WHOLE and job.first + first_slot >= first_row + panels * PANEL:
         return 0
     for place in range(panels):
         if not _encode_panel(job, scratch, place, first_row + place * PANEL):
@@ -134,10 +136,17 @@ def _fill_item(job: _Job, item: int, worker: int) -> int:
         count, words = min(STRIP, stop - slot), address_in(codes.words[slot])
         for place in range(panels):
             row = first_row + place * PANEL
-            if not shape.mirrors or job.first + slot < row + PANEL:
+            if shape.layout == WHOLE or job.first + slot < row + PANEL:
+                queries, rows = (
+                    range(job.first + slot, job.first + slot + count),
+                    range(row, min(row + PANEL, job.matrix.train.size)),
+                )
+                if shape.layout == MIRRORED:
+                    prefetch_mirror(job.matrix.out, queries, rows)
                 panel, sums = address_in(scratch.panels[place]), scratch.sums
                 run_tile(tile, words, codes.words.strides[0], count, panel, address_in(sums))
                 patch = Patch(
+                    shape.layout,
                     slot,
                     count,
                     row,
@@ -148,20 +157,8 @@ def _fill_item(job: _Job, item: int, worker: int) -> int:
                     scratch.staged,
                 )
                 finish(job.matrix, job.plan, codes, refer(patch))
-    return 0
-
-
-@kernel
-def _mirror_rows(job: _Job, item: int, worker: int) -> int:
-    out = job.matrix.out
-    stop = min((item + 1) * GROUP, out.size)
-    for row in range(stop):
-        for query in range(max(item * GROUP, row + 1), stop):
-            source, target = cell_address(out, row, query), cell_address(out, query, row)
-            if out.itemsize == 4:
-                poke(target, peek(source, np.int32))
-            else:
-                poke(target, peek(source, np.int64))
+                if shape.layout == MIRRORED:
+                    mirror_block(job.matrix.out, queries, rows)
     return 0
 
 
@@ -173,7 +170,7 @@ def _scratch_size(plan: Plan, panels: int) -> int:
 
 
 @driver
-def _shape_for(matrix: Matrix, plan: Plan, workers: int, budget: int) -> Shape:
+def _shape_for(matrix: Matrix, plan: Plan, layout: int, workers: int, budget: int) -> Shape:
     tile, queries, train = plan.encoding.tile, matrix.queries, matrix.train
     most = max(1, min(budget // 2, _BATCH_BYTES) // (row_size(tile) + 48) - 8)
     batch = ceil_div(queries.size, ceil_div(queries.size, most))
@@ -181,18 +178,32 @@ def _shape_for(matrix: Matrix, plan: Plan, workers: int, budget: int) -> Shape:
     items = 1 if workers == 1 else workers * ITEMS_PER_WORKER
     room = min(_PANELS_BYTES, budget // 2 // workers - _scratch_size(plan, 0))
     panels = max(1, min(room // (panel_size(tile) + 16 * PANEL), all_panels // items))
-    block = round_up(ceil_div(batch, ceil_div(items, ceil_div(all_panels, panels))), TILE_QUERIES)
-    return Shape(batch, panels, block, int(queries == train and tile.depth >= _NARROWEST_MIRROR))
+    block = round_up(
+        ceil_div(batch, ceil_div(items, ceil_div(all_panels, panels))),
+        TILE_QUERIES if layout == WHOLE else STRIP,
+    )
+    return Shape(batch, panels, block, layout)
 
 
 @driver
 def fill_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None:
+    _fill(matrix, plan, MIRRORED if matrix.queries == matrix.train else WHOLE, budget, bar)
+
+
+@driver
+def condense_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None:
+    """Fill a 1-D `out` with the cells above the diagonal."""
+    _fill(matrix, plan, CONDENSED, budget, bar)
+
+
+@driver
+def _fill(matrix: Matrix, plan: Plan, layout: int, budget: int, bar: Bar) -> None:
     queries, train, tile = matrix.queries.size, matrix.train.size, plan.encoding.tile
     per_cell, least = 1 + panel_size(tile) / PANEL / 128, _scratch_size(plan, 1)
     check_budget(budget, 2 * least)
     cycles = per_cell * (queries + 40.0) * (train + 40.0)
     workers = min(threads_for(cycles), budget // 2 // least)
-    shape = _shape_for(matrix, plan, workers, budget)
+    shape = _shape_for(matrix, plan, layout, workers, budget)
     cursor = cursor_at(0)
     carve_codes(cursor, plan.encoding, shape.batch)
     batch = allocate_arenas(1, position(cursor))
@@ -206,6 +217,3 @@ def fill_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None:
         filling = Work(items, workers, cycles * count / queries, count * train)
         if not (run(_encode_queries, job, encoding, None) and run(_fill_item, job, filling, bar)):
             refuse_values(matrix.queries, matrix.train)
-    if shape.mirrors:
-        mirroring = Work(ceil_div(queries, GROUP), workers, 2.0 * queries * train, 0)
-        run(_mirror_rows, job, mirroring, None)

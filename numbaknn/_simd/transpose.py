@@ -1,4 +1,4 @@
-"""Turn rows of words into the lanes of a panel."""
+"""Transpose words: rows into the lanes of a panel, or a block of a matrix."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from llvmlite import ir as llvm
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from numbaknn._runtime.jit import kernel
+from numbaknn._runtime.jit import inline, kernel
 from numbaknn._simd import ir
 from numbaknn._simd.contract import BYTES
 from numbaknn._simd.targets import PANEL, PANEL_BIAS, TARGET
@@ -34,9 +34,11 @@ def _square_mover(size: int) -> Any:
     vector = llvm.VectorType(llvm.IntType(8 * size), side)
 
     @intrinsic
-    def move_square(_: Any, source: Any, stride: Any, target: Any, lines: Any, flip: Any) -> Any:
+    def move_square(
+        _: Any, source: Any, stride: Any, target: Any, step: Any, lines: Any, flip: Any
+    ) -> Any:
         def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            source, stride, target, lines, flip = values
+            source, stride, target, step, lines, flip = values
             offsets = [builder.mul(stride, ir.INT64(row)) for row in range(side)]
             rows = [
                 builder.load(ir.pointer_at(builder, source, at, vector), align=1) for at in offsets
@@ -44,10 +46,12 @@ def _square_mover(size: int) -> Any:
             flips = ir.splat(builder, builder.trunc(flip, vector.element), side)
             for line, lanes in enumerate(_transposed(builder, rows)):
                 with cgutils.if_likely(builder, builder.icmp_signed(">", lines, ir.INT64(line))):
-                    pointer = ir.pointer_at(builder, target, line * PANEL * size, vector)
+                    pointer = ir.pointer_at(
+                        builder, target, builder.mul(step, ir.INT64(line)), vector
+                    )
                     builder.store(builder.xor(lanes, flips), pointer, align=1)
 
-        return types.none(*[types.int64] * 5), build
+        return types.none(*[types.int64] * 6), build
 
     return move_square
 
@@ -66,6 +70,22 @@ def to_lanes(tile: Tile, rows: int, stride: int, panel: int, first_lane: int) ->
             source = rows + row * stride + word * size
             target = panel + (word * PANEL + first_lane + row) * size
             if size == 8:
-                _move_doubles(source, stride, target, depth - word, flip)
+                _move_doubles(source, stride, target, 8 * PANEL, depth - word, flip)
             else:
-                _move_words(source, stride, target, depth - word, flip)
+                _move_words(source, stride, target, 4 * PANEL, depth - word, flip)
+
+
+@inline
+def transpose_group(source: int, target: int, stride: int, size: int) -> None:
+    """Transpose a GROUP x GROUP block of cells of `size` bytes, within one matrix."""
+    side = _VECTOR_BYTES // 8 if size == 8 else _VECTOR_BYTES // 4
+    for column in range(0, GROUP, side):
+        for row in range(0, GROUP, side):
+            start, end = (
+                source + row * stride + column * size,
+                target + column * stride + row * size,
+            )
+            if size == 8:
+                _move_doubles(start, stride, end, stride, _VECTOR_BYTES, 0)
+            else:
+                _move_words(start, stride, end, stride, _VECTOR_BYTES, 0)

@@ -1,0 +1,73 @@
+"""The distances within one set, as the cells above the diagonal, row after row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._matrix.cells import Matrix, cell_address, condensed_row, write_cell
+from numbaknn._matrix.fill import fill_matrix
+from numbaknn._matrix.plan import plan_matrix, tiles_pay
+from numbaknn._matrix.tiled import condense_by_tiles
+from numbaknn._metrics.metric import Metric
+from numbaknn._rows.dense import describe
+from numbaknn._rows.rows import DENSE, Rows, slice_rows
+from numbaknn._runtime.jit import driver, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, allocate, ceil_div, keep_alive
+from numbaknn._runtime.pointers import peek
+from numbaknn._runtime.progress import Bar, expect
+
+_STEPS = 16  # A staircase of this many steps covers the triangle, with 6% to spare.
+_LEAST_STEP = 32
+_BAND_BYTES = 1 << 24
+
+
+class _Copy(NamedTuple):
+    band: Rows
+    first_query: int
+    out: Rows
+    size: int  # Of the set, whose last rows are the band's columns.
+
+
+@kernel
+def _copy_row(job: _Copy, item: int, worker: int) -> int:
+    band, query = job.band, job.first_query + item
+    out, skipped = condensed_row(slice_rows(job.out, 0, 1), job.size, query), job.size - band.width
+    for row in range(query + 1, job.size):
+        source = cell_address(band, item, row - skipped)
+        if out.itemsize == 4:
+            write_cell(out, 0, row, peek(source, np.float32))
+        else:
+            write_cell(out, 0, row, peek(source, np.float64))
+    return 0
+
+
+@driver
+def _condense_by_bands(metric: Metric, rows: Rows, out: Array, budget: int, bar: Bar) -> None:
+    """Take whatever kernel `fill_matrix` chooses. The steps, and so the bits, ignore the budget."""
+    step = max(_LEAST_STEP, ceil_div(rows.size, _STEPS))
+    height = max(1, min(step, min(budget // 2, _BAND_BYTES) // (out.itemsize * rows.size)))
+    cells = allocate((height * rows.size,), out.dtype)
+    for start in range(0, rows.size, step):
+        expect(bar, min(step, rows.size - start) * (rows.size - start))
+    for start in range(0, rows.size, step):
+        later = slice_rows(rows, start, rows.size)
+        for first in range(start, min(start + step, rows.size), height):
+            queries = slice_rows(rows, first, min(first + height, start + step))
+            band = describe(cells[: queries.size * later.size].reshape(queries.size, later.size))
+            fill_matrix(Matrix(metric, queries, later, band), rows, False, budget // 2, bar)
+            cycles = 2.0 * queries.size * later.size
+            work = Work(queries.size, threads_for(cycles), cycles, 0)
+            run(_copy_row, _Copy(band, first, describe(out), rows.size), work, None)
+    keep_alive(cells)
+
+
+@driver
+def fill_condensed(metric: Metric, rows: Rows, out: Array, budget: int, bar: Bar) -> None:
+    """Fill a 1-D `out`. The rows' values have been checked."""
+    if rows.storage == DENSE and tiles_pay(metric, rows, rows):
+        expect(bar, rows.size * rows.size)
+        plan = plan_matrix(metric, rows, rows, out.itemsize == 4, False)
+        condense_by_tiles(Matrix(metric, rows, rows, describe(out)), plan, budget, bar)
+    elif rows.size > 1:
+        _condense_by_bands(metric, rows, out, budget, bar)

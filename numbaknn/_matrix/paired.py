@@ -1,0 +1,51 @@
+"""The reference distance from each row of one table to the same row of another."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._metrics.metric import Metric, read_point, reference_cycles, reference_distance
+from numbaknn._rows.rows import Rows, padded
+from numbaknn._rows.values import check_values
+from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.jit import driver, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, allocate, ceil_div
+
+_CYCLES_PER_ITEM = 1e5
+
+
+class _Job(NamedTuple):
+    metric: Metric
+    xs: Rows
+    ys: Rows
+    step: int
+    points: Array  # Room for two, for each worker.
+    out: Array
+
+
+@kernel
+def _measure_item(job: _Job, item: int, worker: int) -> int:
+    x, y = job.points[worker, 0], job.points[worker, 1]
+    for row in range(item * job.step, min((item + 1) * job.step, job.out.size)):
+        if not (read_point(job.metric, job.xs, row, x) and read_point(job.metric, job.ys, row, y)):
+            return 1
+        job.out[row] = reference_distance(job.metric, x, y, job.xs.width)
+        if math.isnan(job.out[row]):
+            return 1
+    return 0
+
+
+@driver
+def measure_paired(metric: Metric, xs: Rows, ys: Rows) -> Array:
+    each, length = 40 + xs.width + reference_cycles(metric, xs.width), padded(xs.width)
+    workers = max(1, min(threads_for(each * xs.size), DEFAULT_MEMORY // (16 * length)))
+    points, out = allocate((workers, 2, length), np.float64), allocate((xs.size,), np.float64)
+    job = _Job(metric, xs, ys, int(_CYCLES_PER_ITEM / each) + 1, points, out)
+    work = Work(ceil_div(xs.size, job.step), workers, each * xs.size, 0)
+    if not run(_measure_item, job, work, None):
+        check_values(xs, "X", metric.traits.domain)
+        check_values(ys, "Y", metric.traits.domain)
+        raise InputError("metric raised an error or returned NaN for a pair of rows")
+    return out
