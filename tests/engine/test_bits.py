@@ -3,14 +3,17 @@
 import itertools
 
 import naive
+import numba
 import numpy as np
 import pytest
 from engine.checks import assert_same, threads
+from llvmlite import binding, ir
 from scipy.spatial.distance import cdist
 
 import numbaknn as nk
 from numbaknn._metrics.table import TABLE
 from numbaknn._search.strategies import restricted_to
+from numbaknn._simd.bitwise import LINE, emit_popcounts
 
 METRICS = tuple(row.name for row in TABLE if row.traits.fraction)
 every_metric = pytest.mark.parametrize("metric", METRICS)
@@ -184,3 +187,33 @@ def test_a_budget_too_small_for_planes_or_panels_still_gives_the_answer():
     for memory in 100_000, 20_000:
         found = nk.knn(rows[:40], rows, 3, "yule", memory=memory)
         assert_same(tuple(found), naive.knn(rows[:40], rows, 3, "yule"))
+
+
+def test_packed_bits_inside_njit():
+    @numba.njit
+    def search(codes, width):
+        rows = nk.PackedBits(codes, width)
+        batch, one = nk.knn(rows[:300], rows, 3, "dice"), nk.knn(rows[:1], rows, 3, "dice")
+        return batch, one, nk.compute_distances(rows[:9], rows, "yule")
+
+    rows = varied_bits(3000, 77, 3)
+    batch, one, matrix = search(packed(rows).codes, 77)
+    assert_same(tuple(batch), naive.knn(rows[:300], rows, 3, "dice"))
+    assert_same(tuple(one), naive.knn(rows[:1], rows, 3, "dice"))
+    assert_same(matrix, naive.distances(rows[:9], rows, "yule"))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "features", "instruction"),
+    [("x86_64", "+avx512f,+avx512vpopcntdq", "vpopcntq"), ("aarch64", "+neon", "cnt")],
+)
+def test_the_popcount_is_the_cpus_own_where_it_has_one(architecture, features, instruction):
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    module, line = ir.Module(), ir.VectorType(ir.IntType(64), LINE)
+    function = ir.Function(module, ir.FunctionType(line, [line]), "count")
+    builder = ir.IRBuilder(function.append_basic_block())
+    builder.ret(emit_popcounts(builder, *function.args))
+    target = binding.Target.from_triple(f"{architecture}-unknown-linux-gnu")
+    machine = target.create_target_machine("generic", features)
+    assert instruction in machine.emit_assembly(binding.parse_assembly(str(module))).split()
