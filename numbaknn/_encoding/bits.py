@@ -108,7 +108,7 @@ def _copy_packed(source: int, width: int, lane: int) -> int:
     if rest:
         word = 0
         for byte in range((rest + 7) >> 3):
-            word |= np.int64(peek(source + 8 * whole + byte, np.uint8)) << 8 * byte
+            word |= int(np.int64(peek(source + 8 * whole + byte, np.uint8))) << 8 * byte
         count += _put(lane, whole, word & column_bits(rest))
     return count
 

@@ -39,7 +39,7 @@ def _may_encode_rows(call: Call, queries: int) -> bool:
 @driver
 def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
     """Take some queries, no more than `queries_at_once`, down the ladder."""
-    if search_bits(call, planes_in(prepared), pending):
+    if call.problem.metric.traits.fraction and search_bits(call, planes_in(prepared), pending):
         return
     stats = SampleStats(np.empty(0), 1.0, 1.0, 1.0, 1.0, False, 1.0)  # Taken when first needed.
     may_encode = _may_encode_rows(call, pending.size)

@@ -47,7 +47,7 @@ def carve_counter(cursor: Cursor, planes: int) -> Counter:
 
 @inline
 def _plane(tile: int, offsets: int) -> Vector:
-    return line_at(tile + np.int64(peek(offsets, np.uint32)))
+    return line_at(tile + peek(offsets, np.uint32))
 
 
 @inline

@@ -134,8 +134,8 @@ def _listed(block: _Block, slot: int) -> int:
 @inline
 def _range_in(planes: Planes, tile: int, block: _Block, slot: int) -> tuple[int, int]:
     """The least and the greatest `_like_listed` in a tile."""
-    first = _like_listed(block, slot, np.int64(planes.counts[tile * TILE]))
-    last = _like_listed(block, slot, np.int64(planes.counts[tile * TILE + TILE - 1]))
+    first = _like_listed(block, slot, planes.counts[tile * TILE])
+    last = _like_listed(block, slot, planes.counts[tile * TILE + TILE - 1])
     return min(first, last), max(first, last)
 
 
@@ -208,7 +208,7 @@ def _eligible_lanes(job: TileSearch, block: _Block, tile: int) -> Vector:
             word = 0
             for bit in range(64):
                 row = planes.order[tile * TILE + 64 * place + bit]
-                word |= np.int64(row != PADDING and passes_mask(mask, planes.first + row)) << bit
+                word |= int(row != PADDING and passes_mask(mask, planes.first + row)) << bit
             block.eligible[place] = word
     return load(block.eligible, 0, LINE)
 
@@ -224,7 +224,7 @@ def _measure_lanes(job: TileSearch, block: _Block, tile: int, slot: int, base: i
         while word:
             lane, word = 64 * place + lowest_bit(word), without_lowest_bit(word)
             shared, cell = count_in_lane(block.counter, listed, lane) - base, tile * TILE + lane
-            in_row = _like_listed(block, slot, np.int64(planes.counts[cell]))
+            in_row = _like_listed(block, slot, planes.counts[cell])
             distance = _distance(job, block, slot, shared, in_row)
             keep(job.problem, block.waiting, slot, distance, planes.first + planes.order[cell])
             block.state[_MEASURED] += 1
