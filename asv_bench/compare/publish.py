@@ -18,7 +18,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 BEGIN = "<!-- Written by `python -m asv_bench.compare --write`: begin -->"
 END = "<!-- Written by `python -m asv_bench.compare --write`: end -->"
 PACKAGES = (
-    "numba", "numpy", "faiss-cpu", "scikit-learn-intelex", "scikit-learn", "scipy", "pykdtree"
+    "numba", "numpy", "faiss-cpu", "scikit-learn-intelex", "scikit-learn", "scipy", "pykdtree",
+    "FPSim2", "rdkit",
 )  # fmt: skip
 
 

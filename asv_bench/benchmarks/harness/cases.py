@@ -1,34 +1,15 @@
 """The table of cases in the peer comparison, with the speed that each should reach."""
 
-from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 import numpy as np
 
-from . import contests, data, peers, real_data
-from .contests import BRUTE_FORCE, Contest, classifier, index_search, matrix, search
+from . import bits_cases, contests, data, peers, real_data
+from .contests import BRUTE_FORCE, classifier, index_search, matrix, search
 from .data import gaussian, uniform
 from .peers import FAISS, INTELEX, SKLEARN, TREES
 from .real_data import embeddings, fashion_mnist, uci_table
-
-
-class Target(NamedTuple):
-    """Met when our time is at most the best rival's divided by `speedup`, plus `seconds`."""
-
-    speedup: float | None = None
-    seconds: float = 0
-
-
-class Case(NamedTuple):
-    name: str
-    work: str
-    target: Target
-    build: Callable[[], Contest]
-
-
-def case(name, work, target, build):
-    return Case(name, work, target if isinstance(target, Target) else Target(target), build)
+from .targets import Target, case
 
 
 def plain():
@@ -176,6 +157,7 @@ CASES = [
     case("avx2/w128", "Both sides limited to AVX2", 1.5, lambda: search(plain())),
 ]
 # fmt: on
+CASES += bits_cases.CASES
 
 BY_NAME = {case.name: case for case in CASES}
 GEOMETRIC_MEAN_TARGETS = {"knn": 4}
