@@ -94,6 +94,11 @@ def column_bits(count: int) -> int:
 
 
 @inline
+def _lane_of(words: Array, slot: int) -> int:
+    return address_in(words) + (slot >> 3) * words.strides[0] + 8 * (slot & LINE - 1)
+
+
+@inline
 def _put(lane: int, place: int, word: int) -> int:
     """Write a word into the lane at an address, and count its bits."""
     poke(lane + 8 * LINE * place, word)
@@ -138,37 +143,39 @@ def _pack_floats(values: Array, lane: int) -> int:
 @kernel
 def read_named_rows(rows: Rows, panels: BitPanels, slots: int) -> bool:
     """Fill the first slots with the rows that `panels.rows` names. False for a bad value."""
-    width, is_contiguous, good = rows.width, rows.column_stride == 1, True
+    # Fields are read once, since the compiler cannot tell that the writes leave them alone.
+    width, start, stride, words = rows.width, rows.address, rows.row_stride, panels.words
+    names, counts, good = address_in(panels.rows), address_in(panels.counts), True
+    are_packed = rows.column_stride == 1 and rows.storage == PACKED
+    are_bytes = rows.column_stride == 1 and rows.storage == DENSE and holds_bytes(rows)
     for slot in range(slots):
-        row, lane = panels.rows[slot], address_in(panels.words[slot >> 3]) + 8 * (slot & LINE - 1)
-        source, count = rows.address + row * rows.row_stride, 0
+        row, lane, count = peek(names + 8 * slot, np.int64), _lane_of(words, slot), 0
         if row == PADDING:
             for place in range(words_in(width)):
                 _put(lane, place, 0)
-        elif rows.storage == PACKED and is_contiguous:
-            count = _copy_packed(source, width, lane)
-        elif rows.storage == DENSE and is_contiguous and holds_bytes(rows) and width >= 64:
-            count = _pack_bytes(source, width, lane)
+        elif are_packed:
+            count = _copy_packed(start + row * stride, width, lane)
+        elif are_bytes and width >= 64:
+            count = _pack_bytes(start + row * stride, width, lane)
         else:
             good &= read_row(rows, row, panels.buffer)
             count = _pack_floats(panels.buffer, lane)
-        panels.counts[slot] = count
+        poke(counts + 8 * slot, float(count))
     return good
 
 
 @inline
 def read_run(rows: Rows, first: int, count: int, panels: BitPanels) -> bool:
     """Fill the first slots with consecutive rows. False for a bad value."""
-    slots = round_up(count, LINE)
+    slots, names = round_up(count, LINE), panels.rows
     for slot in range(slots):
-        panels.rows[slot] = first + slot if slot < count else PADDING
+        names[slot] = first + slot if slot < count else PADDING
     return read_named_rows(rows, panels, slots)
 
 
 @inline
 def word_of(panels: BitPanels, slot: int, place: int) -> int:
-    lane = address_in(panels.words[slot >> 3]) + 8 * (slot & LINE - 1)
-    return peek(lane + 8 * LINE * place, np.int64)
+    return peek(_lane_of(panels.words, slot) + 8 * LINE * place, np.int64)
 
 
 @kernel

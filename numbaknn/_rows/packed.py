@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numba.core import types
 
-from numbaknn._rows.container import Container, compile_container, with_parts
+from numbaknn._rows.container import Container, ContainerType, compile_container, with_parts
 from numbaknn._rows.dense import LAYOUTS, describe
 from numbaknn._rows.rows import PACKED, Rows
 from numbaknn._runtime.errors import InputError
@@ -52,6 +52,12 @@ class PackedBits(Container):
     def copy(self) -> Self:
         return with_parts(self, (self.parts[0].copy(), self.parts[1]))
 
+    def __getitem__(self, rows: int | slice | Array) -> Self:
+        """One row by its number, or some rows."""
+        if self.ndim == 2 and isinstance(rows, int | np.integer) and not isinstance(rows, bool):
+            return with_parts(self, (self.parts[0][rows], self.parts[1]))
+        return super().__getitem__(rows)  # type: ignore[arg-type]
+
     def take(self, numbers: Array) -> Self:
         return with_parts(self, (self.codes[numbers], self.parts[1]))
 
@@ -86,6 +92,14 @@ def _checked_parts(codes: Array, width: int | None) -> tuple[Array, int]:
         message = "width must be from {} to {} for codes of this many bytes, not {}"
         raise InputError(message, max(0, most - 7), most, columns)
     return codes, columns
+
+
+@twin(operator.getitem)
+def _row_compiled(rows: Any, number: Any) -> Any:
+    is_table = isinstance(rows, ContainerType) and rows.kind is PackedBits and rows.ndim == 2
+    if is_table and isinstance(number, types.Integer):
+        return lambda rows, number: PackedBits(rows.parts[0][number], rows.parts[1])
+    return None
 
 
 def _constructor(assemble: Any) -> Any:

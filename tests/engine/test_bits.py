@@ -1,6 +1,10 @@
 """The yes-or-no metrics, and the searches of bit planes and by popcount."""
 
+import functools
 import itertools
+import pickle
+import tracemalloc
+from unittest import mock
 
 import naive
 import numba
@@ -11,6 +15,7 @@ from llvmlite import binding, ir
 from scipy.spatial.distance import cdist
 
 import numbaknn as nk
+from numbaknn._matrix import fill
 from numbaknn._metrics.table import TABLE
 from numbaknn._search.strategies import restricted_to
 from numbaknn._simd.bitwise import LINE, emit_popcounts
@@ -189,17 +194,66 @@ def test_a_budget_too_small_for_planes_or_panels_still_gives_the_answer():
         assert_same(tuple(found), naive.knn(rows[:40], rows, 3, "yule"))
 
 
+USES = {
+    "classify": lambda rows, y, metric: nk.classify(rows[:20], rows, y, 3, metric),
+    "cross_validate_k": lambda rows, y, metric: nk.cross_validate_k(rows, y, [1, 3], metric=metric),
+    "condensed": lambda rows, y, metric: nk.condensed_distances(rows, metric),
+    "square": lambda rows, y, metric: nk.compute_distances(rows, metric=metric),
+    "paired": lambda rows, y, metric: nk.paired_distances(rows[:-1], rows[1:], metric),
+    "blocks": lambda rows, y, metric: tuple(
+        block for _, block in nk.distance_blocks(rows, metric=metric, memory="1MB")
+    ),
+    "counts": lambda rows, y, metric: nk.radius_counts(rows, rows, y / 4, metric),
+    "one row": lambda rows, y, metric: tuple(nk.knn(rows[7], rows, 3, metric)),
+    "pair": lambda rows, y, metric: np.array(nk.distance(rows[7], rows[8], metric)),
+    "pickle": lambda rows, y, metric: tuple(
+        pickle.loads(pickle.dumps(nk.Index(rows, metric))).knn(rows[:9], 3)
+    ),
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_packed_bits_work_wherever_bools_do(use):
+    rows, labels = varied_bits(333, 77, 2), np.arange(333) % 3
+    with restricted_to():
+        expected = use(rows, labels, "jaccard")
+    assert_same(use(packed(rows), labels, "jaccard"), expected)
+
+
+def test_matrices_take_the_popcount_and_mirror_it():
+    rows = varied_bits(700, 77, 4)
+    with mock.patch.object(fill, "fill_directly", None):
+        square, condensed = (
+            nk.compute_distances(rows, None, "dice"),
+            nk.condensed_distances(rows, "dice"),
+        )
+    assert_same(square, naive.distances(rows, rows, "dice"))
+    assert_same(condensed, square[np.triu_indices(700, 1)])
+
+
+def test_a_search_stays_within_its_budget():
+    rows = packed(random_bits(100_000, 256))
+    search = functools.partial(nk.knn, rows[:600], rows, 1, "hamming", memory="1MB")
+    assert work_of(search).served == {"planes": 600}
+    tracemalloc.start()
+    try:
+        search()
+        assert tracemalloc.get_traced_memory()[1] < 10**6
+    finally:
+        tracemalloc.stop()
+
+
 def test_packed_bits_inside_njit():
     @numba.njit
     def search(codes, width):
         rows = nk.PackedBits(codes, width)
-        batch, one = nk.knn(rows[:300], rows, 3, "dice"), nk.knn(rows[:1], rows, 3, "dice")
+        batch, one = nk.knn(rows[:300], rows, 3, "dice"), nk.knn(rows[5], rows, 3, "dice")
         return batch, one, nk.compute_distances(rows[:9], rows, "yule")
 
     rows = varied_bits(3000, 77, 3)
     batch, one, matrix = search(packed(rows).codes, 77)
     assert_same(tuple(batch), naive.knn(rows[:300], rows, 3, "dice"))
-    assert_same(tuple(one), naive.knn(rows[:1], rows, 3, "dice"))
+    assert_same(tuple(one), (batch.distances[5], batch.indices[5]))
     assert_same(matrix, naive.distances(rows[:9], rows, "yule"))
 
 

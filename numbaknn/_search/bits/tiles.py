@@ -278,8 +278,9 @@ def _search_tile(job: TileSearch, block: _Block, tile: int) -> None:
         block.state[_SCREENED] += TILE
         if union_of_words(marked):
             store(block.lanes, 0, marked)
+            last = lasts[slot]
             _take_marked(job, block, tile, slot, settle(block.counter, goal))
-            cases[slot] = _NO_CASE
+            cases[slot] = case if lasts[slot] == last else _NO_CASE
 
 
 @inline

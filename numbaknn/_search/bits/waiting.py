@@ -19,7 +19,7 @@ from numbaknn._search.collect.sorting import (
 )
 from numbaknn._search.problem import Problem
 
-_RADIUS_ROOM = 64
+_FEW_ROWS, _RADIUS_ROOM = 10, 64
 
 
 class Waiting(NamedTuple):
@@ -36,8 +36,9 @@ class Waiting(NamedTuple):
 
 @formula
 def room_for(collector: Collector, budget: int) -> int:
-    """Enough that merging into a long list costs little for each row."""
-    room = max(4, collector.k // 4) if keeps_nearest(collector) else _RADIUS_ROOM
+    """Enough that a merge costs little for each row, and few enough that cutoffs stay fresh."""
+    k = collector.k
+    room = max(min(k, _FEW_ROWS), k // 4) if keeps_nearest(collector) else _RADIUS_ROOM
     return min(room, 1 + budget // 4096)
 
 
