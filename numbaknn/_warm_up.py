@@ -31,6 +31,9 @@ def searches() -> None:
             knn_graph(table, 3, "cosine", include_self=True, mask=np.ones(len(table), bool))
     for few in _FEW:
         knn(few, few, 1)
+    numbers = np.arange(len(_ROWS))
+    knn_graph(_ROWS, 1, mask=numbers < 9, radius=1.0)
+    knn_graph(_ROWS[:2], 1, groups=numbers[:2])
 
 
 def radius_searches() -> None:
@@ -42,6 +45,12 @@ def radius_searches() -> None:
 def one_query() -> None:
     index = Index(_ROWS)
     index.knn_into(_ROWS[0], np.empty(1), np.empty(1, np.int64), index.scratch(1))
+    index.add(_ROWS[0])
+    index.add(_ROWS[1])
+    index.remove(range(100))
+    for few in _FEW:
+        index.knn(few[0], 1)
+    index.radius_neighbors(_ROWS, 0.1, groups=np.arange(600), train_groups=np.arange(602))
 
 
 def matrices() -> None:

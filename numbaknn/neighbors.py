@@ -11,9 +11,9 @@ from numbaknn._api.requests import (
     find_counts,
     find_nearest,
     find_within,
+    lists_for,
     open_request,
 )
-from numbaknn._api.scalars import as_integer
 from numbaknn._api.small_calls import small_search, with_shortcut
 from numbaknn._matrix.pair import fill_own_distances
 from numbaknn._runtime.jit import driver
@@ -52,6 +52,8 @@ def knn(
     train_groups: ArrayLike | None = None,
     memory: Memory = None,
     progress: bool = False,
+    pad: bool = False,
+    radius: ArrayLike | None = None,
 ) -> Neighbors:
     """The first `k` rows of `X_train` for each row of `X`, in order of (distance, index).
 
@@ -59,9 +61,13 @@ def knn(
 
     `mask` tells which training rows may be returned. With `groups` and `train_groups`, a query
     never matches a row of its own group. `memory` bounds the working memory, 256 MB by default.
+
+    With `pad`, a list may come up short, and its missing places hold distance inf and index -1.
+    `radius`, one number or one for each query, leaves out the rows beyond it and implies `pad`.
     """
     training = TrainingSet(as_array(X_train, "X_train"), as_metric(metric, p), None)
-    return find_nearest(X, training, k, Options(mask, groups, train_groups, memory, progress))
+    options = Options(mask, groups, train_groups, memory, progress)
+    return find_nearest(X, training, k, options, pad, radius)
 
 
 @takes_frames("X")
@@ -77,6 +83,8 @@ def knn_graph(
     groups: ArrayLike | None = None,
     memory: Memory = None,
     progress: bool = False,
+    pad: bool = False,
+    radius: ArrayLike | None = None,
 ) -> Neighbors:
     """The `k` nearest other rows of each row of `X`. The keywords are those of `knn`.
 
@@ -86,7 +94,8 @@ def knn_graph(
     rows, options = as_array(X, "X"), Options(mask, groups, groups, memory, progress)
     table_rows(rows, "X")
     request, arrays = open_request(rows, TrainingSet(rows, as_metric(metric, p), None), options, 0)
-    distances, indices = nearest(request, None, as_integer(k, "k"), 1 if include_self else 0)
+    lists = lists_for(request, k, 1 if include_self else 0, pad, radius)
+    distances, indices = nearest(request, None, lists)
     if include_self:
         fill_own_distances(request.metric, request.queries, distances, indices)
     keep_alive(arrays)

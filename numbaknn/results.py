@@ -22,9 +22,16 @@ class Neighbors(NamedTuple):
     indices: Array
 
     def to_csr(self, num_train: int) -> Any:
-        """The distances as a SciPy matrix with one row a query. Zeros are stored too."""
+        """The distances as a SciPy matrix with one row a query. Zeros are stored too.
+
+        The missing places of a short list are left out.
+        """
         indptr = np.arange(0, self.indices.size + 1, self.indices.shape[-1])
-        return _csr(self.distances.ravel(), self.indices.ravel(), indptr, num_train)
+        if self.indices.min(initial=0) >= 0:
+            return _csr(self.distances.ravel(), self.indices.ravel(), indptr, num_train)
+        found = self.indices >= 0
+        indptr[1:] = np.cumsum(found.sum(axis=-1))
+        return _csr(self.distances[found], self.indices[found], indptr, num_train)
 
 
 class RadiusNeighbors(NamedTuple):

@@ -199,6 +199,15 @@ def first(matrix, orders, k):
     return np.take_along_axis(matrix, indices, axis=1), indices
 
 
+def padded(matrix, orders, k):
+    """As `first`, with distance inf and index -1 in the places that an order does not fill."""
+    distances, indices = np.full((len(orders), k), np.inf), np.full((len(orders), k), -1)
+    for query, order in enumerate(orders):
+        kept = order[:k]
+        distances[query, : len(kept)], indices[query, : len(kept)] = matrix[query, kept], kept
+    return distances, indices
+
+
 def knn(X, X_train, k, metric="euclidean", *, p=2, **filters):
     """(distances, indices). The filters are `mask`, `groups` and `train_groups`."""
     matrix = distances(X, X_train, metric, p)

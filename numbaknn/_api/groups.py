@@ -30,8 +30,8 @@ def as_groups(groups: ArrayLike | None, train_groups: ArrayLike | None) -> tuple
         return None, None, 0
     if groups is None or train_groups is None:
         raise InputError("groups and train_groups must be given together")
-    own, train = as_labels(_sized(groups), "groups"), _sized(train_groups)
-    if _is_typed(train):
+    own, train = as_labels(sized(groups), "groups"), sized(train_groups)
+    if is_typed(train):
         train = as_labels(train, "train_groups")
         if _are_comparable_integers(own, train):
             return own, train, 0
@@ -43,7 +43,7 @@ def as_groups(groups: ArrayLike | None, train_groups: ArrayLike | None) -> tuple
     classes = find_classes(own, "groups")
     codes, train_codes = encode(own, classes, "groups"), encode(train, classes, "train_groups")
     if len(own) and len(train) and train_codes.min() == len(classes):
-        _refuse_strangers(classes, train)
+        refuse_strangers(classes, train)
     return codes, train_codes, codes.nbytes + train_codes.nbytes
 
 
@@ -59,13 +59,13 @@ def _as_groups_compiled(groups: Any, train_groups: Any) -> Any:
     return lambda groups, train_groups: (groups, train_groups, 0)
 
 
-def _sized(labels: ArrayLike) -> ArrayLike:
+def sized(labels: ArrayLike) -> ArrayLike:
     """The label of a single query may come bare."""
     is_sequence = hasattr(labels, "__getitem__") and not isinstance(labels, str | bytes)
     return labels if is_sequence and getattr(labels, "ndim", None) != 0 else np.atleast_1d(labels)
 
 
-def _is_typed(labels: ArrayLike) -> bool:
+def is_typed(labels: ArrayLike) -> bool:
     """Whether the labels are in an array already, or in a series that NumPy can read in place."""
     if isinstance(labels, np.ndarray | list | tuple):
         return isinstance(labels, np.ndarray)
@@ -86,7 +86,7 @@ def _bits_tell_apart(labels: Array) -> bool:
     return not any(np.signbit(chunk[chunk == 0]).any() for _, chunk in chunks(labels, "groups"))
 
 
-def _refuse_strangers(classes: Array, train: ArrayLike) -> None:
+def refuse_strangers(classes: Array, train: ArrayLike) -> None:
     """Groups such as 1 and "1" would exclude nothing, which is never what was meant."""
     own, others = _families(classes), set()
     for _, chunk in chunks(train, "train_groups"):

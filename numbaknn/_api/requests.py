@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from numbaknn._api.arrays import (
     ArrayLike,
     as_array,
@@ -17,13 +19,14 @@ from numbaknn._api.radii import as_radii
 from numbaknn._api.scalars import as_integer
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.values import check_values
-from numbaknn._runtime.jit import driver
+from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, Memory, keep_alive, parse_memory
+from numbaknn._runtime.optional import is_none
 from numbaknn._search.collect.filters import NOT_AMONG_ROWS, Filters
-from numbaknn._search.nearest import nearest
-from numbaknn._search.prepared import Prepared
-from numbaknn._search.radius import count_within, within_radius
+from numbaknn._search.nearest import Lists, nearest
+from numbaknn._search.radius_parts import counts_within, rows_within
 from numbaknn._search.request import Request
+from numbaknn._search.segments import Segments
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 
@@ -32,7 +35,7 @@ class TrainingSet(NamedTuple):
 
     rows: Array
     metric: Metric
-    prepared: Prepared | None
+    segments: Segments | None  # If these are an index's, `rows` gives only their shape.
 
 
 class Options(NamedTuple):
@@ -68,18 +71,42 @@ def open_request(
         own_row,
     )
     check_values(queries, "X", training.metric.traits.domain)
-    if queries.size == 0:  # Otherwise the kernels check as they read.
+    if queries.size == 0 and training.segments is None:  # Otherwise the kernels check as they read.
         check_values(train, "X_train", training.metric.traits.domain)
     budget, progress = budget_beside(options.memory, groups[2]), bool(options.progress)
     request = Request(training.metric, queries, train, filters, budget, progress)
     return request, (X, training.rows, mask, groups)
 
 
+def _radii_if_any(radius: ArrayLike | None, request: Request) -> Array:
+    return np.empty(0) if radius is None else as_radii(radius, request.metric, request.queries.size)
+
+
+@twin(_radii_if_any)
+def _radii_if_any_compiled(radius: Any, request: Any) -> Any:
+    if is_none(radius):
+        return lambda radius, request: np.empty(0)
+    return lambda radius, request: as_radii(radius, request.metric, request.queries.size)
+
+
 @driver
-def find_nearest(X: ArrayLike, training: TrainingSet, k: int, options: Options) -> Neighbors:
+def lists_for(request: Request, k: int, own: int, pad: bool, radius: ArrayLike | None) -> Lists:
+    radii = _radii_if_any(radius, request)
+    return Lists(as_integer(k, "k"), own, bool(pad) or radius is not None, radii)
+
+
+@driver
+def find_nearest(
+    X: ArrayLike,
+    training: TrainingSet,
+    k: int,
+    options: Options,
+    pad: bool = False,
+    radius: ArrayLike | None = None,
+) -> Neighbors:
     test = as_array(X, "X")
     request, arrays = open_request(test, training, options, NOT_AMONG_ROWS)
-    distances, indices = nearest(request, training.prepared, as_integer(k, "k"), 0)
+    distances, indices = nearest(request, training.segments, lists_for(request, k, 0, pad, radius))
     keep_alive(arrays)
     return Neighbors(shaped_like(test, distances), shaped_like(test, indices))
 
@@ -90,7 +117,7 @@ def find_within(
 ) -> RadiusNeighbors:
     request, arrays = open_request(as_array(X, "X"), training, options, NOT_AMONG_ROWS)
     radii = as_radii(radius, request.metric, request.queries.size)
-    distances, indices, indptr = within_radius(request, training.prepared, radii)
+    distances, indices, indptr = rows_within(request, training.segments, radii)
     keep_alive(arrays)
     return RadiusNeighbors(distances, indices, indptr)
 
@@ -99,6 +126,6 @@ def find_within(
 def find_counts(X: ArrayLike, training: TrainingSet, radius: ArrayLike, options: Options) -> Array:
     request, arrays = open_request(as_array(X, "X"), training, options, NOT_AMONG_ROWS)
     radii = as_radii(radius, request.metric, request.queries.size)
-    counts = count_within(request, training.prepared, radii)
+    counts = counts_within(request, training.segments, radii)
     keep_alive(arrays)
     return counts

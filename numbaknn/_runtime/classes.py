@@ -46,6 +46,8 @@ class _InstanceModel(models.StructModel):
     def from_data(self, builder: Any, value: Any) -> Any:
         return value
 
+    as_return, from_return = as_data, from_data
+
     def load_from_data_pointer(self, builder: Any, pointer: Any, align: Any = None) -> Any:
         return builder.load(pointer, align=align)
 

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from numbaknn._encoding.codes import Encoding
-from numbaknn._metrics.metric import NO_BOUND, Metric
-from numbaknn._rows.rows import Rows, slice_rows
+import numpy as np
+
+from numbaknn._encoding.codes import Encoding, Scaling, plain_encoding, tile_for
+from numbaknn._metrics.metric import NO_BOUND, Metric, coordinate_count
+from numbaknn._rows.rows import SPARSE, Rows, padded, slice_rows
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.gate import available_threads
 from numbaknn._runtime.jit import driver
@@ -19,12 +21,15 @@ from numbaknn._search.strategies import (
     BYTE_SCREEN,
     FLOAT_SCREEN,
     SCAN,
+    SHORT_SCREEN,
     TREE,
     Strategy,
     uses_kd_order,
 )
 from numbaknn._search.tree.order import kd_order
 from numbaknn._search.tree.walk import with_boxes
+from numbaknn._simd.contract import DOUBLES
+from numbaknn._simd.targets import PANEL
 
 _MANY_QUERIES, _TYPICAL_K = 10**9, 10
 
@@ -49,19 +54,46 @@ def prepare_chunk(
 
 
 @driver
-def prepare(metric: Metric, train: Rows) -> Prepared:
-    """Prepare for the strategy that serves single queries best."""
-    demand, stats = Demand(metric, train, _MANY_QUERIES, _TYPICAL_K), first_look(metric, train)
+def _blank_encoding(metric: Metric, train: Rows) -> Encoding:
+    """It needs no rows to look at, and no other encoding takes more room for a query."""
+    width = 1 if train.storage == SPARSE else coordinate_count(metric, train.width)
+    tile = tile_for(DOUBLES, metric.traits.operation, width)
+    return plain_encoding(metric, tile, width, np.zeros(padded(width)), Scaling(1.0, 1.0, 1.0))
+
+
+@driver
+def plan_for(metric: Metric, train: Rows) -> tuple[Strategy, Encoding]:
+    """The strategy that serves single queries best. The same rows always get the same plan."""
     strategy = SCAN
-    if metric.traits.bound != NO_BOUND and train.size <= MOST_ROWS:
-        for rung in (FLOAT_SCREEN, BYTE_SCREEN, TREE):
+    if metric.traits.bound != NO_BOUND and 0 < train.size <= MOST_ROWS:
+        demand, stats = Demand(metric, train, _MANY_QUERIES, _TYPICAL_K), first_look(metric, train)
+        for rung in (FLOAT_SCREEN, SHORT_SCREEN, BYTE_SCREEN, TREE):
             strategy = rung if is_promising(rung, demand, stats) else strategy
+        if strategy != SCAN:
+            return strategy, encoding_for(strategy, metric, train, stats)
+    return SCAN, _blank_encoding(metric, train)
+
+
+@driver
+def unprepared(metric: Metric, train: Rows) -> Prepared:
+    """What stands in for the prepared form of rows that have none."""
+    return prepare(metric, slice_rows(train, 0, 0))
+
+
+def without_lanes(prepared: Prepared, lanes: Array) -> Prepared:
+    """The same form, in which some lanes are no longer eligible."""
+    eligible = prepared.eligible.copy()
+    np.bitwise_and.at(eligible, lanes // PANEL, ~(np.int64(1) << lanes % PANEL))
+    return prepared._replace(eligible=eligible)
+
+
+@driver
+def prepare(metric: Metric, train: Rows) -> Prepared:
+    """Check the rows, and encode them by their plan."""
+    strategy, encoding = plan_for(metric, train)
     if strategy == SCAN:
-        check_values(train, "X_train")
-    encoding, size = (
-        encoding_for(strategy, metric, train, stats),
-        0 if strategy == SCAN else train.size,
-    )
+        check_values(train, "X_train", metric.traits.domain)
+    size = 0 if strategy == SCAN else train.size
     chunk = prepare_chunk(strategy, encoding, train, 0, size, available_threads())
     return Prepared(chunk, eligible_lanes(chunk.order, NO_LABELS), planes_for(metric, train))
 

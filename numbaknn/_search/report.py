@@ -33,6 +33,10 @@ def search_report() -> Iterator[SearchReport]:
         _report.reset(token)
 
 
+def is_reporting() -> bool:
+    return _report.get() is not None
+
+
 def count_served(strategy: Strategy, queries: int) -> None:
     if queries and (report := _report.get()):
         report.served[NAMES[strategy.number]] += queries

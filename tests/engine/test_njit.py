@@ -227,3 +227,20 @@ def test_an_index_from_python_serves_a_prange():
     *found, size = query(index, X, 3)
     assert_same(found, expected)
     assert size == 2000
+
+
+def test_a_changed_index_and_short_lists():
+    @caller
+    def search(index, X, mask):
+        return index.knn(X, 3, mask=mask, radius=2.5), index.radius_neighbors(X, 2.5, mask=mask)
+
+    X, X_train = sample("gaussian", 5, 2000, 10)
+    index = nk.Index(X_train[:1200])
+    index.add(X_train[1200:1990])
+    index.remove(range(0, 1300, 3))
+    index.add(X_train[1990:])
+    for step in 1, 50:
+        assert_like_python(search, index, X, np.arange(2000) % step == 0)
+    found = np.empty((5, 4)), np.empty((5, 4), np.int64)
+    fill_one_by_one(index, X, *found, index.scratch(4))
+    assert_same(found, naive.knn(X, X_train, 4, mask=np.isin(np.arange(2000), index.numbers)))

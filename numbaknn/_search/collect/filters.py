@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, entry_kernel, formula, inline
-from numbaknn._runtime.memory import Array, allocate
+from numbaknn._runtime.jit import entry_kernel, formula, inline
 from numbaknn._runtime.pointers import peek
 
 NOT_AMONG_ROWS = -(2**62)
@@ -64,47 +62,12 @@ def may_match(filters: Filters, query: int, row: int) -> bool:
     return row != filters.own_row + query
 
 
-@inline
-def _count(groups: Array, size: int, group: int) -> int:
-    count = 0
-    for place in range(size):
-        count += groups[place] == group
-    return count
-
-
 @entry_kernel
-def _fewest_eligible(filters: Filters, num_queries: int, num_train: int, witnesses: Array) -> int:
-    """The fewest rows that any query may match, or at least k, for 2k witnesses.
-
-    Witnesses are offered rows, at most k of a group. Once there are 2k, every query has k.
-    """
-    k, size, full_group, has_full = witnesses.size // 2, 0, 0, False
-    has_groups = filters.groups.address != 0
-    for row in range(num_train):
-        if size == witnesses.size:
-            return k
-        group = read_label(filters.train_groups, row) if has_groups else row
-        if passes_mask(filters.mask, row) and not (has_full and group == full_group):
-            witnesses[size] = group
-            size += 1
-            if has_groups and _count(witnesses, size, group) == k:
-                full_group, has_full = group, True
-    if not has_groups:
-        return size - (size > 0 and filters.own_row != NOT_AMONG_ROWS)
-    fewest = size
-    for query in range(num_queries):
-        fewest = min(fewest, size - _count(witnesses, size, read_label(filters.groups, query)))
-    return fewest
-
-
-@driver
-def check_k(filters: Filters, num_queries: int, num_train: int, k: int, own: int) -> None:
-    """Refuse a k that some query cannot reach. `own` of the k are the query itself."""
-    if k < 1:
-        raise InputError("k must be at least 1, not {}", k)
-    eligible = max(0, num_train - int(filters.own_row != NOT_AMONG_ROWS))
-    if (filters.mask.address or filters.groups.address) and 0 < k - own <= eligible:
-        witnesses = allocate((2 * (k - own),), np.int64)
-        eligible = _fewest_eligible(filters, num_queries, num_train, witnesses)
-    if k - own > eligible:
-        raise InputError("k is {}, but only {} training rows are on offer", k, eligible + own)
+def count_offered(mask: Labels, num_train: int, enough: int) -> int:
+    """How many rows a mask allows. The count stops at `enough`."""
+    if mask.address == 0:
+        return min(num_train, enough)
+    count = row = 0
+    while count < enough and row < num_train:
+        count, row = count + passes_mask(mask, row), row + 1
+    return count

@@ -130,10 +130,8 @@ def _encode_panels(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
-def encode_chunk(
-    strategy: Strategy, encoding: Encoding, train: Rows, first: int, order: Array, most_workers: int
-) -> Chunk:
-    """Encode the rows first + order."""
+def empty_chunk(strategy: Strategy, encoding: Encoding, first: int, order: Array) -> Chunk:
+    """A chunk whose arrays are not yet filled."""
     lanes, shape = order.size, (order.size,)
     panels = allocate_arenas(lanes // PANEL, panel_size(encoding.tile))
     terms = RowTerms(
@@ -142,13 +140,21 @@ def encode_chunk(
     details = allocate_arenas(lanes, detail_size(encoding))
     extents = allocate((len(panels) if strategy.projects else 0, EXTENT_SIZE), np.float32)
     boxes = allocate((0, 0, 0, 0), np.float64)
-    chunk = Chunk(
+    return Chunk(
         strategy, encoding, form_of(encoding), first, order, panels, terms, details, extents, boxes
     )
+
+
+@driver
+def encode_chunk(
+    strategy: Strategy, encoding: Encoding, train: Rows, first: int, order: Array, most_workers: int
+) -> Chunk:
+    """Encode the rows first + order."""
+    chunk, lanes = empty_chunk(strategy, encoding, first, order), order.size
     cycles = lanes * encoding_cycles(train.width)
     workers = min(threads_for(cycles), most_workers)
     job = _Job(chunk, train, allocate_arenas(workers, encoding_arena(encoding)))
-    work = Work(ceil_div(len(panels), _PANELS_PER_ITEM), workers, cycles, 0)
+    work = Work(ceil_div(len(chunk.panels), _PANELS_PER_ITEM), workers, cycles, 0)
     if not run(_encode_panels, job, work, None):
         check_values(train, "X_train")
         raise InputError("X_train changed during the search")
