@@ -39,6 +39,13 @@ def lay_out(weights: Array, scales: Array, periods: Array) -> Array:
 
 
 @inline
+def weight_scale_and_period(metric: Metric, column: int) -> tuple[float, float, float]:
+    """Of one of the first LANES columns."""
+    values, size = metric.parameters, metric.parameters.size // 3
+    return values[column], values[size + column], values[2 * size + column]
+
+
+@inline
 def _place(metric: Metric, row: int, column: int) -> int:
     size = metric.parameters.size // 3
     return row * size + min(column, size - LANES)

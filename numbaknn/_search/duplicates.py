@@ -17,7 +17,7 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, address_of, allocate, ceil_div, check_budget, keep_alive
 from numbaknn._runtime.pointers import address_in
 from numbaknn._search.collect.collector import LINKED, Tally, radius_collector
-from numbaknn._search.collect.filters import Filters, Labels, may_match, passes_mask
+from numbaknn._search.collect.filters import NO_LABELS, Filters, Labels, may_match, passes_mask
 from numbaknn._search.collect.links import root_of
 from numbaknn._search.radius import new_pairs, reach_for
 from numbaknn._search.request import Request
@@ -135,7 +135,8 @@ def linked_groups(request: Request, radii: Array) -> Array:
     """For each row of one set, the least row that a chain of pairs links it to."""
     metric, rows, _, filters, budget, progress = request
     parents, standing = _find_copies(request, float(radii[0]))
-    searched = Filters(Labels(address_of(standing), 1, 1), *filters[1:])
+    mask = NO_LABELS if standing.all() else Labels(address_of(standing), 1, 1)
+    searched = Filters(mask, *filters[1:])
     tally = Tally(address_of(parents), 0, 0)
     collector = radius_collector(LINKED, new_pairs(0), reach_for(radii, 1), tally)
     search_within(Request(metric, rows, rows, searched, budget, progress), None, collector, budget)

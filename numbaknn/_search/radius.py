@@ -34,7 +34,7 @@ from numbaknn._search.collect.collector import (
     radius_collector,
 )
 from numbaknn._search.collect.filters import Filters, labels_from
-from numbaknn._search.collect.ordering import Log, put_in_order
+from numbaknn._search.collect.ordering import Log, put_in_order, query_of_each
 from numbaknn._search.collect.sorting import Pairs
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.request import Request
@@ -144,8 +144,9 @@ def _rows_per_query(request: Request, reach: Reach, room: int) -> float:
         return 0.0
     estimate = estimate_pairs(request, reach, size)
     check_result_fits((16.0 if reach.first_row == ALL_ROWS else 24.0) * estimate.least, _ADVICE)
-    # Within one set, the first queries have twice their share.
-    return estimate.likely / request.queries.size * (1 if reach.first_row == ALL_ROWS else 2)
+    # Within one set, a first batch that is not the whole has up to twice its share.
+    is_uneven = reach.first_row != ALL_ROWS and estimate.likely > _LOG_SHARE * room
+    return estimate.likely / request.queries.size * (2 if is_uneven else 1)
 
 
 @driver
@@ -173,6 +174,8 @@ def _within_reach(request: Request, prepared: Prepared | None, reach: Reach) -> 
             expect(bar, queries * request.train.size)
         batch, is_last = _batch_of(request, reach, first, first + size), first + size == queries
         result, starts = _add_batch(batch, prepared, room, result, is_last)
+        if size == queries:
+            return result, starts
         _copy_into(indptr[first:], starts)
         advance(bar, size * request.train.size)
         rows_each, first = max(rows_each / 2, (starts[-1] - starts[0]) / size), first + size
@@ -202,18 +205,9 @@ def count_within(request: Request, prepared: Prepared | None, radii: Array) -> A
     return counts
 
 
-@entry_kernel
-def _name_queries(indptr: Array, queries: Array) -> None:
-    for query in range(indptr.size - 1):
-        for cell in range(indptr[query], indptr[query + 1]):
-            queries[cell] = query
-
-
 @driver
 def pairs_within(request: Request, radii: Array) -> tuple[Array, Array, Array]:
     """The two rows and the distance of each pair within one set, in order of the rows."""
     result, indptr = _within_reach(request, None, reach_for(radii, 1))
     keep_alive(radii)
-    first = allocate((result.indices.size,), np.int64)
-    _name_queries(indptr, first)
-    return first, result.indices, result.distances
+    return query_of_each(indptr), result.indices, result.distances

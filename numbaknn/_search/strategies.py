@@ -17,7 +17,7 @@ class Strategy(NamedTuple):
     projects: bool
 
 
-NAMES = "tree", "projection", "bytes", "shorts", "floats", "scan", "planes", "popcount"
+NAMES = "tree", "projection", "bytes", "shorts", "floats", "scan", "planes", "popcount", "cell_list"
 
 
 def _strategy(
@@ -33,6 +33,7 @@ SHORT_SCREEN = _strategy("shorts", code_bits=16)
 FLOAT_SCREEN = _strategy("floats")
 SCAN = _strategy("scan")  # It rules nothing out, and serves whatever the screens leave.
 PLANES, POPCOUNT = _strategy("planes"), _strategy("popcount")  # For the yes-or-no metrics.
+CELL_LIST = _strategy("cell_list")  # For a radius in up to three dimensions.
 
 LADDER = TREE, PROJECTION, BYTE_SCREEN, SHORT_SCREEN, FLOAT_SCREEN
 

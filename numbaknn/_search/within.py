@@ -1,4 +1,4 @@
-"""Fill a collector of the rows within a radius."""
+"""Fill a collector of the rows within a radius: by a cell list if it suits, else by the ladder."""
 
 import numpy as np
 
@@ -6,12 +6,13 @@ from numbaknn._runtime.jit import driver, entry_kernel, inline
 from numbaknn._runtime.memory import Array, allocate
 from numbaknn._runtime.pointers import refer
 from numbaknn._runtime.progress import close_bar
-from numbaknn._search.collect.collector import ALL_ROWS, Collector, Reach
+from numbaknn._search.cell_list.route import serve_from_bins, suits_cell_list
+from numbaknn._search.collect.collector import ALL_ROWS, Collector, Reach, wants_later_rows
 from numbaknn._search.collect.filters import Filters, passes_mask
-from numbaknn._search.ladder import serve
+from numbaknn._search.ladder import serve, serve_all
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
-from numbaknn._search.request import Request, open_call, queries_at_once
+from numbaknn._search.request import Call, Request, open_call, queries_at_once
 
 
 @inline
@@ -30,14 +31,25 @@ def _list_queries(whole: Problem, first: int, pending: Array) -> int:
 
 
 @driver
-def search_within(
-    request: Request, prepared: Prepared | None, collector: Collector, budget: int
-) -> None:
-    call, queries = open_call(request, collector, budget), request.queries.size
-    step = queries_at_once(call)
+def _serve_in_steps(call: Call, prepared: Prepared | None, uses_bins: bool) -> None:
+    queries, step = call.problem.queries.size, queries_at_once(call)
     for first in range(0, queries, step):
         pending = allocate((min(step, queries - first),), np.int64)
         pending = pending[: _list_queries(call.problem, first, pending)]
+        if uses_bins and pending.size:
+            pending = serve_from_bins(call, pending)
         if pending.size:
             serve(call, prepared, pending)
+
+
+@driver
+def search_within(
+    request: Request, prepared: Prepared | None, collector: Collector, budget: int
+) -> None:
+    call = open_call(request, collector, budget)
+    uses_bins = suits_cell_list(call, prepared is not None)
+    if uses_bins or (wants_later_rows(collector) and request.filters.mask.address):
+        _serve_in_steps(call, prepared, uses_bins)
+    else:
+        serve_all(call, prepared)
     close_bar(call.bar)

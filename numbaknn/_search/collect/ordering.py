@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.jit import driver, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, ceil_div, prefetch_span
+from numbaknn._runtime.memory import Array, allocate, ceil_div, prefetch_span
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._search.collect.collector import read_log
 from numbaknn._search.collect.sorting import (
@@ -16,7 +18,7 @@ from numbaknn._search.collect.sorting import (
     sort_pairs,
 )
 
-_CELLS_PER_ITEM = 1 << 15
+_CELLS_PER_ITEM = 1 << 18
 _RUNS_AHEAD, _BYTES_AHEAD = 4, 128
 
 
@@ -56,11 +58,44 @@ def _order_queries(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
+def _step_for(queries: int, cells: int) -> int:
+    """Queries in one item. Two threads that first touch the same huge page would both clear it."""
+    even = max(1, _CELLS_PER_ITEM * queries // max(cells, 1))
+    return max(1, min(even, queries // (4 * threads_for(20.0 * cells))))
+
+
+@driver
 def put_in_order(log: Log, result: Pairs, by_index: bool, budget: int) -> None:
     """Order each query's rows by (distance, index), or by index alone."""
     queries, cells, cursor = log.last_runs.size, int(log.starts[-1] - log.starts[0]), cursor_at(0)
-    step, workers = max(1, _CELLS_PER_ITEM * queries // max(cells, 1)), threads_for(20.0 * cells)
+    step, workers = _step_for(queries, cells), threads_for(20.0 * cells)
     room = min(cells, budget // workers // 32)
     carve_sorter(cursor, room)
     job = _Job(log, result, by_index, step, room, allocate_arenas(workers, position(cursor)))
     run(_order_queries, job, Work(ceil_div(queries, step), workers, 20.0 * cells, 0), None)
+
+
+class _Naming(NamedTuple):
+    starts: Array
+    step: int
+    queries: Array
+
+
+@kernel
+def _name_queries(job: _Naming, item: int, worker: int) -> int:
+    starts = job.starts
+    for query in range(item * job.step, min((item + 1) * job.step, starts.size - 1)):
+        cells = job.queries[starts[query] : starts[query + 1]]
+        for cell in range(cells.size):
+            cells[cell] = query
+    return 0
+
+
+@driver
+def query_of_each(starts: Array) -> Array:
+    """For each cell of a result, the query whose row it holds."""
+    queries, cells = starts.size - 1, int(starts[-1])
+    step, cycles = _step_for(queries, cells), 4.0 * cells + 20.0 * queries
+    job = _Naming(starts, step, allocate((cells,), np.int64))
+    run(_name_queries, job, Work(ceil_div(queries, step), threads_for(cycles), cycles, 0), None)
+    return job.queries

@@ -1,0 +1,71 @@
+"""Decide whether a cell list suits a search, and run it."""
+
+import math
+
+import numpy as np
+
+from numbaknn._metrics.metric import NO_BOUND
+from numbaknn._runtime.arenas import allocate_arenas
+from numbaknn._runtime.jit import driver
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, ceil_div
+from numbaknn._runtime.progress import expect
+from numbaknn._search.cell_list.binning import BYTES_PER_ROW, bin_rows, order_queries
+from numbaknn._search.cell_list.lattice import AXES, axes_of, lattice_for
+from numbaknn._search.cell_list.sweep import RECHECKED, SCREENED, Sweep, sweep_arena, sweep_item
+from numbaknn._search.report import count_pairs, count_served
+from numbaknn._search.request import Call
+from numbaknn._search.strategies import CELL_LIST, is_allowed, is_planned
+from numbaknn._simd.contract import PRODUCT
+
+_PAIRS_PER_ITEM = 1 << 27  # At worst. Ctrl-C waits for a whole item.
+_MOST_PER_ITEM = 512
+_LEAST_PAIRS, _LEAST_QUERIES = 1 << 17, 24  # With fewer, the direct scan is as fast.
+_MOST_ROWS = 1 << 29  # Rows and bins are numbered in int32.
+_CYCLES_PER_QUERY = 800.0
+
+
+@driver
+def _most_workers(call: Call) -> int:
+    """A quarter of the budget is for the lists of queries."""
+    return (call.budget * 3 // 4 - BYTES_PER_ROW * call.problem.train.size) // sweep_arena()
+
+
+@driver
+def suits_cell_list(call: Call, is_prepared: bool) -> bool:
+    metric, queries, train = call.problem.metric, call.problem.queries.size, call.problem.train
+    has_lengths = metric.traits.bound != NO_BOUND and metric.traits.operation != PRODUCT
+    if axes_of(metric, train.width) > AXES or not (has_lengths and 0 < train.size <= _MOST_ROWS):
+        return False
+    least = max(_LEAST_QUERIES, _LEAST_PAIRS // train.size, train.size // 16 if is_prepared else 0)
+    return (queries >= least if is_planned() else is_allowed(CELL_LIST)) and _most_workers(call) > 0
+
+
+@driver
+def serve_from_bins(call: Call, pending: Array) -> Array:
+    """Serve some queries from a cell list, and return those for which it did not help."""
+    problem, size = call.problem, call.problem.train.size
+    lattice = lattice_for(problem, pending)
+    is_one_set = problem.queries == problem.train and pending.size == size
+    order = np.empty(0, np.int32) if is_one_set else order_queries(problem, lattice, pending)
+    bins, cycles = bin_rows(problem, lattice), _CYCLES_PER_QUERY * pending.size
+    if not bins.error < math.inf:
+        return pending
+    workers = min(threads_for(cycles), _most_workers(call))
+    job = Sweep(
+        problem,
+        bins,
+        pending,
+        bins.order if is_one_set else order,
+        np.zeros(pending.size, np.bool_),
+        max(1, min(_MOST_PER_ITEM, _PAIRS_PER_ITEM // size, pending.size // workers // 4)),
+        np.zeros(2, np.int64),
+        allocate_arenas(workers, sweep_arena()),
+    )
+    work = Work(ceil_div(pending.size, job.step), workers, cycles, pending.size * size)
+    expect(call.bar, work.pairs)
+    run(sweep_item, job, work, call.bar)
+    leavers = pending[job.has_left]
+    count_served(CELL_LIST, pending.size - leavers.size)
+    count_pairs(job.pair_counts[SCREENED], job.pair_counts[RECHECKED])
+    return leavers
