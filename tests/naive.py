@@ -118,7 +118,7 @@ def braycurtis(x, rows, p):
 
 
 def canberra(x, rows, p):
-    scale = np.where(np.isinf(abs(x) + abs(rows)).any(axis=1, keepdims=True), 0.5, 1)
+    scale = np.where(np.isinf(ordered_sum(abs(x) + abs(rows))), 0.5, 1)[:, None]
     x, rows = x * scale, rows * scale
     return ordered_sum(np.nan_to_num(abs(x - rows) / (abs(x) + abs(rows))))
 

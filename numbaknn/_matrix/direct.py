@@ -5,66 +5,95 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._matrix.cells import Matrix, write_cell
-from numbaknn._matrix.direct_plan import MOST_QUERIES, plan_direct
-from numbaknn._metrics.metric import read_point, reference_distances
-from numbaknn._rows.rows import padded
+from numbaknn._matrix.cells import Matrix, cell_address, write_cell
+from numbaknn._matrix.direct_plan import STACK_CELLS, block_on_stack, plan_direct
+from numbaknn._matrix.strips import LONG_STRIP, carve_strip, measure_strip, strip_length
+from numbaknn._metrics.metric import read_point
+from numbaknn._rows.rows import Rows
 from numbaknn._rows.values import refuse_values
-from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
+from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate
-from numbaknn._runtime.jit import driver, formula, kernel
+from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import run
-from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import address_in
+from numbaknn._runtime.memory import Array, ceil_div
+from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
 from numbaknn._runtime.progress import Bar
+from numbaknn._simd.vectors import load, store
+from numbaknn._simd.widen import LANES
 
 
 class Direct(NamedTuple):
     """The job of one direct matrix."""
 
     matrix: Matrix
+    strip_length: int
     grid: Grid
     arenas: Array
 
 
 @formula
-def _carve_points(cursor: Cursor, queries: int, width: int) -> tuple[Array, Array, Array]:
-    points = carve(cursor, (queries, padded(width)), np.float64)
-    point = carve(cursor, (padded(width),), np.float64)
-    return points, point, carve(cursor, (MOST_QUERIES,), np.float64)
+def _arena_sizes(width: int, length: int) -> tuple[int, int]:
+    one, two = cursor_at(0), cursor_at(0)
+    carve_strip(one, 1, width, length)
+    carve_strip(two, 2, width, length)
+    return position(one), position(two)
 
 
-@formula
-def direct_arena(queries: int, width: int) -> int:
-    cursor = cursor_at(0)
-    _carve_points(cursor, queries, width)
-    return position(cursor)
+@inline
+def _write_cells(out: Rows, query: int, first_row: int, distances: Array) -> None:
+    address, size = cell_address(out, query, first_row), distances.size
+    in_vectors = size & -LANES if out.column_stride == out.itemsize else 0
+    for place in range(0, in_vectors, LANES):
+        if out.itemsize == 4:
+            store(view(address, (size,), np.float32), place, load(distances, place, LANES))
+        else:
+            store(view(address, (size,), np.float64), place, load(distances, place, LANES))
+    for place in range(in_vectors, size):
+        write_cell(out, query, first_row + place, distances[np.uint64(place)])
 
 
 @kernel
-def direct_item(job: Direct, item: int, worker: int) -> int:
-    matrix, metric, width = job.matrix, job.matrix.metric, job.matrix.train.width
+def _direct_item(job: Direct, item: int, worker: int) -> int:
+    matrix, metric, length = job.matrix, job.matrix.metric, job.strip_length
     queries, rows = locate(job.grid, item, matrix.queries.size, matrix.train.size)
     cursor = cursor_at(address_in(job.arenas[worker]))
-    points, point, distances = _carve_points(cursor, len(queries), width)
-    good = True
+    strip, good = refer(carve_strip(cursor, len(queries), matrix.train.width, length)), True
     for slot in range(len(queries)):
-        good &= read_point(metric, matrix.queries, queries.start + slot, points[slot])
-    for row in rows:
-        good &= read_point(metric, matrix.train, row, point)
-        reference_distances(metric, points, point, width, distances)
+        good &= read_point(metric, matrix.queries, queries.start + slot, strip.points[slot])
+    for first in range(rows.start, rows.stop, length):
+        size = min(length, rows.stop - first)
+        for place in range(size):
+            strip.rows[place] = first + place
+        if not (good and measure_strip(metric, matrix.train, strip, size)):
+            return 1
         for slot in range(len(queries)):
-            write_cell(matrix.out, queries.start + slot, row, distances[slot])
-            good &= not math.isnan(distances[slot])
+            _write_cells(matrix.out, queries.start + slot, first, strip.distances[slot, :size])
+            for place in range(size if metric.function else 0):
+                good &= not math.isnan(strip.distances[slot, place])
     return int(not good)
+
+
+@inline
+def fill_on_stack(matrix: Matrix) -> bool:
+    """Fill a matrix on this thread, without allocating. False for a bad value or very wide rows."""
+    queries = matrix.queries.size
+    block = block_on_stack(queries, _arena_sizes(matrix.train.width, LONG_STRIP))
+    if block == 0:
+        return False
+    arenas = view(stack_buffer(STACK_CELLS), (1, 8 * STACK_CELLS), np.uint8)
+    job = refer(Direct(matrix, LONG_STRIP, Grid(block, 1, ceil_div(queries, block)), arenas))
+    faults = 0
+    for item in range(job.grid.items):
+        faults += _direct_item(job, item, 0)
+    return faults == 0
 
 
 @driver
 def fill_directly(matrix: Matrix, budget: int, bar: Bar) -> None:
-    queries, train = matrix.queries, matrix.train
+    queries, train, length = matrix.queries, matrix.train, strip_length(budget)
     if queries.size and train.size:
-        sizes = direct_arena(1, train.width), direct_arena(2, train.width)
+        sizes = _arena_sizes(train.width, length)
         plan = plan_direct(matrix.metric, queries.size, train, sizes, budget)
-        job = Direct(matrix, plan.grid, allocate_arenas(plan.work.workers, plan.arena))
-        if not run(direct_item, job, plan.work, bar):
+        job = Direct(matrix, length, plan.grid, allocate_arenas(plan.work.workers, plan.arena))
+        if not run(_direct_item, job, plan.work, bar):
             refuse_values(queries, train, matrix.metric.traits.domain)

@@ -7,9 +7,10 @@ from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.grid import Grid, plan_grid
 from numbaknn._runtime.jit import driver, formula
 from numbaknn._runtime.launch import Work, threads_for
-from numbaknn._runtime.memory import check_budget
+from numbaknn._runtime.memory import ceil_div, check_budget
 
-MOST_QUERIES = 64  # In one block, so that an int64 has a bit for each.
+MOST_QUERIES = 64  # In one block.
+STACK_CELLS = 8192  # The arena of a pass that does not allocate, in cells of 8 bytes.
 _BLOCK_BYTES = 1 << 15  # Queries that stay in the nearest cache while the rows go by.
 
 
@@ -24,6 +25,13 @@ class DirectPlan(NamedTuple):
 @formula
 def direct_cycles(metric: Metric, queries: int, train: Rows) -> float:
     return (queries + 3.0) * train.size * reference_cycles(metric, train.width)
+
+
+@formula
+def block_on_stack(queries: int, sizes: tuple[int, int]) -> int:
+    """The queries in each of a few equal blocks, or 0 if none fits. `sizes` are `plan_direct`'s."""
+    most = min((8 * STACK_CELLS - sizes[0]) // (sizes[1] - sizes[0]) + 1, MOST_QUERIES)
+    return ceil_div(queries, ceil_div(queries, most)) if most > 0 else 0
 
 
 @driver

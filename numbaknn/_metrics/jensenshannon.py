@@ -2,16 +2,27 @@
 
 import math
 
+from numbaknn._metrics.across import Sums, across, totals_of, zero_for_nan
 from numbaknn._metrics.logarithm import logarithm, polynomial
 from numbaknn._metrics.metric import Metric, reference, transform
 from numbaknn._metrics.sums import RESCALE
 from numbaknn._runtime.jit import inline
 from numbaknn._runtime.memory import Array
-from numbaknn._simd.vectors import Vector, absolute, below_or, larger, load, splat, store, total
+from numbaknn._simd.vectors import (
+    Vector,
+    absolute,
+    below_or,
+    load,
+    multiply_add,
+    smaller,
+    splat,
+    square_root,
+    store,
+    total,
+)
 from numbaknn._simd.widen import LANES
 
 _FARTHEST = math.sqrt(math.log(2))
-_ZERO_ROW = -1.0  # The first value of the point that stands for a row of zeros.
 _SERIES = tuple(1 / (k * (2 * k - 1)) for k in range(1, 9))
 _SERIES_LIMIT = 1 / 8
 
@@ -26,30 +37,41 @@ def _sum_of(row: Array, scale: float) -> float:
 
 @transform
 def to_shares(metric: Metric, row: Array, width: int) -> None:
+    """A row of zeros becomes a point of NaN."""
     scale = 1.0 if _sum_of(row, 1.0) < math.inf else 1 / RESCALE
     whole = _sum_of(row, scale)
-    if whole == 0:
-        row[0] = _ZERO_ROW
-        return
     for column in range(0, row.size, LANES):
         store(row, column, load(row, column, LANES) * scale / whole)
 
 
 @inline
-def _divergence(t: Vector) -> Vector:
-    """(1 + t) log(1 + t) + (1 - t) log(1 - t). Its terms cancel near 0, where a series serves."""
-    by_logarithms = (1 + t) * logarithm(1 + t) + (1 - t) * logarithm(1 - t)
+def _divergences(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+    """Four times what each column adds to the divergence.
+
+    The logarithms cancel where the values are near, so a series serves there.
+    """
+    t = absolute(x - y) / (x + y)
+    t = zero_for_nan(t, t)
+    by_logarithms = multiply_add(1 + t, logarithm(1 + t), (1 - t) * logarithm(1 - t))
     small = below_or(t, _SERIES_LIMIT, math.nan)
     by_series = small * small * polynomial(small * small, _SERIES)
-    return below_or(by_series, math.inf, by_logarithms)
+    terms = (x + y) * below_or(by_series, math.inf, by_logarithms)
+    return terms, terms
+
+
+_total_divergence = totals_of(_divergences)
 
 
 @reference
 def jensenshannon(metric: Metric, x: Array, y: Array, width: int) -> float:
-    if x[0] == _ZERO_ROW or y[0] == _ZERO_ROW:
-        return 0.0 if x[0] == y[0] else _FARTHEST
-    sums = splat(0.0, LANES)
-    for column in range(0, x.size, LANES):
-        left, right = load(x, column, LANES), load(y, column, LANES)
-        sums += (left + right) * _divergence(larger(absolute(left - right) / (left + right), 0.0))
-    return min(math.sqrt(total(sums)) / 2, _FARTHEST)
+    if math.isnan(x[0] + y[0]):
+        return 0.0 if math.isnan(x[0]) and math.isnan(y[0]) else _FARTHEST
+    return min(math.sqrt(_total_divergence(metric, x, y, 1.0)[0]) / 2, _FARTHEST)
+
+
+@inline
+def _root(metric: Metric, sums: Sums, width: int) -> Vector:
+    return smaller(_FARTHEST, square_root(sums[0]) / 2)
+
+
+jensenshannon_across = across(_divergences, _root)

@@ -1,4 +1,4 @@
-"""A natural logarithm for vectors, from arithmetic alone, so that every CPU gives the same bits."""
+"""A natural logarithm for vectors, which the C library lacks. It uses fused multiply-adds."""
 
 import math
 from typing import Any
@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from numbaknn._runtime.jit import inline
 from numbaknn._simd import ir
-from numbaknn._simd.vectors import Vector
+from numbaknn._simd.vectors import Vector, multiply_add
 
 _LOG_2 = math.log(2)
 _TWICE_ATANH = tuple(2 / (2 * k + 1) for k in range(10))  # Enough terms up to 0.172.
@@ -43,7 +43,7 @@ def polynomial(_: Any, vector: Any, coefficients: Any) -> Any:
         scalars = cgutils.unpack_tuple(builder, values[1])
         *lower, result = (ir.splat(builder, scalar, vector.lanes) for scalar in scalars)
         for coefficient in reversed(lower):
-            result = builder.fadd(builder.fmul(result, values[0]), coefficient)
+            result = ir.lanewise(builder, "fmuladd", result, values[0], coefficient)
         return result
 
     return vector(vector, coefficients), build
@@ -54,4 +54,4 @@ def logarithm(vector: Vector) -> Vector:
     """For normal positive numbers, within a few units in the last place. Finite for 0."""
     fractions, exponents = _split(vector)
     z = (fractions - 1) / (fractions + 1)
-    return z * polynomial(z * z, _TWICE_ATANH) + exponents * _LOG_2
+    return multiply_add(z, polynomial(z * z, _TWICE_ATANH), exponents * _LOG_2)

@@ -39,11 +39,12 @@ class Traits(NamedTuple):
 
 
 class Kernels(NamedTuple):
-    """The addresses of a metric's kernels. A map that is absent has address 0."""
+    """The addresses of a metric's kernels. One that is absent has address 0."""
 
     reference: int
     transform: int
     embedding: int
+    across: int
 
 
 class Metric(NamedTuple):
@@ -61,23 +62,26 @@ NO_PARAMETERS = np.empty(0)
 NO_PARAMETERS.flags.writeable = False
 
 
-def _kernel_named_after(function: Any, body: Any) -> Any:
-    body.__module__, body.__qualname__ = function.__module__, function.__qualname__
-    return kernel(body)
+def kernel_named_after(helper: Any, body: Any) -> Any:
+    """A kernel that is built round an `inline` helper, which it keeps as `inlined`."""
+    body.__module__, body.__qualname__ = helper.__module__, helper.__qualname__
+    made: Any = kernel(body)
+    made.inlined = helper
+    return made
 
 
 def reference(distance: Callable[[Metric, Array, Array, int], float]) -> Any:
     """Make a kernel of `distance(metric, x, y, width)`, for points that are padded with zeros."""
     pair = inline(distance)
 
-    def measure(metric: Metric, points: int, count: int, point: int, width: int, out: int) -> int:
-        xs = view(points, (count, padded(width)), np.float64)
-        y, distances = view(point, (padded(width),), np.float64), view(out, (count,), np.float64)
+    def measure(metric: Metric, point: int, points: int, count: int, width: int, out: int) -> int:
+        ys = view(points, (count, padded(width)), np.float64)
+        x, distances = view(point, (padded(width),), np.float64), view(out, (count,), np.float64)
         for slot in range(count):
-            distances[slot] = pair(metric, xs[slot], y, width)
+            distances[slot] = pair(metric, x, ys[slot], width)
         return 0
 
-    return _kernel_named_after(distance, measure)
+    return kernel_named_after(pair, measure)
 
 
 def transform(function: Callable[[Metric, Array, int], None]) -> Any:
@@ -88,7 +92,7 @@ def transform(function: Callable[[Metric, Array, int], None]) -> Any:
         body(metric, view(row, (padded(width),), np.float64), width)
         return 0
 
-    return _kernel_named_after(function, apply)
+    return kernel_named_after(body, apply)
 
 
 def embedding(function: Callable[[Metric, Array, int], float]) -> Any:
@@ -103,7 +107,7 @@ def embedding(function: Callable[[Metric, Array, int], float]) -> Any:
         size = padded(coordinate_count(metric, width))
         return body(metric, view(point, (size,), np.float64), width)
 
-    return _kernel_named_after(function, apply)
+    return kernel_named_after(body, apply)
 
 
 @formula
@@ -159,15 +163,23 @@ def read_coordinates(metric: Metric, rows: Rows, row: int, out: Array) -> float:
 
 
 @inline
-def reference_distances(metric: Metric, xs: Array, y: Array, width: int, out: Array) -> None:
-    """From each row of `xs` to `y`, all from `read_point`. NaN only if a user's metric fails."""
-    arguments = address_in(metric), address_in(xs), len(xs), address_in(y), width, address_in(out)
+def reference_distances(metric: Metric, x: Array, ys: Array, width: int, out: Array) -> None:
+    """From `x` to each row of `ys`, all from `read_point`. NaN only if a user's metric fails."""
+    arguments = address_in(metric), address_in(x), address_in(ys), len(ys), width, address_in(out)
     call_at(metric.kernels.reference, np.int64, arguments)
 
 
 @inline
 def reference_distance(metric: Metric, x: Array, y: Array, width: int) -> float:
     cell = stack_cell(0)
-    arguments = address_in(metric), address_in(x), 1, address_in(y), width, cell
+    arguments = address_in(metric), address_in(x), address_in(y), 1, width, cell
     call_at(metric.kernels.reference, np.int64, arguments)
     return peek(cell, np.float64)
+
+
+@inline
+def distances_across(metric: Metric, xs: Array, ys: Array, width: int, out: Array) -> bool:
+    """Run the kernel that `across` makes. True if it left some cell as NaN."""
+    rows = address_in(xs), len(xs), address_in(ys), len(ys), width
+    arguments = address_in(metric), *rows, address_in(out), out.strides[0]
+    return bool(call_at(metric.kernels.across, np.int64, arguments))

@@ -2,18 +2,20 @@
 
 import math
 
+from numbaknn._metrics.across import Sums, across
 from numbaknn._metrics.metric import LOWER_BOUND, Metric, Traits, reference
 from numbaknn._metrics.sums import (
     SAFE_SUM,
     euclidean_gap,
     largest_gap,
+    safe_or_nan,
     squared_gap,
     sum_of_products,
 )
 from numbaknn._runtime.jit import formula, inline
 from numbaknn._runtime.memory import Array
 from numbaknn._simd.contract import GAP, LARGEST_GAP, SQUARED_GAP
-from numbaknn._simd.vectors import absolute, load, splat, total
+from numbaknn._simd.vectors import Vector, absolute, load, splat, square_root, total
 from numbaknn._simd.widen import LANES
 
 _LARGEST_MULTIPLIED_POWER = 16
@@ -33,6 +35,20 @@ def sqeuclidean(metric: Metric, x: Array, y: Array, width: int) -> float:
     return squared_gap(x, y)
 
 
+@inline
+def _squared_gaps(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+    return (x - y) * (x - y), (x - y) * (x - y)
+
+
+@inline
+def root_unless_squared(metric: Metric, sums: Sums, width: int) -> Vector:
+    squares = safe_or_nan(sums[0])
+    return squares if metric.traits.square_factor else square_root(squares)
+
+
+squares_across = across(_squared_gaps, root_unless_squared)
+
+
 @reference
 def inner_product(metric: Metric, x: Array, y: Array, width: int) -> float:
     product = sum_of_products(x, y, 1.0)
@@ -47,6 +63,19 @@ def manhattan(metric: Metric, x: Array, y: Array, width: int) -> float:
     for column in range(0, x.size, LANES):
         sums += absolute(load(x, column, LANES) - load(y, column, LANES))
     return total(sums)
+
+
+@inline
+def _gaps(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+    return absolute(x - y), absolute(x - y)
+
+
+@inline
+def _as_summed(metric: Metric, sums: Sums, width: int) -> Vector:
+    return sums[0]
+
+
+manhattan_across = across(_gaps, _as_summed)
 
 
 @reference

@@ -95,9 +95,9 @@ def _weighted(plain: Metric, weights: Array | None, box: Array) -> Metric:
     if wraps:
         traits = traits._replace(bound=traits.bound and LOWER_BOUND, coordinates_per_column=2)
     table = _read_only(weighted.lay_out(weights, _roots(weights, p), periods))
-    return metric_for(PERIODIC if wraps else WEIGHTED, p, 0)._replace(
-        traits=traits, parameters=table
-    )
+    metric = metric_for(PERIODIC if wraps else WEIGHTED, p, 0)
+    kernels = metric.kernels if p == 2 and width else metric.kernels._replace(across=0)
+    return metric._replace(kernels=kernels, traits=traits, parameters=table)
 
 
 def _roots(weights: Array, p: float) -> Array:

@@ -8,12 +8,18 @@ import math
 
 from numbaknn._runtime.jit import inline
 from numbaknn._runtime.memory import Array
-from numbaknn._simd.vectors import absolute, larger, largest, load, splat, total
+from numbaknn._simd.vectors import Vector, absolute, below_or, larger, largest, load, splat, total
 from numbaknn._simd.widen import LANES
 
 # A sum at least this large has lost nothing that matters to underflow.
 SAFE_SUM = 2.0**-900
 RESCALE = 2.0**600
+
+
+@inline
+def safe_or_nan(sums: Vector) -> Vector:
+    """NaN in place of each sum that may have overflowed or underflowed."""
+    return below_or(-1 * below_or(-1 * sums, -SAFE_SUM, math.nan), math.inf, math.nan)
 
 
 @inline

@@ -38,6 +38,7 @@ class Definition(NamedTuple):
     traits: Traits = Traits()
     transform: Any = None
     embedding: Any = None
+    across: Any = None
     parameters: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
     needs: str = ""  # A parameter without which the name is refused.
@@ -61,9 +62,20 @@ def _unbounded(per_pair: float, per_column: float, domain: int = FINITE) -> Trai
 
 
 TABLE = (
-    Definition("euclidean", norms.euclidean, _LENGTH, parameters=_OF_NORMS, aliases=("l2",)),
     Definition(
-        "sqeuclidean", norms.sqeuclidean, _LENGTH._replace(square_factor=1.0), parameters=_OF_NORMS
+        "euclidean",
+        norms.euclidean,
+        _LENGTH,
+        across=norms.squares_across,
+        parameters=_OF_NORMS,
+        aliases=("l2",),
+    ),
+    Definition(
+        "sqeuclidean",
+        norms.sqeuclidean,
+        _LENGTH._replace(square_factor=1.0),
+        across=norms.squares_across,
+        parameters=_OF_NORMS,
     ),
     Definition("cosine", cosine.cosine, _ANGLE, cosine.to_unit_length),
     Definition(
@@ -75,6 +87,7 @@ TABLE = (
         "manhattan",
         norms.manhattan,
         _LENGTH._replace(operation=GAP),
+        across=norms.manhattan_across,
         parameters=_OF_NORMS,
         aliases=("l1", "cityblock"),
     ),
@@ -92,14 +105,22 @@ TABLE = (
         parameters=("VI",),
         needs="VI",
     ),
-    Definition("nan_euclidean", nan_euclidean.nan_euclidean, _unbounded(20, 0.4, FINITE_OR_NAN)),
-    Definition("braycurtis", ratios.braycurtis, _unbounded(15, 0.4)),
-    Definition("canberra", ratios.canberra, _unbounded(15, 1.2)),
+    Definition(
+        "nan_euclidean",
+        nan_euclidean.nan_euclidean,
+        _unbounded(20, 0.4, FINITE_OR_NAN),
+        across=nan_euclidean.nan_euclidean_across,
+    ),
+    Definition(
+        "braycurtis", ratios.braycurtis, _unbounded(15, 0.4), across=ratios.braycurtis_across
+    ),
+    Definition("canberra", ratios.canberra, _unbounded(15, 1.2), across=ratios.canberra_across),
     Definition(
         "jensenshannon",
         jensenshannon.jensenshannon,
         _unbounded(20, 8, NOT_NEGATIVE),
         jensenshannon.to_shares,
+        across=jensenshannon.jensenshannon_across,
     ),
     Definition("correlation", cosine.cosine, _ANGLE, correlation.to_centred_unit_length),
     Definition(
@@ -125,7 +146,13 @@ CUSTOM, WEIGHTED, PERIODIC = range(len(TABLE), len(TABLE) + 3)
 _DEFINITIONS = (
     *TABLE,
     Definition("", custom.call_users_metric, Traits(can_be_negative=True)),
-    Definition("", weighted.weighted_norm, embedding=weighted.to_scaled_columns, needs="w"),
+    Definition(
+        "",
+        weighted.weighted_norm,
+        embedding=weighted.to_scaled_columns,
+        across=weighted.squares_across,
+        needs="w",
+    ),
     Definition(
         "",
         weighted.periodic_norm,
@@ -140,13 +167,13 @@ _MINKOWSKI, _MANHATTAN, _CHEBYSHEV = (NUMBERS[name] for name in ("minkowski", "l
 
 @functools.cache
 def _signatures() -> tuple[tuple[Any, ...], ...]:
-    """The argument types of the three kernels, as the decorators in `metric` define them."""
-    metric = Reference(typeof(Metric(0, Kernels(0, 0, 0), Traits(), 2.0, NO_PARAMETERS, 0)))
-    return tuple((metric, *[types.int64] * count) for count in (5, 2, 2))
+    """The argument types of the four kernels, as `metric` and `across` define them."""
+    metric = Reference(typeof(Metric(0, Kernels(0, 0, 0, 0), Traits(), 2.0, NO_PARAMETERS, 0)))
+    return tuple((metric, *[types.int64] * count) for count in (5, 2, 2, 7))
 
 
 def _kernels_in(definition: Definition) -> Any:
-    kernels = definition.reference, definition.transform, definition.embedding
+    kernels = definition.reference, definition.transform, definition.embedding, definition.across
     return zip(kernels, _signatures(), strict=True)
 
 
@@ -161,7 +188,7 @@ def _addresses(number: int) -> tuple[int, ...]:
 @intrinsic
 def _linked_addresses(_: Any, number: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        chosen = [INT64(0)] * 3
+        chosen = [INT64(0)] * len(Kernels._fields)
         for row, definition in enumerate(_DEFINITIONS):
             if definition.needs:  # It comes only in a public Metric, which Python builds.
                 continue
@@ -172,7 +199,7 @@ def _linked_addresses(_: Any, number: Any) -> Any:
                     chosen[place] = builder.select(is_row, address, chosen[place])
         return context.make_tuple(builder, signature.return_type, chosen)
 
-    return types.UniTuple(types.int64, 3)(types.int64), build
+    return types.UniTuple(types.int64, len(Kernels._fields))(types.int64), build
 
 
 twin(_addresses)(lambda number: lambda number: _linked_addresses(number))
