@@ -1,8 +1,11 @@
 """Distance matrices. Every function but `distance_blocks` also works inside `@njit`."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
 from numbaknn._api.arrays import (
     ArrayLike,
@@ -12,6 +15,7 @@ from numbaknn._api.arrays import (
     shaped_like,
     table_rows,
 )
+from numbaknn._api.inlined_distance import quick_attempt
 from numbaknn._api.matching import takes_frames
 from numbaknn._api.metrics import MetricLike, as_metric, check_metric_width
 from numbaknn._api.output import condensed_output_for, output_for, result_type
@@ -26,8 +30,9 @@ from numbaknn._metrics.metric import Metric
 from numbaknn._rows.dense import describe
 from numbaknn._rows.rows import slice_rows
 from numbaknn._rows.values import check_values
+from numbaknn._runtime.compat import refresh_types
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver
+from numbaknn._runtime.jit import TWIN_OPTIONS, driver
 from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, Memory, keep_alive, parse_memory
 from numbaknn._runtime.optional import either
 from numbaknn._runtime.progress import close_bar, expect, open_bar
@@ -201,12 +206,8 @@ def paired_distances(
     return distances
 
 
-@takes_frames("x", "y")
 @driver
-def distance(
-    x: ArrayLike, y: ArrayLike, metric: MetricLike = "euclidean", *, p: float = 2
-) -> float:
-    """The reference distance between two rows: the very value that a search reports for them."""
+def _any_distance(x: ArrayLike, y: ArrayLike, metric: MetricLike, p: float) -> float:
     first, second = as_array(x, "x"), as_array(y, "y")
     if first.ndim != 1 or second.ndim != 1:
         raise InputError("x and y must be 1-D; for tables of rows use compute_distances")
@@ -217,3 +218,26 @@ def distance(
     value = pair_distance(measure, query_rows(first, "x"), query_rows(second, "y"))
     keep_alive(first, second)
     return value
+
+
+@takes_frames("x", "y")
+def distance(
+    x: ArrayLike, y: ArrayLike, metric: MetricLike = "euclidean", *, p: float = 2
+) -> float:
+    """The reference distance between two rows: the very value that a search reports for them."""
+    return _any_distance(x, y, metric, p)
+
+
+@overload(distance, TWIN_OPTIONS | {"forceinline": True}, strict=False, prefer_literal=True)
+def _distance_compiled(x: Any, y: Any, metric: Any = "euclidean", p: Any = 2) -> Any:
+    if not (attempt := quick_attempt(x, y, metric)):
+        return lambda x, y, metric="euclidean", p=2: _any_distance(x, y, metric, p)
+
+    def quick_or_long(x: Array, y: Array, metric: str = "euclidean", p: float = 2) -> float:
+        value = attempt(x, y, metric, p)
+        return _any_distance(x, y, metric, p) if math.isnan(value) else value
+
+    return quick_or_long
+
+
+refresh_types()  # The lazy import may come from a function that is being compiled.

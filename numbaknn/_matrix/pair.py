@@ -8,26 +8,30 @@ from numbaknn._metrics.metric import Metric, read_point, reference_distance
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._rows.values import check_values, refuse_values
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, entry_kernel
+from numbaknn._runtime.jit import driver, entry_kernel, kernel
 from numbaknn._runtime.memory import Array, address_of, allocate, keep_alive
 from numbaknn._runtime.pointers import refer, stack_buffer, view
 
-_STACK_CELLS = 2048
+STACK_CELLS = 2048
+
+
+@kernel
+def measure_pair(metric: Metric, x: Rows, y: Rows, buffer: int) -> float:
+    """NaN for a bad value. `buffer` is the address of room for both rows, or 0 for the stack."""
+    points = view(buffer or stack_buffer(STACK_CELLS), (2, padded(x.width)), np.float64)
+    if read_point(metric, x, 0, points[0]) and read_point(metric, y, 0, points[1]):
+        return reference_distance(metric, points[0], points[1], x.width)
+    return math.nan
 
 
 @entry_kernel
 def _measure(metric: Metric, x: Rows, y: Rows, buffer: int) -> float:
-    """NaN for a bad value. `buffer` is the address of room for both rows, or 0 for the stack."""
-    points = view(buffer or stack_buffer(_STACK_CELLS), (2, padded(x.width)), np.float64)
-    measure = refer(metric)
-    if read_point(measure, refer(x), 0, points[0]) and read_point(measure, refer(y), 0, points[1]):
-        return reference_distance(measure, points[0], points[1], x.width)
-    return math.nan
+    return measure_pair(refer(metric), refer(x), refer(y), buffer)
 
 
 @driver
 def pair_distance(metric: Metric, x: Rows, y: Rows) -> float:
-    if 2 * x.width <= _STACK_CELLS:
+    if 2 * x.width <= STACK_CELLS:
         distance = _measure(metric, x, y, 0)
     else:
         buffer = allocate((2, padded(x.width)), np.float64)

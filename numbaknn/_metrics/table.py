@@ -150,7 +150,6 @@ _DEFINITIONS = (
         "",
         weighted.weighted_norm,
         embedding=weighted.to_scaled_columns,
-        across=weighted.squares_across,
         needs="w",
     ),
     Definition(

@@ -71,10 +71,9 @@ def _to_doubles(builder: Any, raw: Any, dtype: np.dtype[Any]) -> tuple[Any, Any]
 def _load_first(builder: Any, pointer: Any, count: Any, lanes: int) -> Any:
     """A vector of the first `count` values, fewer than `lanes` or as many, and then zeros."""
     part = llvm.VectorType(pointer.type.pointee.element, lanes)
-    bits = builder.trunc(
-        builder.sub(builder.shl(ir.INT64(1), count), ir.INT64(1)), llvm.IntType(lanes)
-    )
-    present = builder.bitcast(bits, llvm.VectorType(llvm.IntType(1), lanes))
+    # A comparison, since AVX2 would turn an integer's bits into a mask one lane at a time.
+    counts = ir.splat(builder, builder.trunc(count, part.element), lanes)
+    present = builder.icmp_signed("<", part(list(range(lanes))), counts)
     operands = builder.bitcast(pointer, part.as_pointer()), ir.INT32(1), present, part(None)
     values = ir.call(builder, f"llvm.masked.load.{ir.suffix(part)}.p0", part, *operands)
     order = llvm.VectorType(ir.INT32, LANES)([min(lane, lanes) for lane in range(LANES)])
