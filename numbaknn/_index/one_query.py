@@ -5,12 +5,14 @@ only a plain float array. It returns None for all else, bad values included, and
 computes the answer or names the fault.
 """
 
+import collections
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float64, from_dtype, int64, typeof, types, uint8
+from numba import float64, from_dtype, int64, typeof, types
 
+from numbaknn._api.requests import TrainingSet
 from numbaknn._index.contents import Snapshot
 from numbaknn._metrics.metric import Metric, reference_cycles
 from numbaknn._rows.dense import describe
@@ -32,6 +34,7 @@ from numbaknn._search.collect.collector import (
 )
 from numbaknn._search.collect.filters import Labels
 from numbaknn._search.collect.sorting import Pairs, carve_sorter, slice_pairs, sort_pairs
+from numbaknn._search.nearest import MISSING
 from numbaknn._search.report import count_pairs, count_served, is_reporting
 from numbaknn._search.segments import Segment, Segments, renumber
 from numbaknn._search.single import (
@@ -45,12 +48,13 @@ from numbaknn._search.single import (
     largest_arena,
     serve_span,
 )
-from numbaknn._search.strategies import LADDER, SCAN, is_planned
+from numbaknn._search.strategies import SCAN, Strategy, is_planned
 from numbaknn._simd.costs import pair_cycles
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _RADII = float, int, np.float32
+_NO_ROWS = np.zeros(2, np.int64)
 _MOST_K = 2048
 _MOST_WITHIN = 4096  # A larger answer goes the long way.
 _MOST_CYCLES = 1e9  # Ctrl-C waits for the whole search.
@@ -61,56 +65,69 @@ _FETCH_CYCLES = 200.0  # For a row that is not in the cache.
 _SORTER_BYTES = 24  # For each pair, and a few cache lines more.
 
 
-class _Measure(NamedTuple):
+class _Space(NamedTuple):
+    """All that one call needs besides its arguments. Calls that do not overlap share it."""
+
     metric: Metric
+    found: Pairs
+    cells: Array
+    scratch: Array
 
 
 @entry_kernel
 def _look_up(
     segments: Segments,
-    measures: Records[_Measure],
+    spaces: Records[_Space],
     x: Array,
     mask: int,
     k: int,
     radius: float,
     spans: int,
-    distances: Array,
-    indices: Array,
-    cells: Array,
-    scratch: Array,
 ) -> int:
     """Find the k nearest rows within the radius, or all if k is 0. Count them, or return -1."""
-    out, shared, reach = Pairs(distances, indices), address_in(cells), stack_cell(0)
+    (metric, found, cells, scratch), reach = spaces[0], stack_cell(0)
+    for cell in range(CELLS):
+        cells[cell] = 0
     if k:
-        collector = collect_into(out, k)
+        collector = collect_into(slice_pairs(found, 0, k), k)
         for cell in range(k):
-            distances[cell] = radius
+            found.distances[cell] = radius
     else:
         poke(reach, radius)
-        tally = Tally(shared + 8 * FOUND, shared + 8 * ZERO, 0)
-        collector = Collector(PLACED, 0, 0, 0, out, Reach(reach, 0, ALL_ROWS), tally)
-    metric, arenas = measures[0].metric, view(*arenas_in(scratch, spans), np.uint8)
+        tally = Tally(address_in(cells) + 8 * FOUND, address_in(cells) + 8 * ZERO, 0)
+        collector = Collector(PLACED, 0, 0, 0, found, Reach(reach, 0, ALL_ROWS), tally)
+    arenas = view(*arenas_in(scratch, spans), np.uint8)
     job = Lookup(segments, metric, describe(x), Labels(mask, 1, 1), collector, cells, arenas)
     if spans == 1:
         is_good = serve_span(refer(job), 0, 0) == 0
     else:
         is_good = run(serve_span, job, Work(spans, spans, 0.0, 0), None)
     count = k or cells[FOUND]
-    if not is_good or count > indices.size:
+    if not is_good or count > found.indices.size:
         return -1
     if k == 0:
         sorter = carve_sorter(cursor_at(address_in(arenas)), count)
-        sort_pairs(slice_pairs(out, 0, count), refer(sorter))
-    while count and indices[count - 1] == NO_ROW:
+        sort_pairs(slice_pairs(found, 0, count), refer(sorter))
+    while count and found.indices[count - 1] == NO_ROW:
         count -= 1
-    renumber(segments, slice_pairs(out, 0, count).indices)
+    renumber(segments, slice_pairs(found, 0, count).indices)
     return count
 
 
-def _entry(dtype: np.dtype[Any], segments: Any, measures: Any) -> Any:
-    x = types.Array(from_dtype(dtype), 1, "A", readonly=True)
-    buffers = float64[::1], int64[::1], int64[::1], uint8[::1]
-    return entry_point(_look_up, segments, measures, x, int64, int64, float64, int64, *buffers)
+class _Caller:
+    """A space with room for up to k rows and some spans, and the kernel for one type of query."""
+
+    def __init__(self, training: TrainingSet, k: int, spans: int, dtype: np.dtype[Any]) -> None:
+        room = k or _MOST_WITHIN
+        to_sort = 0 if k else round_up(_SORTER_BYTES * room, CACHE_LINE) + 16 * CACHE_LINE
+        size = spans * max(largest_arena(training.segments, k), to_sort) + CACHE_LINE
+        self.distances, self.indices = found = Pairs(np.empty(room), np.empty(room, np.int64))
+        self.cells = np.empty(CELLS, np.int64)
+        space = _Space(training.metric, found, self.cells, np.empty(size, np.uint8))
+        self.spaces = Records([space], None)
+        x = types.Array(from_dtype(dtype), 1, "A", readonly=True)
+        lists = typeof(training.segments), typeof(self.spaces)
+        self.look_up = entry_point(_look_up, *lists, x, int64, int64, float64, int64)
 
 
 def _cycles_for(metric: Metric, segment: Segment) -> float:
@@ -125,64 +142,62 @@ class OneQuery:
     """What single queries on one snapshot have in common."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        shape, self._metric, self._segments = snapshot.training
-        self._size, (self._numbers, self._width) = snapshot.size, shape.shape
-        self._measures = Records([_Measure(self._metric)], None)
+        self._training, self._size = snapshot.training, snapshot.size
+        rows, self._metric, self._segments = snapshot.training
+        self._numbers, self._width = rows.shape
         self._cycles = sum(_cycles_for(self._metric, segment) for segment in self._segments)
-        self._is_dense = self._segments[0].train.storage == DENSE
-        self._arenas: dict[int, int] = {}
-        self._entries: dict[np.dtype[Any], Any] = {}
+        self._dtypes = _FLOATS if self._segments[0].train.storage == DENSE else ()
+        # Threads take and return callers, each in one step.
+        self._idle: dict[tuple[Any, ...], list[_Caller]] = collections.defaultdict(list)
 
     def knn(
         self, X: Any, k: Any, mask: Any = None, pad: Any = False, radius: Any = None
     ) -> Neighbors | None:
         if type(k) is not int or not 0 < k <= _MOST_K:
             return None
-        distances, indices = np.empty(k), np.empty(k, np.int64)
-        count = self._find(X, k, mask, math.inf if radius is None else radius, distances, indices)
-        if count < k:
-            if count < 0 or not (pad or radius is not None):
+        found = self._find(X, k, mask, math.inf if radius is None else radius)
+        if found is None:
+            return None
+        distances, indices = found
+        if len(indices) < k:
+            if not pad and radius is None:
                 return None
-            distances[count:], indices[count:] = math.inf, -1
-        return (
-            Neighbors(distances, indices)
-            if X.ndim == 1
-            else Neighbors(distances[None], indices[None])
-        )
+            distances = np.concatenate([distances, np.full(k - len(indices), math.inf)])
+            indices = np.concatenate([indices, np.full(k - len(indices), MISSING, np.int64)])
+        if X.ndim == 1:
+            return Neighbors(distances, indices)
+        return Neighbors(distances[None], indices[None])
 
     def radius_neighbors(self, X: Any, radius: Any, mask: Any = None) -> RadiusNeighbors | None:
-        distances, indices = np.empty(_MOST_WITHIN), np.empty(_MOST_WITHIN, np.int64)
-        count = self._find(X, 0, mask, radius, distances, indices)
+        found = self._find(X, 0, mask, radius)
+        if found is None:
+            return None
+        indptr = _NO_ROWS.copy()
+        indptr[1] = len(found[1])
+        return RadiusNeighbors(*found, indptr)
+
+    def _find(self, X: Any, k: int, mask: Any, radius: Any) -> tuple[Array, Array] | None:
+        if not (type(X) is np.ndarray and isinstance(radius, _RADII) and radius >= 0):
+            return None
+        x, dtype = X[0] if X.ndim == 2 and len(X) == 1 else X, X.dtype
+        cycles = self._cycles if mask is None else self._cycles_under(mask)
+        is_plain = x.shape == (self._width,) and dtype in self._dtypes
+        if not (is_plain and cycles < _MOST_CYCLES and is_planned()):
+            return None
+        spans, address = threads_for(cycles), 0 if mask is None else address_of(mask)
+        idle = self._idle[k.bit_length(), spans, dtype]
+        try:
+            caller = idle.pop()
+        except IndexError:
+            caller = _Caller(self._training, (1 << k.bit_length()) - 1, spans, dtype)
+        count = caller.look_up(self._segments, caller.spaces, x, address, k, radius, spans)
         if count < 0:
             return None
-        indptr = np.array((0, count), np.int64)
-        return RadiusNeighbors(distances[:count].copy(), indices[:count].copy(), indptr)
-
-    def _find(
-        self, X: Any, k: int, mask: Any, radius: Any, distances: Array, indices: Array
-    ) -> int:
-        if type(X) is not np.ndarray or not isinstance(radius, _RADII) or not radius >= 0:
-            return -1
-        x, cycles = X[0] if X.ndim == 2 and len(X) == 1 else X, self._cycles
-        if mask is not None:
-            cycles = self._cycles_under(mask)
-        if x.shape != (self._width,) or cycles > _MOST_CYCLES or not is_planned():
-            return -1
-        entry = self._entries.get(x.dtype) or self._entry_for(x.dtype)
-        if entry is None:
-            return -1
-        spans, cells = threads_for(cycles), np.zeros(CELLS, np.int64)
-        scratch = np.empty(
-            spans * (self._arenas.get(k) or self._arena_for(k)) + CACHE_LINE, np.uint8
-        )
-        address = 0 if mask is None else address_of(mask)
-        lists = distances, indices, cells, scratch
-        count = entry(self._segments, self._measures, x, address, k, radius, spans, *lists)
-        if count >= 0 and is_reporting():
-            count_pairs(*cells[PAIR_COUNTS:SERVED])
-            for strategy in (*LADDER, SCAN):
-                count_served(strategy, int(cells[SERVED + strategy.number]))
-        return int(count)
+        if is_reporting():
+            _report(caller.cells)
+        found = caller.distances[:count].copy(), caller.indices[:count].copy()
+        idle.append(caller)
+        return found
 
     def _cycles_under(self, mask: Any) -> float:
         """The cost of measuring each row that a mask keeps, or infinity if it is not narrow."""
@@ -195,12 +210,8 @@ class OneQuery:
         each = _FETCH_CYCLES + reference_cycles(self._metric, self._width)
         return float(2.0 * self._size + kept * each)
 
-    def _entry_for(self, dtype: np.dtype[Any]) -> Any:
-        if self._is_dense and dtype in _FLOATS:
-            self._entries[dtype] = _entry(dtype, typeof(self._segments), typeof(self._measures))
-        return self._entries.get(dtype)
 
-    def _arena_for(self, k: int) -> int:
-        to_sort = 0 if k else round_up(_SORTER_BYTES * _MOST_WITHIN, CACHE_LINE) + 16 * CACHE_LINE
-        self._arenas[k] = max(largest_arena(self._segments, k), to_sort)
-        return self._arenas[k]
+def _report(cells: Array) -> None:
+    count_pairs(*cells[PAIR_COUNTS:SERVED])
+    for number, segments in enumerate(cells[SERVED:].tolist()):
+        count_served(Strategy(number, 0, False, False), segments)

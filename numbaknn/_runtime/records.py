@@ -24,7 +24,7 @@ from numba.extending import (
 from numbaknn._runtime.compat import imputils
 from numbaknn._runtime.jit import entry_kernel, twin
 from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import address_in
+from numbaknn._runtime.pointers import Reference, address_in
 
 Record = TypeVar("Record")
 
@@ -142,12 +142,21 @@ def entry_point(kernel: Any, *arguments: Any) -> Any:
 
 
 @intrinsic
-def _load(_: Any, records: Any, address: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = context.get_value_type(records.record).as_pointer()
-        return builder.load(builder.inttoptr(values[1], pointer), align=1)
+def refer_to(_: Any, records: Any, place: Any) -> Any:
+    """A reference to one of some records, or of a plain tuple of them. Indexing copies it whole."""
+    is_table = isinstance(records, RecordsType)
+    record = records.record if is_table else records.dtype
 
-    return records.record(records, types.int64), build
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if is_table:
+            table = builder.extract_value(values[0], 0)
+            start = context.make_array(_TABLE)(context, builder, table).data
+        else:
+            start = cgutils.alloca_once_value(builder, values[0])
+        first = builder.bitcast(start, context.get_value_type(record).as_pointer())
+        return builder.bitcast(builder.gep(first, [values[1]]), cgutils.voidptr_t)
+
+    return Reference(record)(records, types.int64), build
 
 
 @intrinsic
@@ -198,4 +207,4 @@ def _length_compiled(records: Any) -> Any:
 def _getitem_compiled(records: Any, place: Any) -> Any:
     if not isinstance(records, RecordsType):
         return None
-    return lambda records, place: _load(records, address_in(records.table[place]))
+    return lambda records, place: dereference(refer_to(records, place))

@@ -17,6 +17,7 @@ from numbaknn._rows.rows import SPARSE, Rows, padded
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.memory import Array, address_of, allocate, ceil_div
 from numbaknn._runtime.pointers import refer
+from numbaknn._runtime.records import refer_to
 from numbaknn._search.collect.collector import NO_ROW
 from numbaknn._search.collect.filters import (
     NO_LABELS,
@@ -98,10 +99,11 @@ def renumber(segments: Segments, indices: Array) -> None:
         position, low, count = indices[cell], 0, len(segments)
         while count > 1:
             middle = low + count // 2
-            low = middle if segments[middle].first_row <= position else low
+            low = middle if refer_to(segments, middle).first_row <= position else low
             count = ceil_div(count, 2)
         if position != NO_ROW:
-            indices[cell] = number_of(segments[low], position - segments[low].first_row)
+            segment = refer_to(segments, low)
+            indices[cell] = number_of(segment, position - segment.first_row)
 
 
 @driver
@@ -122,7 +124,7 @@ def home_segment(segments: Segments, metric: Metric, point: Array, other: Array)
     """
     home, nearest = 0, math.inf
     for place in range(len(segments)):
-        train = refer(segments[place].train)
+        train = refer_to(segments, place).train
         if train.size:
             read_point(metric, train, train.size // 2, other)
             distance = reference_distance(metric, point, other, train.width)

@@ -22,7 +22,7 @@ from numbaknn._runtime.pointers import (
     stack_cell,
     view,
 )
-from numbaknn._runtime.records import dereference
+from numbaknn._runtime.records import dereference, refer_to
 from numbaknn._search.collect.collector import (
     Collector,
     collect_into,
@@ -204,8 +204,8 @@ def serve_span(job: Lookup, span: int, worker: int) -> int:
         return 1
     home = home_segment(segments, job.metric, space.point, space.other) if len(segments) > 2 else 1
     for step in range(len(segments)):
-        segment = segments[(home - step) % len(segments)]
-        if segment.train.size and not _serve_segment(job, segment, span):
+        segment = refer_to(segments, (home - step) % len(segments))
+        if segment.train.size and not _serve_segment(job, dereference(segment), span):
             return 1
     return 0
 
