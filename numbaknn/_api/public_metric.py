@@ -31,7 +31,7 @@ class Metric:
 
     __module__ = "numbaknn"  # Pickles name the class by where users find it.
 
-    def __init__(self, name: str, **parameters: Any) -> None:
+    def __init__(self, name: str, /, **parameters: Any) -> None:
         if not isinstance(name, str) or name not in NUMBERS:
             raise InputError("name must be one of {}; got {!r}", ", ".join(NAMES), name)
         self._name = NAMES[NUMBERS[name]]

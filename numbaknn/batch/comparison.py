@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numbaknn
+from numbaknn._api.metrics import as_metric
+from numbaknn._api.public_metric import Metric
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.readers.dataset import Dataset, LoadedRows
 
@@ -17,7 +19,7 @@ class Comparison(NamedTuple):
     queries: Dataset
     train: Dataset
     is_one_set: bool  # the queries are the training rows
-    metric: str
+    metric: str | Metric  # a name in its usual spelling, unless it has parameters
     p: float
     budget: Budget
 
@@ -30,11 +32,11 @@ class Comparison(NamedTuple):
 
 
 @contextmanager
-def naming_bad_values(*blocks: LoadedRows) -> Iterator[None]:
-    """If the engine meets NaN or infinity in one of `blocks`, say where in which file it is."""
+def naming_bad_values(comparison: Comparison, *blocks: LoadedRows) -> Iterator[None]:
+    """If the engine refuses a value in one of `blocks`, say where in which file it is."""
     try:
         yield
-    except numbaknn.NonFiniteError:
+    except numbaknn.InputError:
         for block in blocks:
-            block.check_finite()
+            block.check_values(as_metric(comparison.metric, comparison.p).traits.domain)
         raise

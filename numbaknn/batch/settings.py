@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from numbaknn._api.public_metric import Metric
 from numbaknn.batch.readers.columns import TableOptions
 
 
@@ -9,8 +10,8 @@ class Settings(NamedTuple):
     """The keywords that every job takes.
 
     Attributes:
-        metric: The name of a built-in metric. By default the one that an ann-benchmarks file
-            names, or else "euclidean".
+        metric: The name of a built-in metric, or a `numbaknn.Metric`. By default the one that an
+            ann-benchmarks file names, or else "euclidean".
         p: The power of the Minkowski metric.
         memory: Bytes, or text such as "2GB"; 256 MB by default. On a cluster, for each task.
         threads: How many threads to use on this machine. By default all of Numba's.
@@ -21,7 +22,7 @@ class Settings(NamedTuple):
         table: How to read CSV and Parquet input.
     """
 
-    metric: str | None = None
+    metric: str | Metric | None = None
     p: float = 2
     memory: int | str | None = None
     threads: int | None = None

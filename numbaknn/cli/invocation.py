@@ -23,10 +23,13 @@ def run(job: str, options: dict[str, Any]) -> Any:
     with _one_line_errors(), _logging(quiet), ExitStack() as stack:
         from numbaknn import batch  # not at the top, because --help must not wait for Numba
         from numbaknn.cli.inputs import split_inputs
+        from numbaknn.cli.parameters import metric_from
 
         if "inputs" in options:
             options["queries"], options["train"] = split_inputs(options.pop("inputs"))
-        table = {name: options.pop(name) for name in batch.TableOptions._fields}
+        if parameters := options.pop("parameters"):
+            options["metric"] = metric_from(options["metric"], options.pop("p"), parameters)
+        table = {name: options.pop(name, None) for name in batch.TableOptions._fields}
         options["table"] = batch.TableOptions(**{k: v for k, v in table.items() if v is not None})
         if scheduler:
             options["client"] = stack.enter_context(_connect(scheduler))

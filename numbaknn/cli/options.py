@@ -43,6 +43,13 @@ computing = _all_of(
         help="Any that `numbaknn info` lists.  [default: an HDF5 file's own, or euclidean]",
     ),
     click.option("-p", type=float, default=2, show_default=True, help="Minkowski's power."),
+    click.option(
+        "--parameter",
+        "parameters",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="One of the metric's, such as box=10, w=1,2,3 or VI=matrix.npy.",
+    ),
     click.option("--memory", metavar="SIZE", help="Memory to use, such as 2GB.  [default: 256MB]"),
     click.option("--threads", type=click.IntRange(1), help="Threads to use.  [default: all]"),
     click.option("-q", "--quiet", is_flag=True, help="Print only scores, warnings and errors."),

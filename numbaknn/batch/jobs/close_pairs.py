@@ -32,7 +32,7 @@ def close_pairs(
             if comparison.is_one_set and block.rows.start < rows.stop:  # no row pairs with itself
                 own_numbers = np.arange(block.rows.start, block.rows.stop)
                 options |= {"groups": numbers, "train_groups": own_numbers}
-            with naming_bad_values(queries, block):
+            with naming_bad_values(comparison, queries, block):
                 found = search(X, block.values, radius, comparison.metric, **options)
             yield block.rows, found
 

@@ -133,7 +133,7 @@ def _tile(comparison: Comparison, queries: LoadedRows, train: LoadedRows) -> np.
         p=comparison.p,
         memory=comparison.budget.engine,
     )
-    with naming_bad_values(queries, train):
+    with naming_bad_values(comparison, queries, train):
         if comparison.is_one_set and queries.rows == train.rows:
             return compute(queries.values)
         if comparison.is_one_set and queries.rows.start > train.rows.start:

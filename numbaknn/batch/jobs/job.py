@@ -1,13 +1,18 @@
 """What all resumable jobs do before and after their own work."""
 
+import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from numbaknn._api.metrics import as_metric
+from numbaknn._api.public_metric import Metric as PublicMetric
 from numbaknn._metrics.metric import Metric
 from numbaknn._metrics.table import NAMES, NUMBERS
+from numbaknn._rows.domains import FINITE_OR_NAN
 from numbaknn._runtime.memory import parse_memory
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.comparison import Comparison
@@ -60,7 +65,7 @@ class Job(NamedTuple):
         queries, train, metric = (
             self.comparison.queries,
             self.comparison.train,
-            self.comparison.metric,
+            str(self.comparison.metric),
         )
         return Summary(self.checkpoint.output, str(queries), str(train), metric, num_results)
 
@@ -86,7 +91,7 @@ def started(spec: JobSpec, settings: Settings) -> Iterator[Job]:
     try:
         with checkpoint.held({**spec.options, **identity}, settings.restart):
             opener = Opener(checkpoint.folder, budget, runner)
-            comparison = comparison_of(opener.open(inputs, settings.table), settings, budget)
+            comparison = open_comparison(opener, inputs, settings, budget)
             checkpoint.upgrade(comparison)
             suffix, writer = output.suffix.lower(), None
             if suffix in TABLE_SUFFIXES:
@@ -106,17 +111,26 @@ def locate_inputs(queries: Files, train: Files | None) -> dict[str, list[Locatio
     return {"train": locate_shards(train), "test": locate_shards(queries)}
 
 
-def comparison_of(
-    datasets: Mapping[str, Dataset], settings: Settings, budget: Budget
+def open_comparison(
+    opener: Opener, inputs: Mapping[str, Sequence[Location]], settings: Settings, budget: Budget
 ) -> Comparison:
-    """Check that the inputs can be compared."""
+    """Open the inputs, and check that they can be compared."""
+    measure = checked_metric(settings)
+    takes_nan = measure.traits.domain == FINITE_OR_NAN
+    datasets = opener.open(inputs, settings.table._replace(missing_as_nan=takes_nan))
     train = datasets["train"]
     queries = datasets["test"] if "test" in datasets else train.clone()
     if not len(train):
         raise BatchError(f"{train.path}: has no rows")
     if len(queries) and queries.width != train.width:
         raise unequal_widths(queries.shards[0], train.shards[0])
-    metric = NAMES[NUMBERS[settings.metric or _metric_of(train)]]  # "l2" becomes "euclidean"
+    if (width := measure.traits.required_width) not in (0, train.width):
+        raise BatchError(f"{train.path}: has {train.width} columns, but the metric takes {width}")
+    metric = settings.metric or _metric_of(train)
+    if isinstance(metric, str):
+        metric = NAMES[NUMBERS[metric]]  # "l2" becomes "euclidean"
+    elif not metric.parameters:
+        metric = metric.name
     return Comparison(queries, train, "test" not in datasets, metric, settings.p, budget)
 
 
@@ -140,14 +154,25 @@ def _identity(
     table = {
         key: value for key, value in settings.table._asdict().items() if value != defaults[key]
     }
-    chosen = {"metric": settings.metric, "p": float(settings.p), "memory": budget.total}
+    chosen = {"metric": _recorded(settings.metric), "p": float(settings.p), "memory": budget.total}
     return {"files": files, "table options": table} | chosen
+
+
+def _recorded(metric: str | PublicMetric | None) -> Any:
+    """A metric as a checkpoint holds it. A parameter's digest stands for its values."""
+    if not isinstance(metric, PublicMetric):
+        return metric
+    digests = {
+        key: hashlib.sha256(np.asarray(value, "<f8").tobytes()).hexdigest()
+        for key, value in metric.parameters.items()
+    }
+    return {"name": metric.name, **digests} if digests else metric.name
 
 
 def checked_metric(settings: Settings) -> Metric:
     """Refuse an unknown metric, or a `p` that it does not use, before any file is read."""
-    if not isinstance(settings.metric, str | None):
-        raise TypeError("metric must be the name of a built-in metric in a batch job")
+    if not isinstance(settings.metric, str | PublicMetric | None):
+        raise TypeError("in a batch job, metric must be a Metric or the name of a built-in metric")
     return as_metric(settings.metric or "euclidean", settings.p)
 
 

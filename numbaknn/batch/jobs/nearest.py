@@ -111,7 +111,7 @@ def _search(
     left = range(next_row, span.stop)
     next_save = time.monotonic() + _MIN_SECONDS_BETWEEN_SAVES
     for block in comparison.train.blocks(left, even_size(len(left), comparison.train_block_rows)):
-        with naming_bad_values(queries, block):
+        with naming_bad_values(comparison, queries, block):
             refine_knn(
                 best,
                 queries.values,

@@ -9,7 +9,7 @@ from numbaknn._runtime.memory import parse_memory
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.inputs import Opener
-from numbaknn.batch.jobs.job import checked_metric, comparison_of, locate_inputs
+from numbaknn.batch.jobs.job import checked_metric, locate_inputs, open_comparison
 from numbaknn.batch.jobs.scoring import Scorer
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers import formats
@@ -54,9 +54,7 @@ def recall(
         k, num_queries = _checked_k(found, truth, k), truth.indices.num_rows
         comparison = None
         if queries is not None:
-            comparison = comparison_of(
-                opener.open(locate_inputs(queries, train), chosen.table), chosen, budget
-            )
+            comparison = open_comparison(opener, locate_inputs(queries, train), chosen, budget)
         scorer = Scorer(found, truth, k, comparison)
         block_rows = budget.rows_in(budget.total // 2, scorer.bytes_a_query)
         hits = sum(map(scorer.count_hits, pieces(range(num_queries), block_rows)))

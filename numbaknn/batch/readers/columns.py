@@ -35,6 +35,7 @@ class TableOptions(NamedTuple):
         encoding: A CSV file's encoding.
         skip_empty_rows: Pass over CSV rows whose cells are all empty.
         by_position: Pair the features of two files in their order, whatever their names.
+        missing_as_nan: Read a missing feature as NaN. Each job sets this from its metric.
     """
 
     columns: Sequence[str] = ()
@@ -46,6 +47,7 @@ class TableOptions(NamedTuple):
     encoding: str = "utf-8-sig"
     skip_empty_rows: bool = False
     by_position: bool = False
+    missing_as_nan: bool = False
 
     @property
     def mentioned(self) -> list[str]:
@@ -61,6 +63,7 @@ class Columns(NamedTuple):
     id: str | None
     label: str | None
     holds_vectors: bool  # the one feature column has a whole vector in each cell
+    missing_as_nan: bool = False
 
     @property
     def annotations(self) -> list[str]:
@@ -96,7 +99,9 @@ def choose_columns(
         raise BatchError(f"{path}: choose one of {summarise(features)} with --columns")
     roles = (_only_match(path, name, names) for name in (options.id_column, options.label_column))
     id_column, label_column = roles
-    return Columns(names, features, id_column, label_column, features[0] in vectors)
+    return Columns(
+        names, features, id_column, label_column, features[0] in vectors, options.missing_as_nan
+    )
 
 
 def matching(pattern: str, names: Sequence[str]) -> list[str]:

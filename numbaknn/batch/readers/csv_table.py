@@ -183,7 +183,8 @@ class CsvTable(Table):
         label = self.columns.label
         if label and pc.any(pc.is_in(annotations[label], pa.array(["", *_MISSING]))).as_py():
             return None
-        is_plain = np.abs(features).max() < LARGEST_EXACT_INTEGER  # NaN fails as well
+        known = np.nan_to_num(features) if self.columns.missing_as_nan else features
+        is_plain = np.abs(known).max() < LARGEST_EXACT_INTEGER  # NaN fails as well
         return _Rows(features, annotations) if is_plain else None
 
     def _convert_text(self, chunk: Chunk) -> _Rows:
@@ -237,7 +238,10 @@ class CsvTable(Table):
                 fault = f"column '{names[0]}' has {lengths[row]} values, not {self.width}"
                 raise self._fault(cells.lines[row], fault)
         numbers = to_floats(texts, self.decimal or ".")
-        for place in np.flatnonzero(np.isnan(numbers))[:1].tolist():
+        is_bad = np.isnan(numbers)
+        if self.columns.missing_as_nan:
+            is_bad &= ~pc.is_in(texts, pa.array(["", *_MISSING])).to_numpy(zero_copy_only=False)
+        for place in np.flatnonzero(is_bad)[:1].tolist():
             fault = self._describe(texts[place].as_py(), names[place % len(names)])
             raise self._fault(cells.lines[place // self.width], fault)
         return numbers.reshape(-1, self.width)

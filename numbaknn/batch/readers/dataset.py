@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from numbaknn._api.names import summarise
+from numbaknn._rows.domains import FINITE_OR_NAN, NOT_NEGATIVE
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.lookahead import map_ahead
@@ -134,16 +135,19 @@ class LoadedRows(NamedTuple):
         band = slice(places.start, places.stop)
         return LoadedRows(self.dataset, self.rows[band], self.values[band])
 
-    def check_finite(self) -> None:
-        """Refuse NaN and infinity, naming the file and the cell."""
-        is_finite = np.isfinite(self.values)
-        if not is_finite.all():
-            row, column = divmod(int(is_finite.argmin()), self.dataset.width)
+    def check_values(self, domain: int) -> None:
+        """Refuse a value that is not in a metric's domain, naming the file and the cell."""
+        is_good = ~np.isinf(self.values) if domain == FINITE_OR_NAN else np.isfinite(self.values)
+        if domain == NOT_NEGATIVE:
+            is_good &= self.values >= 0
+        if not is_good.all():
+            row, column = divmod(int(is_good.argmin()), self.dataset.width)
             shard, row_in_file = self.dataset.find(self.rows[row])
             names = shard.columns.features if shard.columns else ()
             name = repr(names[column]) if len(names) == self.dataset.width else column
             value = self.values[row, column]
-            raise BatchError(f"{shard.path}, row {row_in_file}: column {name} holds {value}")
+            fault = f"{value}, and this metric takes no negatives" if np.isfinite(value) else value
+            raise BatchError(f"{shard.path}, row {row_in_file}: column {name} holds {fault}")
 
 
 def unequal_widths(shard: Shard, other: Shard) -> BatchError:

@@ -60,13 +60,13 @@ class ParquetArray(SequentialArray):
     def _from_columns(self, columns: list[pa.Array], first_row: int) -> np.ndarray:
         values = np.empty((self.width, len(columns[0])), self.dtype)
         for target, name, column in zip(values, self.columns.features, columns, strict=True):
-            target[:] = _numbers(column, self.path, name, first_row)
+            target[:] = _numbers(column, self, name, first_row)
         return values.T
 
     def _from_lists(self, lists: pa.Array, first_row: int) -> np.ndarray:
         (name,) = self.columns.features
         self._check_lengths(_lengths(lists, self.path, name, first_row), first_row)
-        return _numbers(lists.flatten(), self.path, name, first_row, self.width)
+        return _numbers(lists.flatten(), self, name, first_row, self.width)
 
     def _from_spark_vectors(self, vectors: pa.StructArray, first_row: int) -> np.ndarray:
         """A sparse vector lists the indices of its values, and a dense one has them in order."""
@@ -112,7 +112,7 @@ class ParquetTable(Table):
         with _opened(self.path) as file, whole_file(copy) as out:
             for number, name in enumerate(self.columns.features):
                 for row, (values,) in _batches(file, [name], self.scratch // 8 + 1):
-                    out.write(_numbers(values, self.path, name, row).astype(self.dtype).data)
+                    out.write(_numbers(values, self, name, row).astype(self.dtype).data)
                 report((number + 1) / self.shape[1])
 
     def open(self, copy: Path) -> Shard:
@@ -146,6 +146,8 @@ def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetT
         dtype = np.result_type(*{_dtype(path, field.name, field.type) for field in fields})
         if not options.columns:
             refuse_identifiers(path, columns.features, _sample(path, columns.features))
+    if columns.missing_as_nan and dtype.kind != "f":
+        dtype = np.dtype(np.float64)
     return ParquetTable(path, columns, scratch, (sum(group_rows), width), dtype, group_rows)
 
 
@@ -233,13 +235,18 @@ def _sample(path: Path, names: Sequence[str]) -> np.ndarray:
 
 
 def _numbers(
-    values: pa.Array, path: Path, name: str, first_row: int, per_row: int | None = None
+    values: pa.Array,
+    file: ParquetArray | ParquetTable,
+    name: str,
+    first_row: int,
+    per_row: int | None = None,
 ) -> np.ndarray:
     """A column as an array, which is 2-D if each row has `per_row` of the values."""
-    _refuse_nulls(values, path, name, first_row, per_row or 1)
+    if not file.columns.missing_as_nan:
+        _refuse_nulls(values, file.path, name, first_row, per_row or 1)
     numbers = values.to_numpy(zero_copy_only=False)
     numbers = numbers.reshape(-1, per_row) if per_row else numbers
-    check_fits_float64(numbers, path, first_row)
+    check_fits_float64(numbers, file.path, first_row)
     return numbers
 
 

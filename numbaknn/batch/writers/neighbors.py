@@ -90,7 +90,9 @@ def _write_big_ann(file: BinaryIO, found: SearchResult) -> None:
     try:
         with np.errstate(over="raise"):
             write_values(
-                file, map(_BIG_ANN_DISTANCES[found.comparison.metric], found.distances()), "<f4"
+                file,
+                map(_BIG_ANN_DISTANCES[str(found.comparison.metric)], found.distances()),
+                "<f4",
             )
     except FloatingPointError as error:
         raise BatchError("a distance is too large for this format's float32; use .npz") from error
@@ -101,7 +103,7 @@ def _write_ann_benchmarks(file: BinaryIO, found: SearchResult) -> None:
     with require("h5py", "hdf5").File(file, "w") as root:
         root.attrs.update(
             type="dense",
-            distance=hdf5.METRIC_NAMES[comparison.metric],
+            distance=hdf5.METRIC_NAMES[str(comparison.metric)],
             dimension=comparison.train.width,
             point_type="float",
         )
