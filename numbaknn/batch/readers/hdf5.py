@@ -12,7 +12,7 @@ from numbaknn.batch.errors import BatchError, blaming, require
 from numbaknn.batch.readers.stored_array import StoredArray
 
 SUFFIXES = (".hdf5", ".h5")
-METRIC_NAMES = {"euclidean": "euclidean", "cosine": "angular"}  # ours: theirs
+METRIC_NAMES = {"euclidean": "euclidean", "cosine": "angular", "hamming": "hamming"}  # ours: theirs
 
 
 @dataclass

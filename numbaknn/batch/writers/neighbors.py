@@ -55,6 +55,12 @@ def check_format_fits(output: Path, comparison: Comparison) -> None:
     if comparison.metric not in conventions.get(suffix, [comparison.metric]):
         metrics = ", ".join(conventions[suffix])
         raise BatchError(f"{output}: this format defines only {metrics}; use .npz or .parquet")
+    if suffix in hdf5.SUFFIXES and comparison.metric == "hamming":
+        for dataset in comparison.queries, comparison.train:
+            chunks = () if dataset.dtype == bool else _vectors(dataset, comparison).chunks
+            if any(((chunk != 0) & (chunk != 1)).any() for chunk in chunks):
+                cause = f"a Hamming set holds only 0 and 1, and {dataset.path} has other values"
+                raise BatchError(f"{output}: {cause}; use .npz or .parquet")
 
 
 def _write_npz(file: BinaryIO, found: SearchResult) -> None:
@@ -100,16 +106,17 @@ def _write_big_ann(file: BinaryIO, found: SearchResult) -> None:
 
 def _write_ann_benchmarks(file: BinaryIO, found: SearchResult) -> None:
     comparison = found.comparison
+    are_bits = comparison.metric == "hamming"
     with require("h5py", "hdf5").File(file, "w") as root:
         root.attrs.update(
             type="dense",
             distance=hdf5.METRIC_NAMES[str(comparison.metric)],
             dimension=comparison.train.width,
-            point_type="float",
+            point_type="bit" if are_bits else "float",
         )
         for name, array in {
-            "train": _vectors(comparison.train, comparison.budget.scratch),
-            "test": _vectors(comparison.queries, comparison.budget.scratch),
+            "train": _vectors(comparison.train, comparison, are_bits),
+            "test": _vectors(comparison.queries, comparison, are_bits),
             "neighbors": StreamedArray(found.shape, np.dtype("<i8"), found.indices()),
             "distances": StreamedArray(found.shape, np.dtype("<f8"), found.distances()),
         }.items():
@@ -119,10 +126,11 @@ def _write_ann_benchmarks(file: BinaryIO, found: SearchResult) -> None:
                 row += len(chunk)
 
 
-def _vectors(dataset: Dataset, chunk_bytes: int) -> StreamedArray:
-    ranges = pieces(dataset.rows, chunk_bytes // dataset.row_bytes + 1)
-    chunks = (dataset.read(rows).values for rows in ranges)
-    return StreamedArray((len(dataset), dataset.width), dataset.dtype, chunks)
+def _vectors(dataset: Dataset, comparison: Comparison, as_bools: bool = False) -> StreamedArray:
+    ranges = pieces(dataset.rows, comparison.budget.scratch // dataset.row_bytes + 1)
+    dtype = np.dtype(bool) if as_bools else dataset.dtype
+    chunks = (dataset.read(rows).values.astype(dtype, copy=False) for rows in ranges)
+    return StreamedArray((len(dataset), dataset.width), dtype, chunks)
 
 
 ARRAY_WRITERS: dict[str, Callable[[BinaryIO, SearchResult], None]] = {
