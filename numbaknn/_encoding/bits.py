@@ -60,7 +60,7 @@ def reading_cycles(rows: Rows) -> float:
 
 
 @entry_kernel
-def _are_zeros_and_ones(rows: Rows, start: int, stop: int, buffer: Array) -> bool:
+def are_zeros_and_ones(rows: Rows, start: int, stop: int, buffer: Array) -> bool:
     table = refer(rows)
     for row in range(start, stop):
         read_row(table, row, buffer)
@@ -71,18 +71,24 @@ def _are_zeros_and_ones(rows: Rows, start: int, stop: int, buffer: Array) -> boo
     return True
 
 
+@formula
+def compares_values(metric: Metric, rows: Rows) -> bool:
+    """Whether a yes-or-no metric could tell two yeses of these rows apart."""
+    return metric.traits.fraction == HAMMING and rows.kind != _BOOL
+
+
 @driver
 def reads_as_bits(metric: Metric, rows: Rows) -> bool:
     """Whether the rows' bits hold all that the metric looks at."""
     widest = _WIDEST_SPARSE if rows.storage == SPARSE else _WIDEST
     if not metric.traits.fraction or rows.width > widest:
         return False
-    if metric.traits.fraction != HAMMING or rows.kind == _BOOL:
+    if not compares_values(metric, rows):
         return True
     buffer = allocate((padded(rows.width),), np.float64)
     step = ceil_div(_VALUES_PER_CHECK, rows.width)
     for start in range(0, rows.size, step):
-        if not _are_zeros_and_ones(rows, start, min(start + step, rows.size), buffer):
+        if not are_zeros_and_ones(rows, start, min(start + step, rows.size), buffer):
             return False
     return True
 

@@ -1,8 +1,8 @@
 """One query from Python, in one step into compiled code.
 
 Checking and planning in Python take many times as long as a search of a tree does. This way serves
-only a plain float array. It returns None for all else, bad values included, and the long way then
-computes the answer or names the fault.
+only a plain float array, or bits under a yes-or-no metric. It returns None for all else, bad values
+included, and the long way then computes the answer or names the fault.
 """
 
 import collections
@@ -16,13 +16,15 @@ from numbaknn._api.requests import TrainingSet
 from numbaknn._index.contents import Snapshot
 from numbaknn._metrics.metric import Metric, reference_cycles
 from numbaknn._rows.dense import describe
-from numbaknn._rows.rows import DENSE
+from numbaknn._rows.packed import PackedBits, packed_rows
+from numbaknn._rows.rows import DENSE, SPARSE
 from numbaknn._runtime.arenas import cursor_at
 from numbaknn._runtime.jit import entry_kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import CACHE_LINE, Array, address_of, round_up
 from numbaknn._runtime.pointers import address_in, poke, refer, stack_cell, view
 from numbaknn._runtime.records import Records, entry_point
+from numbaknn._search.bits.route import tiles_cycles
 from numbaknn._search.collect.collector import (
     ALL_ROWS,
     NO_ROW,
@@ -53,6 +55,7 @@ from numbaknn._simd.costs import pair_cycles
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+_BITS = np.dtype(bool), np.dtype(np.uint8)
 _RADII = float, int, np.float32
 _NO_ROWS = np.zeros(2, np.int64)
 _MOST_K = 2048
@@ -79,6 +82,7 @@ def _look_up(
     segments: Segments,
     spaces: Records[_Space],
     x: Array,
+    packed_width: int,
     mask: int,
     k: int,
     radius: float,
@@ -97,7 +101,8 @@ def _look_up(
         tally = Tally(address_in(cells) + 8 * FOUND, address_in(cells) + 8 * ZERO, 0)
         collector = Collector(PLACED, 0, 0, 0, found, Reach(reach, 0, ALL_ROWS), tally)
     arenas = view(*arenas_in(scratch, spans), np.uint8)
-    job = Lookup(segments, metric, describe(x), Labels(mask, 1, 1), collector, cells, arenas)
+    query = packed_rows(describe(x), packed_width) if packed_width else describe(x)
+    job = Lookup(segments, metric, query, Labels(mask, 1, 1), collector, cells, arenas)
     if spans == 1:
         is_good = serve_span(refer(job), 0, 0) == 0
     else:
@@ -127,15 +132,23 @@ class _Caller:
         self.spaces = Records([space], None)
         x = types.Array(from_dtype(dtype), 1, "A", readonly=True)
         lists = typeof(training.segments), typeof(self.spaces)
-        self.look_up = entry_point(_look_up, *lists, x, int64, int64, float64, int64)
+        self.look_up = entry_point(_look_up, *lists, x, int64, int64, int64, float64, int64)
 
 
 def _cycles_for(metric: Metric, segment: Segment) -> float:
     chunk, train = segment.prepared.chunk, segment.train
+    if segment.prepared.planes.order.size:
+        return tiles_cycles(1, train.size, train.width)
     if chunk.strategy == SCAN:
         cycles = train.size * reference_cycles(metric, train.width)
         return cycles if cycles < _MOST_SCAN_CYCLES else math.inf
     return 0.0 if chunk.strategy.walks_tree else 8 * train.size * pair_cycles(chunk.encoding.tile)
+
+
+def _dtypes_for(metric: Metric, storage: int) -> tuple[np.dtype[Any], ...]:
+    if metric.traits.fraction and storage != SPARSE:
+        return *_FLOATS, *_BITS
+    return _FLOATS if storage == DENSE else ()
 
 
 class OneQuery:
@@ -146,7 +159,7 @@ class OneQuery:
         rows, self._metric, self._segments = snapshot.training
         self._numbers, self._width = rows.shape
         self._cycles = sum(_cycles_for(self._metric, segment) for segment in self._segments)
-        self._dtypes = _FLOATS if self._segments[0].train.storage == DENSE else ()
+        self._dtypes = _dtypes_for(self._metric, self._segments[0].train.storage)
         # Threads take and return callers, each in one step.
         self._idle: dict[tuple[Any, ...], list[_Caller]] = collections.defaultdict(list)
 
@@ -177,11 +190,14 @@ class OneQuery:
         return RadiusNeighbors(*found, indptr)
 
     def _find(self, X: Any, k: int, mask: Any, radius: Any) -> tuple[Array, Array] | None:
+        length, packed_width = self._width, 0
+        if type(X) is PackedBits and X.shape[-1] == length:
+            X, length, packed_width = X.codes, (length + 7) // 8, length
         if not (type(X) is np.ndarray and isinstance(radius, _RADII) and radius >= 0):
             return None
         x, dtype = X[0] if X.ndim == 2 and len(X) == 1 else X, X.dtype
         cycles = self._cycles if mask is None else self._cycles_under(mask)
-        is_plain = x.shape == (self._width,) and dtype in self._dtypes
+        is_plain = x.shape == (length,) and dtype in self._dtypes
         if not (is_plain and cycles < _MOST_CYCLES and is_planned()):
             return None
         spans, address = threads_for(cycles), 0 if mask is None else address_of(mask)
@@ -190,7 +206,8 @@ class OneQuery:
             caller = idle.pop()
         except IndexError:
             caller = _Caller(self._training, (1 << k.bit_length()) - 1, spans, dtype)
-        count = caller.look_up(self._segments, caller.spaces, x, address, k, radius, spans)
+        segments, spaces = self._segments, caller.spaces
+        count = caller.look_up(segments, spaces, x, packed_width, address, k, radius, spans)
         if count < 0:
             return None
         if is_reporting():
@@ -200,9 +217,9 @@ class OneQuery:
         return found
 
     def _cycles_under(self, mask: Any) -> float:
-        """The cost of measuring each row that a mask keeps, or infinity if it is not narrow."""
+        """The cost of measuring each row that a mask keeps, or infinity if that does not pay."""
         is_plain = type(mask) is np.ndarray and mask.dtype == bool and mask.flags.c_contiguous
-        if not (is_plain and mask.shape == (self._numbers,)):
+        if self._metric.traits.fraction or not (is_plain and mask.shape == (self._numbers,)):
             return math.inf
         kept = np.count_nonzero(mask)
         if kept > max(_FEW_KEPT, self._size // _ROWS_PER_KEPT):

@@ -11,12 +11,19 @@ from numbaknn._rows.container import Container, ContainerType, compile_container
 from numbaknn._rows.dense import LAYOUTS, describe
 from numbaknn._rows.rows import PACKED, Rows
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, twin
+from numbaknn._runtime.jit import driver, formula, twin
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.optional import either
 
 _BOOL = LAYOUTS[np.dtype(bool)]
 _NOT_CODES = "codes must be a 1-D or 2-D array of uint8, as from np.packbits(rows, axis=-1)"
+
+
+@formula
+def packed_rows(codes: Rows, width: int) -> Rows:
+    """The rows of bits that some rows of bytes hold."""
+    strides = codes.row_stride, codes.column_stride
+    return Rows(codes.address, codes.size, width, *strides, *_BOOL, PACKED, 0, 0)
 
 
 class PackedBits(Container):
@@ -39,9 +46,7 @@ class PackedBits(Container):
         return (*self.parts[0].shape[:-1], self.parts[1])
 
     def describe(self) -> Rows:
-        codes, width = describe(self.parts[0]), self.parts[1]
-        strides = codes.row_stride, codes.column_stride
-        return Rows(codes.address, codes.size, width, *strides, *_BOOL, PACKED, 0, 0)
+        return packed_rows(describe(self.parts[0]), self.parts[1])
 
     def between(self, start: int, stop: int) -> Self:
         return with_parts(self, (self.parts[0][start:stop], self.parts[1]))

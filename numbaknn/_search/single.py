@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numbaknn._encoding.bits import are_zeros_and_ones, compares_values
 from numbaknn._metrics.metric import Metric, read_point, reference_distance
 from numbaknn._rows.rows import Rows, padded, prefetch_row, rows_ahead
 from numbaknn._runtime.arenas import Cursor, carve, cursor_at, position
@@ -23,6 +24,8 @@ from numbaknn._runtime.pointers import (
     view,
 )
 from numbaknn._runtime.records import dereference, refer_to
+from numbaknn._search.bits.tiles import TileSearch, search_tiles, tiles_arena
+from numbaknn._search.bits.waiting import best_room
 from numbaknn._search.collect.collector import (
     Collector,
     collect_into,
@@ -31,13 +34,13 @@ from numbaknn._search.collect.collector import (
     offer,
     retract,
 )
-from numbaknn._search.collect.filters import NO_LABELS, UNFILTERED, Labels
+from numbaknn._search.collect.filters import NO_LABELS, UNFILTERED, Filters, Labels
 from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
 from numbaknn._search.problem import Problem
 from numbaknn._search.screen.state import RECHECKED, Screen, capacity_for
 from numbaknn._search.screening import arena_size, limits_for, screen_panels, screen_tree
 from numbaknn._search.segments import Segment, Segments, home_segment, is_offered, renumber
-from numbaknn._search.strategies import NAMES, SCAN
+from numbaknn._search.strategies import NAMES, PLANES, SCAN
 
 # The int64 cells that a lookup's threads share. They start at zero, and the first stays so.
 ZERO, LOCK, FOUND, PAIR_COUNTS = range(4)
@@ -85,6 +88,8 @@ def arena_for(segment: Segment, k: int) -> int:
     _carve_direct(cursor, width)
     route = 16 * len(chunk.panels) + 2 * CACHE_LINE if chunk.strategy.projects else 0
     size = max(position(cursor), arena_size(chunk.encoding, 1, capacity_for(k, width)) + route)
+    if segment.prepared.planes.order.size:
+        size = max(size, tiles_arena(1, width, best_room(k)))
     return round_up(size, CACHE_LINE)
 
 
@@ -172,6 +177,32 @@ def _screen_span(job: Lookup, problem: Problem, segment: Segment, span: int) -> 
 
 
 @inline
+def _takes_planes(job: Lookup, problem: Problem, segment: Segment, span: int) -> bool:
+    if segment.prepared.planes.order.size == 0:
+        return False
+    buffer = view(address_in(job.arenas[span]), (padded(problem.train.width),), np.float64)
+    query = problem.queries
+    return not compares_values(problem.metric, query) or are_zeros_and_ones(query, 0, 1, buffer)
+
+
+@inline
+def _search_planes(job: Lookup, problem: Problem, segment: Segment, span: int) -> None:
+    present = Labels(address_in(segment.present), 1, 1) if segment.present.size else NO_LABELS
+    filters, cells = Filters(present, *UNFILTERED[1:]), job.cells
+    search = TileSearch(
+        Problem(problem.metric, problem.queries, problem.train, filters, problem.collector),
+        segment.prepared.planes,
+        cells[ZERO : ZERO + 1],
+        best_room(problem.collector.k),
+        _grid(job),
+        cells[LOCK:],
+        cells[PAIR_COUNTS:],
+        job.arenas,
+    )
+    search_tiles(refer(search), span, span)
+
+
+@inline
 def _serve_segment(job: Lookup, segment: Segment, span: int) -> bool:
     """Offer the query one span of a segment. False if the lookup has failed."""
     shared, strategy = dereference(job.collector), segment.prepared.chunk.strategy
@@ -181,7 +212,11 @@ def _serve_segment(job: Lookup, segment: Segment, span: int) -> bool:
     # Scratch memory may be older than the segment.
     if job.mask.address or arena_for(segment, collector.k) > job.arenas.shape[1]:
         strategy = SCAN
-    if strategy != SCAN and not _screen_span(job, problem, segment, span):
+    elif _takes_planes(job, problem, segment, span):
+        strategy = PLANES
+    if strategy == PLANES:
+        _search_planes(job, problem, segment, span)
+    elif strategy != SCAN and not _screen_span(job, problem, segment, span):
         if len(job.arenas) > 1 or not keeps_nearest(collector):
             return False  # What the segment has given cannot be taken back.
         retract(refer(collector), 0, segment.train.size)

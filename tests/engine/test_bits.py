@@ -17,6 +17,7 @@ from scipy.spatial.distance import cdist
 import numbaknn as nk
 from numbaknn._matrix import fill
 from numbaknn._metrics.table import TABLE
+from numbaknn._search.bits import route
 from numbaknn._search.strategies import restricted_to
 from numbaknn._simd.bitwise import LINE, emit_popcounts
 
@@ -173,6 +174,29 @@ def test_a_batch_takes_planes_and_measures_few_rows_and_one_query_takes_popcount
     assert report.rechecked < 200 * 200
     assert work_of(nk.knn, rows[:1], rows, 10, "hamming").served == {"popcount": 1}
     assert work_of(nk.Index(rows, "hamming").knn, rows[:2], 10).served == {"planes": 2}
+
+
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+def test_one_query_takes_the_planes_of_an_index_that_has_changed(metric):
+    rows = varied_bits(120_000, 70, 6)
+    index, present = nk.Index(packed(rows[:100_000]), metric), np.arange(120_000) % 5 > 0
+    index.add(packed(rows[100_000:]))
+    index.remove(np.flatnonzero(~present))
+    out = np.empty(30), np.empty(30, np.int64)
+    for row in rows[0], rows[1], ~rows[2]:
+        expected = tuple(part[0] for part in naive.knn(row, rows, 30, metric, mask=present))
+        for x in row, packed(row[None])[0], row * 1.0:
+            with mock.patch.object(route, "_search_planes", None), nk.search_report() as report:
+                assert_same(tuple(index.knn(x, 30)), expected)
+            assert set(report.served) == {"planes"}
+            index.knn_into(x, *out, index.scratch(30))
+            assert_same(out, expected)
+        within = naive.radius_neighbors(row, rows, expected[0][9], metric, mask=present)
+        assert_same(tuple(index.radius_neighbors(packed(row[None]), expected[0][9])), within)
+    expected = naive.knn(rows[0] * 2.0, rows, 30, metric, mask=present)
+    assert_same(tuple(index.knn(rows[:1] * 2.0, 30)), expected)
+    with pytest.raises(nk.InputError, match="widths"):
+        index.knn(packed(rows[:1, :69]), 1)
 
 
 def test_copies_are_not_measured_again_and_again():

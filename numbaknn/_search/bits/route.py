@@ -43,7 +43,7 @@ _FEWEST_TO_SORT = 512  # Queries.
 
 
 @formula
-def _tiles_cycles(queries: int, rows: int, width: int) -> float:
+def tiles_cycles(queries: int, rows: int, width: int) -> float:
     return queries * (4000 + 4.0 * width + ceil_div(rows, TILE) * (80 + 1.2 * width))
 
 
@@ -79,7 +79,7 @@ def _in_order_of_count(problem: Problem, pending: Array, budget: int) -> Array:
 @driver
 def _search_planes(problem: Problem, planes: Planes, pending: Array, budget: int, bar: Bar) -> None:
     rows = min(planes.order.size, problem.train.size - planes.first)
-    cycles = _tiles_cycles(pending.size, rows, problem.train.width)
+    cycles = tiles_cycles(pending.size, rows, problem.train.width)
     plan = plan_bit_blocks(pending.size, rows, cycles, _arena_sizes(problem, budget), budget)
     arenas, pair_counts = allocate_arenas(plan.work.workers, plan.arena), np.zeros(2, np.int64)
     room, locks = room_for(problem.collector, budget), new_locks(plan.grid)
@@ -100,7 +100,7 @@ def _chunk_rows(problem: Problem, queries: int, budget: int) -> int:
     chunks = ceil_div(tiles, most)
     step = TILE * ceil_div(tiles, chunks)
     cycles = making_cycles(train) + chunks * (
-        _SETUP_CYCLES + _tiles_cycles(queries, step, train.width)
+        _SETUP_CYCLES + tiles_cycles(queries, step, train.width)
     )
     return step if cycles < sweep_cycles(queries, train) or not is_planned() else 0
 

@@ -7,7 +7,7 @@ import numpy as np
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array
-from numbaknn._search.collect.collector import Collector, keeps_nearest, last_wanted, offer
+from numbaknn._search.collect.collector import Collector, last_wanted, offer
 from numbaknn._search.collect.filters import may_match
 from numbaknn._search.collect.sorting import (
     Pairs,
@@ -35,11 +35,17 @@ class Waiting(NamedTuple):
 
 
 @formula
+def best_room(k: int) -> int:
+    """Enough that a merge costs little for each row, and few enough that cutoffs stay fresh.
+
+    For a radius search, k is 0.
+    """
+    return max(min(k, _FEW_ROWS), k // 4) if k else _RADIUS_ROOM
+
+
+@formula
 def room_for(collector: Collector, budget: int) -> int:
-    """Enough that a merge costs little for each row, and few enough that cutoffs stay fresh."""
-    k = collector.k
-    room = max(min(k, _FEW_ROWS), k // 4) if keeps_nearest(collector) else _RADIUS_ROOM
-    return min(room, 1 + budget // 4096)
+    return min(best_room(collector.k), 1 + budget // 4096)
 
 
 @formula
