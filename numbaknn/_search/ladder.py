@@ -2,22 +2,29 @@
 
 import numpy as np
 
-from numbaknn._encoding.sample import STATS_ROWS, SampleStats
-from numbaknn._metrics.metric import coordinate_count
-from numbaknn._rows.rows import padded
+from numbaknn._encoding.sample import SampleStats
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.progress import close_bar
 from numbaknn._search import planner
 from numbaknn._search.bits.route import search_bits
 from numbaknn._search.collect.collector import Collector
+from numbaknn._search.graph import serve_as_graph
 from numbaknn._search.passes import screen_afresh, screen_prepared
 from numbaknn._search.prepared import Prepared, planes_in
 from numbaknn._search.regional import serve_by_regions
 from numbaknn._search.report import count_served
-from numbaknn._search.request import Call, Request, demand_of, open_call, queries_at_once
+from numbaknn._search.request import (
+    Call,
+    Request,
+    demand_of,
+    may_encode_rows,
+    open_call,
+    queries_at_once,
+)
 from numbaknn._search.scan import scan
-from numbaknn._search.strategies import LADDER, TREE, Strategy, is_allowed
+from numbaknn._search.strategies import LADDER, SYMMETRIC, TREE, Strategy, is_allowed
+from numbaknn._search.stream.route import search_streaming
 from numbaknn._search.tree.regions import NOWHERE, members_of
 
 
@@ -29,20 +36,14 @@ def _is_prepared_for(prepared: Prepared | None, strategy: Strategy) -> bool:
 
 
 @driver
-def _may_encode_rows(call: Call, queries: int) -> bool:
-    """Whether this many queries are worth encoding the training rows for, and a sample fits."""
-    width = coordinate_count(call.problem.metric, call.problem.train.width)
-    has_room = 8 * STATS_ROWS * padded(width) <= call.budget // 4
-    return has_room and planner.screens_pay(demand_of(call, queries))
-
-
-@driver
 def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
     """Take some queries, no more than `queries_at_once`, down the ladder."""
     if call.problem.metric.traits.fraction and search_bits(call, planes_in(prepared), pending):
         return
+    if search_streaming(call, prepared is not None, pending):
+        return
     stats = SampleStats(np.empty(0), 1.0, 1.0, 1.0, 1.0, False, 1.0)  # Taken when first needed.
-    may_encode = _may_encode_rows(call, pending.size)
+    may_encode = may_encode_rows(call, pending.size)
     for strategy in LADDER:
         before = pending.size
         if _is_prepared_for(prepared, strategy):
@@ -56,28 +57,31 @@ def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
         if pending.size == 0:
             return
         if pending.size < before:
-            may_encode = _may_encode_rows(call, pending.size)
+            may_encode = may_encode_rows(call, pending.size)
     scan(call.problem, pending, call.budget - call.budget // 4, call.bar)
 
 
 @driver
-def _serve_the_rest(call: Call, prepared: Prepared | None, labels: Array) -> None:
-    """Serve the queries that their regions did not."""
+def _serve_the_rest(call: Call, prepared: Prepared | None, labels: Array) -> int:
+    """Serve the queries that are labelled NOWHERE, and count the others."""
     call, served = Call(call.problem, call.budget - labels.size, call.bar), labels.size
     pending = members_of(labels, NOWHERE, 0, queries_at_once(call))
     while pending.size:
         served, start = served - pending.size, pending[-1] + 1
         serve(call, prepared, pending)
         pending = members_of(labels, NOWHERE, start, queries_at_once(call))
-    count_served(TREE, served)
+    return served
 
 
 @driver
 def serve_all(call: Call, prepared: Prepared | None) -> None:
+    """Two strategies take all the queries at once, and leave only some for the ladder."""
     queries, step = call.problem.queries.size, queries_at_once(call)
-    labels = np.empty(0, np.uint8) if _is_prepared_for(prepared, TREE) else serve_by_regions(call)
+    strategy, labels = SYMMETRIC, serve_as_graph(call)
+    if labels.size == 0 and not _is_prepared_for(prepared, TREE):
+        strategy, labels = TREE, serve_by_regions(call)
     if labels.size:
-        _serve_the_rest(call, prepared, labels)
+        count_served(strategy, _serve_the_rest(call, prepared, labels))
         return
     for first in range(0, queries, step):
         serve(call, prepared, np.arange(first, min(first + step, queries)))

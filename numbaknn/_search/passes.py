@@ -28,7 +28,7 @@ from numbaknn._search.screen.copies import COPIES_BYTES
 from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
 from numbaknn._search.screen.pilot import Goal, best_width
 from numbaknn._search.screening import Batch, plan_workers, screen
-from numbaknn._search.strategies import Strategy, is_planned, uses_kd_order
+from numbaknn._search.strategies import PROJECTION, Strategy, is_planned, uses_kd_order
 from numbaknn._search.tree.order import kd_order_of, ordering_bytes
 from numbaknn._simd.costs import pair_cycles
 from numbaknn._simd.targets import PANEL
@@ -141,19 +141,25 @@ def _wanted_length(whole: Problem, query: int, unit: float) -> float:
 
 
 @driver
-def _projecting(call: Call, plain: Encoding, stats: SampleStats, pending: Array) -> Encoding:
-    """The best projection, or the plain encoding if none fits or pays."""
+def projected_encoding(
+    call: Call, stats: SampleStats, queries: int, query: int, share: float
+) -> Encoding:
+    """The best projection for queries like `query`, if it costs under `share` of a plain screen.
+
+    Otherwise, or if no basis fits the budget, the plain encoding.
+    """
     problem, train, room = call.problem, call.problem.train, call.budget // 8
-    sample = planner.basis_sample(demand_of(call, pending.size), stats)
+    plain = planner.encoding_for(PROJECTION, problem.metric, train, stats)
+    sample = planner.basis_sample(demand_of(call, queries), stats)
     if basis_bytes(plain.width, sample) > call.budget // 2:
         sample = SMALL_SAMPLE
     if basis_bytes(plain.width, sample) > call.budget // 2:
         return plain
     directions = find_directions(plain, train, sample, room)
-    length = _wanted_length(problem, pending[pending.size // 2], plain.scaling.unit)
-    goal = Goal(pending.size, problem.collector.k / train.size, length)
+    length = _wanted_length(problem, query, plain.scaling.unit)
+    goal = Goal(queries, problem.collector.k / train.size, length)
     columns, cycles = best_width(plain, train, directions, goal, room)
-    if is_planned() and cycles > _LEAST_GAIN * pair_cycles(plain.tile):
+    if is_planned() and cycles > share * pair_cycles(plain.tile):
         return plain
     return with_basis(plain, directions, columns)
 
@@ -161,11 +167,14 @@ def _projecting(call: Call, plain: Encoding, stats: SampleStats, pending: Array)
 @driver
 def screen_afresh(call: Call, strategy: Strategy, stats: SampleStats, pending: Array) -> Array:
     """Encode the rows a chunk at a time, and return the queries that were not served."""
-    encoding = planner.encoding_for(strategy, call.problem.metric, call.problem.train, stats)
     if strategy.projects:
-        encoding = _projecting(call, encoding, stats, pending)
+        encoding = projected_encoding(
+            call, stats, pending.size, pending[pending.size // 2], _LEAST_GAIN
+        )
         if not projects(encoding):
             return pending
+    else:
+        encoding = planner.encoding_for(strategy, call.problem.metric, call.problem.train, stats)
     return _screen_chunks(call, strategy, encoding, pending)
 
 

@@ -130,15 +130,25 @@ def _flat_cycles(demand: Demand) -> float:
 
 
 @driver
+def _scan_cycles(demand: Demand) -> float:
+    keeping = demand.queries * (costs.SCAN_QUERY + _keeping_cycles(demand))
+    return direct_cycles(demand.metric, demand.queries, demand.train) + keeping
+
+
+@driver
 def screens_pay(demand: Demand) -> bool:
     """Whether to try anything before the direct scan."""
     if demand.metric.traits.bound == NO_BOUND or demand.train.size == 0:
         return False
     if not is_planned():
         return True
-    scan = direct_cycles(demand.metric, demand.queries, demand.train)
-    keeping = demand.queries * (costs.SCAN_QUERY + _keeping_cycles(demand))
-    return scan > COSTS.setup and scan + keeping > _flat_cycles(demand)
+    return _scan_cycles(demand) > _flat_cycles(demand)
+
+
+@driver
+def least_cycles(demand: Demand) -> float:
+    """The cost of the scan or of a screen that looks at every row, whichever is less."""
+    return min(_scan_cycles(demand), _flat_cycles(demand))
 
 
 @driver

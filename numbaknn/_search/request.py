@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+from numbaknn._encoding.codes import LEADING
+from numbaknn._encoding.sample import STATS_ROWS
 from numbaknn._metrics.metric import Metric, coordinate_count
-from numbaknn._rows.rows import Rows
+from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.progress import Bar, open_bar
 from numbaknn._search.collect.collector import Collector
 from numbaknn._search.collect.filters import Filters
-from numbaknn._search.planner import WIDEST_TREE, Demand
+from numbaknn._search.planner import WIDEST_TREE, Demand, screens_pay
 from numbaknn._search.problem import Problem
 from numbaknn._search.tree.order import ordering_bytes
 
@@ -44,10 +46,23 @@ def open_call(request: Request, collector: Collector, budget: int) -> Call:
 
 @driver
 def queries_at_once(call: Call) -> int:
-    width = min(coordinate_count(call.problem.metric, call.problem.train.width), WIDEST_TREE)
-    return max(1, call.budget // 4 // (32 + ordering_bytes(width)))
+    width = coordinate_count(call.problem.metric, call.problem.train.width)
+    return max(
+        1,
+        call.budget
+        // 4
+        // (32 + ordering_bytes(max(width if width <= WIDEST_TREE else 0, LEADING))),
+    )
 
 
 @driver
 def demand_of(call: Call, queries: int) -> Demand:
     return Demand(call.problem.metric, call.problem.train, queries, call.problem.collector.k)
+
+
+@driver
+def may_encode_rows(call: Call, queries: int) -> bool:
+    """Whether this many queries are worth encoding the training rows for, and a sample fits."""
+    width = coordinate_count(call.problem.metric, call.problem.train.width)
+    has_room = 8 * STATS_ROWS * padded(width) <= call.budget // 4
+    return has_room and screens_pay(demand_of(call, queries))

@@ -7,10 +7,10 @@ import numpy as np
 from numbaknn._encoding.codes import Encoding, row_size
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, new_locks, plan_grid
-from numbaknn._runtime.jit import driver, formula, inline, kernel
+from numbaknn._runtime.jit import driver, formula, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
-from numbaknn._runtime.pointers import address_in, atomic_add, refer
+from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar
 from numbaknn._search.collect.collector import first_wanted_by_any, keeps_nearest
 from numbaknn._search.collect.sorting import Pairs, carve_pairs, slice_pairs, sort_pairs
@@ -28,7 +28,12 @@ from numbaknn._search.screen.state import (
     capacity_for,
     carve_block,
 )
-from numbaknn._search.screen.verify import open_block, prefetch_candidates, verify_candidates
+from numbaknn._search.screen.verify import (
+    anyone_stays,
+    close_slots,
+    open_block,
+    prefetch_candidates,
+)
 from numbaknn._search.tree.labels import node_labels
 from numbaknn._search.tree.walk import carve_path, walk
 from numbaknn._simd.costs import leaf_cycles, pair_cycles
@@ -87,24 +92,6 @@ def _route_length(chunk: Chunk) -> int:
     return len(chunk.panels) if chunk.strategy.projects else 0
 
 
-@inline
-def _close_block(job: Screen, block: QueryBlock, places: range) -> None:
-    for slot in range(len(places)):
-        verify_candidates(job, block, slot, 0)
-        if not block.live[slot]:
-            job.has_left[places.start + slot] = True
-    for counter in SCREENED, RECHECKED:
-        atomic_add(address_in(job.pair_counts) + 8 * counter, block.pair_counts[counter])
-
-
-@inline
-def _anyone_stays(block: QueryBlock, count: int) -> bool:
-    live = 0
-    for slot in range(count):
-        live |= block.live[slot]
-    return live != 0
-
-
 @kernel
 def _plan_route(job: Screen, block: QueryBlock, panels: range, slot: int, route: Pairs) -> None:
     """Take the panels nearest to a typical query first, so that thresholds fall at once."""
@@ -130,7 +117,7 @@ def screen_panels(job: Screen, item: int, worker: int) -> int:
     queries = job.pending[places.start : places.stop]
     earliest = place_in(job.chunk, first_wanted_by_any(job.problem.collector, queries))
     for step in range(len(panels)):
-        if step % _PANELS_BETWEEN_LOOKS == 0 and not _anyone_stays(block, count):
+        if step % _PANELS_BETWEEN_LOOKS == 0 and not anyone_stays(block, range(count)):
             break
         panel = route.indices[step] if route.indices.size else panels.start + step
         wanted = job.eligible[panel] & ~(load(job.chunk.order, panel * PANEL, PANEL) < earliest)
@@ -142,7 +129,7 @@ def screen_panels(job: Screen, item: int, worker: int) -> int:
             next_box = step + _PANELS_BETWEEN_BOXES if listed == count else 0
         for first in range(0, listed, STRIP):
             filter_panel(job, block, panel, range(first, min(first + STRIP, listed)))
-    _close_block(job, block, places)
+    close_slots(job, block, range(len(places)), places.start)
     return 0
 
 
@@ -156,7 +143,7 @@ def screen_tree(job: Screen, item: int, worker: int) -> int:
     for slot in range(len(places)):
         walk(job, block, slot, path)
         prefetch_candidates(job, block, slot)
-    _close_block(job, block, places)
+    close_slots(job, block, range(len(places)), places.start)
     return 0
 
 

@@ -17,7 +17,19 @@ class Strategy(NamedTuple):
     projects: bool
 
 
-NAMES = "tree", "projection", "bytes", "shorts", "floats", "scan", "planes", "popcount", "cell_list"
+NAMES = (
+    "tree",
+    "projection",
+    "bytes",
+    "shorts",
+    "floats",
+    "scan",
+    "symmetric",
+    "stream",
+    "planes",
+    "popcount",
+    "cell_list",
+)
 
 
 def _strategy(
@@ -32,6 +44,8 @@ BYTE_SCREEN = _strategy("bytes", code_bits=8)
 SHORT_SCREEN = _strategy("shorts", code_bits=16)
 FLOAT_SCREEN = _strategy("floats")
 SCAN = _strategy("scan")  # It rules nothing out, and serves whatever the screens leave.
+STREAM = _strategy("stream")  # Raw floats against a small side, before the ladder.
+SYMMETRIC = _strategy("symmetric")  # The 8-bit or 16-bit screen, on each pair of a graph once.
 PLANES, POPCOUNT = _strategy("planes"), _strategy("popcount")  # For the yes-or-no metrics.
 CELL_LIST = _strategy("cell_list")  # For a radius in up to three dimensions.
 

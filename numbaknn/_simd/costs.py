@@ -44,6 +44,9 @@ SCAN_QUERY = 400.0  # Opening and closing a query on the direct scan.
 LEAF, LEAF_COLUMN = 120.0, 16.0  # Visiting one leaf of a tree.
 TREE_QUERY, TREE_NEIGHBOR = 1500.0, 150.0  # A query's way to its first leaf; each of its k rows.
 TREE_ROW = 160.0  # Encoding a row of a tree, and boxing it.
+STREAM_ROW = 30.0  # Streaming a raw row, apart from its columns.
+STREAM_SELECT = 1.5  # Each packed row's share in finding a streamed query's k-th bound.
+GRAPH_NEIGHBOR = 1500.0  # What a neighbour adds when every row's list is out of the cache.
 ORDER_ROW, ORDER_LEVEL = 40.0, 12.0  # Putting a row in k-d order, and each level of that.
 
 

@@ -33,6 +33,8 @@ STRATEGIES = {
     "screens": ("bytes", "shorts", "floats"),
     "projection": ("projection", "bytes", "floats"),
     "tree": ("tree",),
+    "stream": ("stream",),
+    "symmetric": ("symmetric", "bytes"),
     "planned": None,
 }
 

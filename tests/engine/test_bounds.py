@@ -302,3 +302,19 @@ def test_a_row_at_the_corner_of_a_projected_panels_box():
     line = rng.normal(size=100)
     X_train = np.r_[0:2000:40].repeat(PANEL)[:, None] * line
     assert_found_on_the_threshold(rng.uniform(-50, 2050, (400, 1)) * line, X_train, "euclidean")
+
+
+@every_float
+@pytest.mark.parametrize("offset", [0, 30, 3000])
+@pytest.mark.parametrize("shape", [(8, 1500), (1500, 8)])
+def test_streamed_rows_where_the_expanded_square_cancels(dtype, offset, shape):
+    """Tight clusters far from the centre, with either side streamed."""
+    rng = np.random.default_rng(0)
+    for width in 2, 70:
+        centres = rng.normal(size=(2, width)) + offset
+        rows = centres[rng.integers(2, size=sum(shape))] + 1e-4 * rng.normal(
+            size=(sum(shape), width)
+        )
+        X, X_train = np.split(dtype(rows), shape[:1])
+        assert_found_on_the_threshold(X, X_train, "euclidean")
+        assert_exact(X, X_train, 2, "sqeuclidean")

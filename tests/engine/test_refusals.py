@@ -138,7 +138,7 @@ def test_bad_shapes(function):
         ({"train_groups": [1, 2, 3]}, "groups"),
         ({"groups": [1, 2], "train_groups": [1, 2, 3]}, "^groups "),
         ({"groups": [1, 2, 3], "train_groups": [1, 2]}, "^train_groups "),
-        ({"metric": "hamming"}, "^metric .*euclidean.*'hamming'"),
+        ({"metric": "humming"}, "^metric .*euclidean.*'humming'"),
         ({"metric": lambda x, y: 0.0}, "^metric .*@njit"),
         ({"metric": "minkowski", "p": 0}, "^p "),
         ({"metric": "minkowski", "p": np.nan}, "^p "),

@@ -3,10 +3,12 @@
 import naive
 import numpy as np
 import pytest
+from engine import samples
 from engine.checks import assert_same, forced
 from engine.samples import gaussian
 
 import numbaknn as nk
+from numbaknn._search.strategies import restricted_to
 
 
 def rows_like(kind, size, width):
@@ -45,6 +47,8 @@ def assert_some_rows_exact(found, X, X_train, metric="euclidean", groups=None):
         ("gaussian", (300, 20_000, 128), "inner_product", "bytes", 50),
         ("gaussian", (300, 20_000, 128), "manhattan", "bytes", 200),
         ("gaussian", (300, 20_000, 64), "chebyshev", "floats", 14),
+        ("gaussian", (13, 100_000, 100), "euclidean", "stream", 200),
+        ("gaussian", (20_000, 64, 50), "euclidean", "stream", 13),
         ("images", (8000, 30_000, 256), "euclidean", "projection", 60),
     ],
 )
@@ -86,6 +90,31 @@ def test_boxes_spare_a_projection_most_of_the_pairs():
         found, report = reported(nk.knn, X, X_train, 10)
     assert report.screened < 0.5 * len(X) * len(X_train)
     assert_some_rows_exact(found, X, X_train)
+
+
+@pytest.mark.parametrize("memory", [None, "50MB"])
+def test_a_graph_screens_each_pair_once(memory):
+    X = rows_like("gaussian", 12_000, 512)
+    found, report = reported(nk.knn_graph, X, 5, "cosine", memory=memory)
+    assert report.served == {"symmetric": len(X)}
+    assert report.screened < 0.55 * len(X) ** 2
+    assert report.rechecked < 60 * len(X)
+    assert_some_rows_exact(found, X, X, "cosine", np.arange(len(X)))
+
+
+@pytest.mark.parametrize("kind", samples.KINDS)
+@pytest.mark.parametrize("codes", ["bytes", "shorts"])
+def test_the_symmetric_screen_gives_the_bits_of_the_scan(kind, codes):
+    """At width 2, rounding often points straight along a difference. 1.5 MB makes sections."""
+    for width, metric, memory, groups in [
+        (2, "euclidean", None, None),
+        (19, "cosine", "1.5MB", np.arange(900) % 3),
+    ]:
+        _, X = samples.sample(kind, 1, 900, width)
+        with forced("scan"):
+            expected = nk.knn_graph(X, 3, metric, groups=groups)
+        with restricted_to("symmetric", codes):
+            assert_same(nk.knn_graph(X, 3, metric, groups=groups, memory=memory), expected)
 
 
 def points(kind, size):

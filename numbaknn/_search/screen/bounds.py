@@ -142,6 +142,25 @@ def ruled_out(terms: QueryTerms, slot: int, sums: Vector, offsets: Vector, margi
 
 
 @inline
+def reverse_terms(
+    form: Form, thresholds: Vector, square: Vector, margin: Vector
+) -> tuple[Vector, Vector]:
+    """The parts of `ruled_out_in_reverse` that do not depend on the slot."""
+    radius = (square_root(thresholds) + margin) * (1 + form.slack)
+    return square * (1 - form.slack) - radius * radius, 2 * radius
+
+
+@inline
+def ruled_out_in_reverse(
+    form: Form, terms: QueryTerms, slot: int, sums: Vector, offsets: Vector, reach: Vector
+) -> int:
+    """For squared lengths, one bit for each row whose own threshold the query is beyond."""
+    margin = terms.margin[slot]
+    least = multiply_add(sums, terms.gain[slot], multiply_add(reach, -margin, offsets))
+    return least > margin * margin - terms.square[slot] * np.float32(1 - form.slack)
+
+
+@inline
 def bracket(
     form: Form, terms: QueryTerms, slot: int, sums: Vector, square: Vector, margin: Vector
 ) -> tuple[Vector, Vector]:

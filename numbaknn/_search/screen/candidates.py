@@ -67,6 +67,13 @@ def append(
 
 
 @inline
+def append_one(lists: Candidates, slot: int, row: int, lower: float, upper: float) -> None:
+    cell = slot, lists.counts[slot]
+    lists.rows[cell], lists.lower[cell], lists.upper[cell] = row, lower, upper
+    lists.counts[slot] += 1
+
+
+@inline
 def _present(count: int, start: int) -> int:
     return first_bits(min(count - start, LANES))
 

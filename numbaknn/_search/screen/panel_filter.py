@@ -33,7 +33,7 @@ _GROUP_BITS = (1 << LANES) - 1
 
 
 @inline
-def _scaled_sums(
+def scaled_sums(
     word: int, block: QueryBlock, slot: int, cell: tuple[int, int], scale: Vector
 ) -> Vector:
     """As many of the tile's sums as `scale` has lanes."""
@@ -55,7 +55,7 @@ def _note_hits(job: Screen, block: QueryBlock, panel: int, strip: range, word: i
     slots = block.slots[strip.start :]
     for place in range(len(strip)):
         slot = np.int64(np.uint32(slots[place]))
-        sums = _scaled_sums(word, block, slot, (place, 0), scale)
+        sums = scaled_sums(word, block, slot, (place, 0), scale)
         lanes = ~ruled_out(block.terms, slot, sums, offsets, margin) & eligible
         block.hits[place] = lanes
         hit_places |= (lanes != 0) << place
@@ -92,7 +92,7 @@ def _list_lanes(
         bits &= ~(rows < place_in(chunk, first_wanted(job.problem.collector, query)))
     if filters.groups.address:
         bits = _of_other_groups(job, query, lane, bits)
-    sums = _scaled_sums(chunk.encoding.tile.word, block, slot, cell, load(terms.scale, lane, LANES))
+    sums = scaled_sums(chunk.encoding.tile.word, block, slot, cell, load(terms.scale, lane, LANES))
     square, margin = load(terms.square, lane, LANES), load(terms.margin, lane, LANES)
     lower, upper = bracket(chunk.form, block.terms, slot, sums, square, margin)
     upper = upper if chunk.form.has_upper else larger(lower, 0)

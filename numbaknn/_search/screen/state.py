@@ -53,7 +53,7 @@ class Screen(NamedTuple):
 
 
 class QueryBlock(NamedTuple):
-    """One worker's queries."""
+    """The state of some queries, each in a slot, and from `pair_counts` on a worker's scratch."""
 
     codes: Codes
     terms: QueryTerms
@@ -80,16 +80,24 @@ def capacity_for(k: int, width: int) -> int:
 
 @formula
 def carve_block(cursor: Cursor, encoding: Encoding, queries: int, capacity: int) -> QueryBlock:
-    strip = min(queries, STRIP)
+    return carve_shared_block(cursor, cursor, encoding, queries, queries, capacity)
+
+
+@formula
+def carve_shared_block(
+    shared: Cursor, cursor: Cursor, encoding: Encoding, queries: int, at_once: int, capacity: int
+) -> QueryBlock:
+    """The queries' state comes from `shared`, and scratch for `at_once` of them from `cursor`."""
+    strip = min(at_once, STRIP)
     return QueryBlock(
-        carve_codes(cursor, encoding, queries),
-        carve_query_terms(cursor, queries),
-        carve_candidates(cursor, queries, capacity),
-        carve(cursor, (queries,), np.int64),
-        carve(cursor, (queries,), np.int64),
-        carve(cursor, (queries,), np.int64),
+        carve_codes(shared, encoding, queries),
+        carve_query_terms(shared, queries),
+        carve_candidates(shared, queries, capacity),
+        carve(shared, (queries,), np.int64),
+        carve(shared, (queries,), np.int64),
+        carve(shared, (queries,), np.int64),
         carve(cursor, (2,), np.int64),
-        carve(cursor, (queries + LANES,), np.int32),
+        carve(cursor, (at_once + LANES,), np.int32),
         carve(cursor, (strip, PANEL), np.float64),
         carve(cursor, (strip,), np.int64),
         carve(cursor, (list_length(capacity),), np.int32),

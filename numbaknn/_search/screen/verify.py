@@ -13,7 +13,7 @@ from numbaknn._rows.rows import prefetch_row, rows_ahead
 from numbaknn._runtime.grid import lock_for
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array, prefetch_span
-from numbaknn._runtime.pointers import address_in
+from numbaknn._runtime.pointers import address_in, atomic_add
 from numbaknn._search.collect.collector import cutoff, keeps_nearest, offer, prefetch_list
 from numbaknn._search.collect.sorting import slice_pairs
 from numbaknn._search.screen.bounds import (
@@ -41,25 +41,30 @@ def _follow_collector(job: Screen, block: QueryBlock, slot: int) -> None:
 
 
 @kernel
-def open_block(job: Screen, block: QueryBlock, places: range) -> None:
-    """Encode the queries at some places of the pending list."""
+def open_slots(job: Screen, block: QueryBlock, slots: range, offset: int) -> None:
+    """Encode some queries. Slot i takes the one at place i + offset of the pending list."""
     codes = block.codes
-    block.pair_counts[SCREENED] = block.pair_counts[RECHECKED] = 0
-    for place in places:
-        codes.rows[place - places.start] = job.pending[place]
-        prefetch_row(job.problem.queries, job.pending[place])
-        prefetch_list(job.problem.collector, job.pending[place])
-    encode(
-        job.chunk.encoding, job.problem.queries, codes, range(len(places)), QUERY_RANGE, block.space
-    )
-    for slot in range(len(places)):
+    for slot in slots:
+        codes.rows[slot] = query = job.pending[slot + offset]
+        prefetch_row(job.problem.queries, query)
+        prefetch_list(job.problem.collector, query)
+    encode(job.chunk.encoding, job.problem.queries, codes, slots, QUERY_RANGE, block.space)
+    for slot in slots:
         set_query_terms(job.chunk.form, codes, slot, block.terms)
         _follow_collector(job, block, slot)
-        stays = codes.error[slot] < math.inf and not job.has_left[places.start + slot]
-        block.live[slot], block.lists.counts[slot], block.slots[slot] = -1, 0, slot
-        if not stays:
+        block.live[slot], block.lists.counts[slot] = -1, 0
+        if job.has_left[slot + offset] or not codes.error[slot] < math.inf:
             leave(block, slot)
         block.due[slot], block.patience[slot] = _next_due(job, 0), job.limits.patience
+
+
+@inline
+def open_block(job: Screen, block: QueryBlock, places: range) -> None:
+    """Fill a worker's own block with the queries at some places of the pending list."""
+    block.pair_counts[SCREENED] = block.pair_counts[RECHECKED] = 0
+    for slot in range(len(places)):
+        block.slots[slot] = slot
+    open_slots(job, block, range(len(places)), places.start)
 
 
 @inline
@@ -167,3 +172,23 @@ def leave(block: QueryBlock, slot: int) -> None:
     """Give up on this screen for one query."""
     block.live[slot] = block.lists.counts[slot] = 0
     block.terms.limit[slot], block.terms.reach[slot] = -math.inf, 0  # So that few rows pass.
+    block.terms.threshold[slot] = 0
+
+
+@inline
+def anyone_stays(block: QueryBlock, slots: range) -> bool:
+    live = 0
+    for slot in slots:
+        live |= block.live[slot]
+    return live != 0
+
+
+@kernel
+def close_slots(job: Screen, block: QueryBlock, slots: range, offset: int) -> None:
+    """Verify all the candidates that still wait, and report who has left and the work done."""
+    for slot in slots:
+        verify_candidates(job, block, slot, 0)
+        if not block.live[slot]:
+            job.has_left[slot + offset] = True
+    for counter in SCREENED, RECHECKED:
+        atomic_add(address_in(job.pair_counts) + 8 * counter, block.pair_counts[counter])

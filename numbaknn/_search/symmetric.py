@@ -1,0 +1,195 @@
+"""Screen a set against itself, with one tile for both directions of a pair.
+
+The rows are cut into sections, two of which fit the budget with a list of candidates for each row.
+Sections are cut into blocks, which meet as in a round-robin tournament. A block has one partner in
+a round, so no two threads share a list.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._encoding.codes import Encoding
+from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
+from numbaknn._runtime.grid import Grid, new_locks
+from numbaknn._runtime.jit import driver, formula, inline, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
+from numbaknn._runtime.pointers import address_in, refer
+from numbaknn._runtime.progress import advance, expect
+from numbaknn._search.collect.filters import NO_LABELS
+from numbaknn._search.passes import encoding_workers
+from numbaknn._search.report import count_pairs
+from numbaknn._search.request import Call
+from numbaknn._search.screen.chunk import PADDING, bytes_per_row, encode_chunk
+from numbaknn._search.screen.eligible import eligible_lanes
+from numbaknn._search.screen.panel_filter import filter_panel
+from numbaknn._search.screen.reverse import filter_in_reverse
+from numbaknn._search.screen.state import (
+    RECHECKED,
+    SCREENED,
+    Limits,
+    QueryBlock,
+    Screen,
+    carve_shared_block,
+)
+from numbaknn._search.screen.verify import anyone_stays, close_slots, open_slots
+from numbaknn._search.screening import limits_for
+from numbaknn._search.strategies import Strategy
+from numbaknn._simd.costs import COSTS, pair_cycles
+from numbaknn._simd.targets import PANEL
+from numbaknn._simd.tile import STRIP
+
+GRAIN = 4 * STRIP  # Queries that stay in the cache together. It is a whole number of panels.
+assert GRAIN % PANEL == 0
+_MOST_GRAINS, _BLOCKS_PER_WORKER = 8, 16
+_OPEN, _PLAY, _CLOSE = range(3)
+
+
+class _Round(NamedTuple):
+    screen: Screen  # Its pending queries are its chunk's rows, in the same order.
+    states: Array  # The part of a QueryBlock that all workers share.
+    block_size: int
+    phase: int
+    partners: Array  # For each block, the block that it plays, or -1.
+
+
+@formula
+def _capacity(k: int, width: int) -> int:
+    """Less than a worker's own lists have, since every row has one."""
+    return 3 * k + 64 + min(width, 1024) // 8
+
+
+@formula
+def _sizes(encoding: Encoding, rows: int, capacity: int) -> tuple[int, int]:
+    """The bytes that all workers share, and those that each has."""
+    shared, own = cursor_at(0), cursor_at(0)
+    carve_shared_block(shared, own, encoding, rows, GRAIN, capacity)
+    return position(shared), position(own)
+
+
+@inline
+def _play(job: Screen, block: QueryBlock, slots: range, others: range) -> None:
+    """A block that plays itself holds both directions of each pair already."""
+    for start in range(slots.start, slots.stop, GRAIN):
+        count = min(GRAIN, slots.stop - start)
+        for place in range(count):
+            block.slots[place] = start + place
+        for panel in range(others.start // PANEL, ceil_div(others.stop, PANEL)):
+            for first in range(0, count, STRIP):
+                filter_panel(job, block, panel, range(first, min(first + STRIP, count)))
+                if others.start != slots.start:
+                    filter_in_reverse(job, block, panel, range(first, min(first + STRIP, count)))
+
+
+@inline
+def _slots_of(job: _Round, number: int) -> range:
+    return range(
+        number * job.block_size, min((number + 1) * job.block_size, job.screen.pending.size)
+    )
+
+
+@kernel
+def _serve_block(job: _Round, item: int, worker: int) -> int:
+    screen, slots = job.screen, _slots_of(job, item)
+    cursors = cursor_at(address_in(job.states)), cursor_at(address_in(screen.arenas[worker]))
+    encoding, lanes, capacity = (
+        screen.chunk.encoding,
+        screen.chunk.order.size,
+        screen.limits.capacity,
+    )
+    block = refer(carve_shared_block(cursors[0], cursors[1], encoding, lanes, GRAIN, capacity))
+    block.pair_counts[SCREENED] = block.pair_counts[RECHECKED] = 0
+    if job.phase == _OPEN:
+        open_slots(screen, block, slots, 0)
+    if job.phase != _CLOSE and job.partners[item] >= 0:
+        others = _slots_of(job, job.partners[item])
+        if anyone_stays(block, slots) or anyone_stays(block, others):
+            _play(screen, block, slots, others)
+    close_slots(screen, block, slots if job.phase == _CLOSE else range(0), 0)
+    return 0
+
+
+@driver
+def _open_screen(
+    call: Call, strategy: Strategy, encoding: Encoding, rows: Array, has_left: Array, workers: int
+) -> Screen:
+    problem, grid = call.problem, Grid(GRAIN, 1, 1)
+    order = np.full(round_up(rows.size, PANEL), PADDING, np.int32)
+    order[: rows.size] = rows
+    chunk = encode_chunk(
+        strategy, encoding, problem.train, 0, order, encoding_workers(call, encoding)
+    )
+    capacity = _capacity(problem.collector.k, encoding.width)
+    limits = Limits(capacity, limits_for(chunk, problem.collector.k, encoding.width, 1).patience, 0)
+    arenas = allocate_arenas(workers, _sizes(encoding, 0, capacity)[1])
+    lanes, no_labels = eligible_lanes(order, NO_LABELS), allocate((0, 1), np.int64)
+    shared = new_locks(grid), np.zeros(2, np.int64), arenas
+    return Screen(problem, chunk, lanes, no_labels, rows, has_left, limits, grid, *shared)
+
+
+@driver
+def _partners(blocks: int, split: int, number: int) -> Array:
+    """The pairs of one round: among all blocks, or across `split` if that is not 0."""
+    own = np.arange(blocks)
+    if split == 0:
+        other = (number - own) % blocks
+        return np.where(other > own, other, -1)
+    other = split + (own + number) % split
+    return np.where((own < split) & (other < blocks), other, -1)
+
+
+@driver
+def _tournament(call: Call, screen: Screen, size: int, split: int) -> None:
+    """Let blocks of `size` rows meet. The first `split` meet only the others, which are no more."""
+    rows, encoding = screen.pending.size, screen.chunk.encoding
+    states = allocate_arenas(
+        1, _sizes(encoding, screen.chunk.order.size, screen.limits.capacity)[0]
+    )
+    blocks, workers = ceil_div(rows, size), len(screen.arenas)
+    work = Work(blocks, workers, rows * (size * pair_cycles(encoding.tile) + COSTS.query), 0)
+    # Each block starts against itself, which suits rows that are sorted.
+    first = np.arange(blocks) if split == 0 else np.full(blocks, -1)
+    run(_serve_block, _Round(screen, states, size, _OPEN, first), work, None)
+    rounds = split or blocks
+    pairs = 2 * split * size * (rows - split * size) if split else rows * rows
+    for number in range(rounds):
+        partners = _partners(blocks, split, number)
+        run(_serve_block, _Round(screen, states, size, _PLAY, partners), work, None)
+        advance(call.bar, pairs * (number + 1) // rounds - pairs * number // rounds)
+    run(_serve_block, _Round(screen, states, size, _CLOSE, first), work, None)
+    count_pairs(screen.pair_counts[SCREENED], screen.pair_counts[RECHECKED])
+
+
+@driver
+def section_size(call: Call, encoding: Encoding) -> int:
+    """The most rows in a section, or 0 if too few fit."""
+    rows, capacity = call.problem.train.size, _capacity(call.problem.collector.k, encoding.width)
+    shared, own = _sizes(encoding, GRAIN, capacity)
+    if own > call.budget // 8 or encoding_workers(call, encoding) == 0:
+        return 0
+    grains = (call.budget * 3 // 4 - rows) // (shared + GRAIN * (bytes_per_row(encoding) + 24))
+    return max(0, GRAIN * (grains if GRAIN * grains >= rows else grains // 2))
+
+
+@driver
+def screen_symmetrically(call: Call, strategy: Strategy, encoding: Encoding, most: int) -> Array:
+    """Serve every row of a graph. Return, for each, whether it gave up."""
+    rows, capacity = call.problem.train.size, _capacity(call.problem.collector.k, encoding.width)
+    workers = threads_for(rows * rows * pair_cycles(encoding.tile))
+    workers = min(workers, call.budget // 8 // _sizes(encoding, 0, capacity)[1])
+    size = GRAIN * max(1, min(most, rows) // GRAIN // (workers * _BLOCKS_PER_WORKER))
+    size = min(size, GRAIN * _MOST_GRAINS)
+    section, has_left = most // size * size if most < rows else rows, np.zeros(rows, np.bool_)
+    expect(call.bar, rows * rows)
+    for second in range(0, rows, section):
+        later = np.arange(second, min(second + section, rows))
+        for first in range(second, -1, -section):
+            both = np.concatenate((np.arange(first, min(first + section, second)), later))
+            left = has_left[both]
+            split = (both.size - later.size) // size
+            _tournament(
+                call, _open_screen(call, strategy, encoding, both, left, workers), size, split
+            )
+            has_left[both] = left
+    return has_left
