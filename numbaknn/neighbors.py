@@ -60,7 +60,8 @@ def knn(
     Distances are float64 and indices int64, of shape (len(X), k), or (k,) for a 1-D query.
 
     `mask` tells which training rows may be returned. With `groups` and `train_groups`, a query
-    never matches a row of its own group. `memory` bounds the working memory, 256 MB by default.
+    never matches a row of its own group. `memory` bounds the working memory: by default 256 MB,
+    or 32 MB a core if that is more.
 
     With `pad`, a list may come up short, and its missing places hold distance inf and index -1.
     `radius`, one number or one for each query, leaves out the rows beyond it and implies `pad`.

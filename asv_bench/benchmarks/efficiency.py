@@ -16,7 +16,8 @@ class BestPeer:
 
     params = (
         "knn/w128",
-        "knn/embeddings",
+        "real/sentences",
+        "real/hidden_states",
         "fashion/uint8",
         "search/k100",
         "metric/manhattan",

@@ -68,7 +68,7 @@ class HardData(Timed):
 
 
 class RealData(Timed):
-    params = ("fashion_mnist", "embeddings", "cities")
+    params = ("fashion_mnist", "embeddings", "sentence_embeddings", "hidden_states", "cities")
     param_names = ("data set",)
 
     def prepare(self, name):

@@ -4,18 +4,14 @@ from ..benchmarks.harness.cases import group_of
 from . import wording
 
 HEADLINES = {
-    "fashion/uint8": "Fashion-MNIST",
-    "knn/embeddings": "Text embeddings",
-    "knn/w128": "Gaussian rows",
-    "search/k100": "Gaussian rows, k = 100",
-    "search/float64": "Gaussian rows, float64",
-    "metric/cosine": "Cosine",
-    "metric/manhattan": "Manhattan",
-    "search/radius": "Radius search",
-    "index/q1": "One query on an Index",
+    "fashion/float32": "Images (Fashion-MNIST)",
+    "real/sentences": "Sentence embeddings",
+    "real/graph": "Their kNN graph",
+    "real/hidden_states": "GPT-2 hidden states",
     "narrow/cities": "World cities",
+    "knn/w128": "Gaussian rows",
+    "index/q1": "One query on an Index",
     "matrix/w128": "Distance matrix",
-    "matrix/w3072": "Distance matrix, wide",
 }
 AHEAD, BEHIND = "#2a6fb0", "#c8552b"
 

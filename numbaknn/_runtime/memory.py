@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import objmode
+from numba import config, objmode
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from numbaknn._runtime.cgroups import memory_limit
+from numbaknn._runtime.cgroups import cpu_quota, memory_limit
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, formula, inline, twin
 from numbaknn._runtime.pointers import INT64, address_in, peek, prefetch, shared_cell
@@ -25,6 +25,7 @@ Array = np.ndarray[Any, Any]
 Memory = int | float | str | None
 
 DEFAULT_MEMORY = 256 * 10**6
+_MEMORY_PER_CORE = 32 * 10**6  # With less, each thread's block of queries would be too small.
 CACHE_LINE = 64
 _PAGE, _HUGE_PAGES_FROM, _MADV_HUGEPAGE = 4096, 1 << 22, 14
 
@@ -32,7 +33,7 @@ _PAGE, _HUGE_PAGES_FROM, _MADV_HUGEPAGE = 4096, 1 << 22, 14
 def parse_memory(memory: Memory) -> int:
     """A budget in bytes, from None (the default), a number, or text such as "2GB" or "1.5 GiB"."""
     if memory is None:
-        return DEFAULT_MEMORY
+        return _default_memory.value
     if isinstance(memory, str):
         return _checked_size(_size_in(memory), memory)
     if isinstance(memory, bool) or not isinstance(memory, numbers.Real):
@@ -71,7 +72,7 @@ def _parse_memory_compiled(memory: Any) -> Any:
         return _checked_size(size, memory)
 
     if memory is None or isinstance(memory, types.NoneType | types.Omitted):
-        return lambda memory: DEFAULT_MEMORY
+        return lambda memory: peek(_default_memory_at(), np.int64)
     if isinstance(memory, types.Integer | types.Float):
         return lambda memory: _positive_bytes(float(memory))
     if isinstance(memory, types.UnicodeType):
@@ -90,6 +91,14 @@ def machine_memory() -> int:
 
 _machine_memory_at = shared_cell("machine_memory", ctypes.c_int64(machine_memory()))
 twin(machine_memory)(lambda: lambda: peek(_machine_memory_at(), np.int64))
+
+
+def default_memory_for(cores: int) -> int:
+    return max(DEFAULT_MEMORY, min(cores * _MEMORY_PER_CORE, machine_memory() // 8))
+
+
+_default_memory = ctypes.c_int64(default_memory_for(min(config.NUMBA_NUM_THREADS, cpu_quota())))
+_default_memory_at = shared_cell("default_memory", _default_memory)
 
 
 @driver

@@ -1,16 +1,22 @@
 """Promise 1: the reference distance has the oracle's bits, and is close to the true value."""
 
 import decimal
+import platform
 import sys
 from decimal import Decimal
 
 import naive
 import numpy as np
 import pytest
-from engine.checks import SCREENED_METRICS, assert_same
+from engine.checks import SCREENED_METRICS, assert_same, threads
 from engine.samples import KINDS, WIDTHS, sample
+from llvmlite import ir
+from numba import njit
+from numba.core import cgutils, types
+from numba.extending import intrinsic
 
 import numbaknn as nk
+from numbaknn._simd.ir import call
 
 EPSILON, TINY, LARGEST = Decimal(2**-53), Decimal(2**-1074), Decimal(sys.float_info.max)
 
@@ -101,3 +107,28 @@ def test_under_cosine_a_zero_row_is_at_1_from_others_and_at_0_from_a_zero_row(st
     matrix = nk.compute_distances(X, X_train, "cosine")
     assert matrix[3, [5, 700, 0]].tolist() == [0, 0, 1]
     assert matrix[0, 5] == 1
+
+
+@intrinsic
+def set_control_word(_, word):
+    def build(context, builder, signature, values):
+        cell = builder.bitcast(cgutils.alloca_once_value(builder, values[0]), cgutils.voidptr_t)
+        call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), cell)
+
+    return types.none(types.int32), build
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="sets an x86 register")
+def test_every_float16_keeps_its_value_where_subnormals_read_as_zero():
+    """A library built with -ffast-math sets that mode for the whole process when it loads."""
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    values = values[np.isfinite(values)][:, None]
+    expected, set_mode = -values.astype(np.float64), njit(lambda word: set_control_word(word))
+    default, denormals_are_zero = 0x1F80, 0x40
+    with threads(1):
+        set_mode(default | denormals_are_zero)
+        try:
+            found = nk.compute_distances(values, [[1.0]], "inner_product")
+        finally:
+            set_mode(default)
+    assert (found == expected).all()

@@ -28,6 +28,11 @@ def million(num_queries):
     return gaussian(num_queries, 1_000_000, 128)
 
 
+def sentences(size):
+    whole = real_data.sentence_embeddings()
+    return whole._replace(train=whole.train[:size])
+
+
 def sweep(name, work, make_data, rivals=BRUTE_FORCE, k=10):
     """An untuned shape, on which we should at least match the best peer."""
     return case(f"sweep/{name}", work, 1, lambda: search(make_data(), rivals, k))
@@ -39,15 +44,31 @@ OTHER_MATRIX = peers.SKLEARN_MATRIX | peers.SCIPY_MATRIX
 
 # fmt: off
 CASES = [
-    case("knn/w32", "Gaussian", 3, lambda: search(gaussian(4096, 100_000, 32))),
-    case("knn/w128", "Gaussian", 3, lambda: search(plain())),
-    case("knn/w768", "Gaussian", 3, lambda: search(gaussian(2048, 50_000, 768))),
-    case("knn/w1024", "Gaussian", 3, lambda: search(gaussian(2048, 30_000, 1024))),
-    case("knn/embeddings", "MiniLM embeddings", 3, lambda: search(embeddings())),
+    case("knn/w32", "Gaussian", 4.5, lambda: search(gaussian(4096, 100_000, 32))),
+    case("knn/w128", "Gaussian", 4.5, lambda: search(plain())),
+    case("knn/w768", "Gaussian", 4.5, lambda: search(gaussian(2048, 50_000, 768))),
+    case("knn/w1024", "Gaussian", 4.5, lambda: search(gaussian(2048, 30_000, 1024))),
+
+    case("real/sentences", "Sentence embeddings, cosine", 10,
+         lambda: search(real_data.sentence_embeddings(), FAISS, 10, "cosine")),
+    case("real/graph", "Their graph, k = 15", 16,
+         lambda: contests.graph(sentences(60_000), 15, "cosine")),
+    case("real/hidden_states", "GPT-2 hidden states", 5, lambda: search(real_data.hidden_states())),
+    case("real/tokens", "MiniLM token embeddings", 3, lambda: search(embeddings())),
 
     case("fashion/uint8", "Fashion-MNIST, uint8", 12, lambda: search(fashion_mnist())),
-    case("fashion/float32", "Fashion-MNIST, float32", 12,
+    case("fashion/float32", "Fashion-MNIST, float32", 18,
          lambda: search(fashion_mnist().astype(np.float32))),
+
+    case("wide/w1536", "Gaussian", 3, lambda: search(gaussian(500, 20_000, 1536))),
+    case("wide/w3072", "Gaussian", 3, lambda: search(gaussian(500, 20_000, 3072))),
+    case("wide/k100", "Gaussian, k = 100", 2, lambda: search(gaussian(500, 10_000, 4096), k=100)),
+    case("wide/w12000", "Gaussian", 2, lambda: search(gaussian(500, 5000, 12_000))),
+
+    case("kmeans/rows17", "Few rows, k = 1", 2,
+         lambda: search(gaussian(100_000, 17, 50), ALL_BRUTE, 1)),
+    case("kmeans/rows256", "Few rows, k = 1", 2,
+         lambda: search(gaussian(100_000, 256, 32), ALL_BRUTE, 1)),
 
     case("search/k1", "k = 1", 4, lambda: search(plain(), k=1)),
     case("search/k100", "k = 100", 3, lambda: search(plain(), k=100)),
@@ -142,7 +163,8 @@ CASES = [
     sweep("w1537", "Odd width", lambda: gaussian(333, 7001, 1537)),
     sweep("one_query", "One query, no Index", lambda: gaussian(1, 200_000, 96), ALL_BRUTE),
     sweep("few_queries", "Few queries, no Index", lambda: gaussian(13, 100_000, 200), ALL_BRUTE),
-    sweep("few_rows", "Few training rows, k = 1", lambda: gaussian(100_000, 17, 50), ALL_BRUTE, 1),
+    sweep("some_queries", "Few queries, no Index", lambda: gaussian(60, 100_000, 200), ALL_BRUTE),
+    sweep("ties", "One-hot rows that mostly tie", lambda: data.one_hot(500, 20_000, 256)),
     sweep("midsize", "Few rows on both sides", lambda: gaussian(200, 1000, 40), ALL_BRUTE),
     sweep("k_near_n", "k = 990", lambda: gaussian(1000, 1000, 64), ALL_BRUTE, 990),
     sweep("sorted", "Sorted by a column", lambda: data.sorted_by_column(1000, 30_000, 24)),
@@ -160,7 +182,7 @@ CASES = [
 CASES += bits_cases.CASES
 
 BY_NAME = {case.name: case for case in CASES}
-GEOMETRIC_MEAN_TARGETS = {"knn": 4}
+GEOMETRIC_MEAN_TARGETS = {"knn": 5.5}
 
 
 def group_of(name):

@@ -42,9 +42,9 @@ def index_search(data, rivals=peers.FAISS_INDEX):
     return _contest(task, ours, rivals, oracle.check_neighbors)
 
 
-def graph(data):
-    task = Task(data._replace(queries=data.train))
-    ours = partial(require("numbaknn.knn_graph"), data.train, task.k)
+def graph(data, k=10, metric="euclidean"):
+    task = Task(data._replace(queries=data.train), k, metric)
+    ours = partial(require("numbaknn.knn_graph"), data.train, k, metric)
     rivals = peers.installed(peers.FAISS, task._replace(k=task.k + 1))  # it finds self as well
     others = partial(_different_groups, np.arange(len(data.train)), np.arange(len(data.train)))
     check = partial(oracle.check_neighbors, task, allowed=others)
@@ -112,7 +112,7 @@ def against_no_projection(data):
     restricted_to, contest = require("numbaknn._search.strategies.restricted_to"), search(data, {})
 
     def without_projection():
-        with restricted_to("bytes", "floats"):
+        with restricted_to("bytes", "shorts", "floats"):
             return contest.ours()
 
     return contest._replace(rivals={"no projection": without_projection})

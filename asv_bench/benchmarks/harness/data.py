@@ -97,6 +97,16 @@ def half_equal(num_queries, num_train, width):
     return gaussian(num_queries, num_train, width).transformed(with_equal_rows)
 
 
+def one_hot(num_queries, num_train, width):
+    """Two categories a row, so that only three distances occur."""
+
+    def encoded(rows):
+        halves = np.array_split(rows, 2, axis=1)
+        return np.hstack([half == half.max(axis=1, keepdims=True) for half in halves]).astype("f4")
+
+    return gaussian(num_queries, num_train, width).transformed(encoded)
+
+
 def duplicated(num_queries, num_train, width):
     """Each training row occurs twenty times."""
     queries, train, _ = gaussian(num_queries, num_train, width)
