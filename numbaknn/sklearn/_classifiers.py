@@ -4,21 +4,20 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn import neighbors
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from numbaknn._api.arrays import ArrayLike
 from numbaknn._api.coding import encode, find_classes, refuse_missing
-from numbaknn._api.metrics import MetricLike
 from numbaknn._learning.tally import Ballots, running_leaders
-from numbaknn._learning.weights import Weights
+from numbaknn._runtime.gate import limit_threads
 from numbaknn._runtime.memory import Array
 from numbaknn.sklearn._base import SupervisedBase
 from numbaknn.sklearn._searches import KSearch, RadiusSearch
 
 
-class _Classifier(ClassifierMixin, SupervisedBase):
+class _Classifier(SupervisedBase):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Index a copy of `X`. `y` holds a label for each row, or a column for each output."""
         _refuse_missing_objects(y)
@@ -36,13 +35,14 @@ class _Classifier(ClassifierMixin, SupervisedBase):
 
     def predict(self, X: ArrayLike) -> Array:
         """Each row's label. Without `X`, each training row is predicted from the others."""
-        ballots = self._ballots(X, self._weights())
-        labels = [self._labels(ballots, output) for output in range(len(self._codes))]
+        ballots = self._ballots(X)
+        with limit_threads(self.n_jobs):
+            labels = [self._labels(ballots, output) for output in range(len(self._codes))]
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
     def predict_proba(self, X: ArrayLike) -> Array | list[Array]:
         """Each class's share of the vote, in the order of `classes_`; a list for many outputs."""
-        ballots = self._ballots(X, self._weights())
+        ballots = self._ballots(X)
         shares = [self._shares(ballots, output) for output in range(len(self._codes))]
         return shares if self.outputs_2d_ else shares[0]
 
@@ -60,11 +60,6 @@ class _Classifier(ClassifierMixin, SupervisedBase):
         sums = totals.sum(axis=1, keepdims=True)
         return np.divide(totals, sums, out=totals, where=sums > 0)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
-
 
 def _refuse_missing_objects(y: ArrayLike) -> None:
     """scikit-learn trips over None and pandas' NA, and takes a NaN among text for a class."""
@@ -78,45 +73,16 @@ def _are_outliers(ballots: Ballots) -> Array:
     return np.diff(ballots.indptr) == 0
 
 
-class KNeighborsClassifier(_Classifier, KSearch):
+class KNeighborsClassifier(_Classifier, KSearch, neighbors.KNeighborsClassifier):
     """`sklearn.neighbors.KNeighborsClassifier`: the vote of the `n_neighbors` nearest rows."""
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weights | None = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: MetricLike = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep(locals())
 
-
-class RadiusNeighborsClassifier(_Classifier, RadiusSearch):
+class RadiusNeighborsClassifier(_Classifier, RadiusSearch, neighbors.RadiusNeighborsClassifier):
     """`sklearn.neighbors.RadiusNeighborsClassifier`: the vote of the rows within `radius`.
 
     A query with no neighbours gets `outlier_label`: a label, one for each output, or
     "most_frequent". Without one it is an error.
     """
-
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weights | None = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: MetricLike = "minkowski",
-        outlier_label: Any = None,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep(locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Index a copy of `X`. `y` holds a label for each row, or a column for each output."""
@@ -147,7 +113,11 @@ class RadiusNeighborsClassifier(_Classifier, RadiusSearch):
                 f"No neighbors found for test samples {np.flatnonzero(outliers)}; "
                 "use a larger radius or set outlier_label"
             )
-        return self.outlier_label_[output]
+        label = self.outlier_label_[output]
+        if label not in self._classes[output]:
+            message = f"Outlier label {label} is not in training classes; its probabilities are 0"
+            warnings.warn(message, stacklevel=4)
+        return label
 
     def _labels(self, ballots: Ballots, output: int) -> Array:
         winners, outliers = super()._labels(ballots, output), _are_outliers(ballots)
@@ -162,10 +132,5 @@ class RadiusNeighborsClassifier(_Classifier, RadiusSearch):
         shares, outliers = super()._shares(ballots, output), _are_outliers(ballots)
         if outliers.any():
             label = self._outlier_label(outliers, output)
-            shares[outliers] = is_label = self._classes[output] == label
-            if not is_label.any():
-                message = (
-                    f"Outlier label {label} is not in training classes; its rows get all zeros"
-                )
-                warnings.warn(message, stacklevel=3)
+            shares[outliers] = self._classes[output] == label
         return shares

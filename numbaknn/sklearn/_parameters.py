@@ -1,49 +1,79 @@
-"""scikit-learn's parameters in numbaknn's terms, or the reason why one cannot be used."""
+"""scikit-learn's `metric`, `p` and `metric_params` in numbaknn's terms."""
 
 import math
-from numbers import Integral, Real
+import warnings
 from typing import Any
 
+import numpy as np
+from sklearn.metrics import DistanceMetric
+
 from numbaknn._api.metrics import MetricLike
-from numbaknn._metrics.table import TABLE
+from numbaknn._api.public_metric import Metric
+from numbaknn._metrics.custom import is_njit
+from numbaknn._metrics.table import NUMBERS, TABLE
+from numbaknn._runtime.errors import InputError
 
-_SPELLINGS = {name: row.name for row in TABLE for name in (row.name, *row.aliases)}
-_SPELLINGS |= {"infinity": "chebyshev", "p": "minkowski"}
+_THEIR_SPELLINGS = {"infinity": "chebyshev", "p": "minkowski", "sokalmichener": "rogerstanimoto"}
+_NAMES = sorted([*NUMBERS, *_THEIR_SPELLINGS, "precomputed", "pyfunc"])
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
-_CHOICES = {
-    "algorithm": ("auto", "ball_tree", "brute", "kd_tree"),
-    "mode": ("connectivity", "distance"),
-}
-_MINIMUMS: dict[str, tuple[Any, str, int]] = {
-    "leaf_size": (Integral, "an integer", 1),
-    "n_neighbors": (Integral, "an integer", 1),
-    "radius": (Real, "a number", 0),
-}
 
 
-def check_parameters(**parameters: Any) -> None:
-    """Check those that the search would see late or never. None leaves a size to each call."""
-    for name, value in parameters.items():
-        if name in _CHOICES and value not in _CHOICES[name]:
-            raise ValueError(f"{name} must be one of {', '.join(_CHOICES[name])}, not {value!r}")
-        if name in _MINIMUMS and value is not None:
-            kind, description, minimum = _MINIMUMS[name]
-            if not (isinstance(value, kind) and value >= minimum):
-                error = ValueError if isinstance(value, kind) else TypeError
-                raise error(f"{name} must be {description} of at least {minimum}, not {value!r}")
+def widened(constraints: dict[str, Any]) -> dict[str, Any]:
+    """scikit-learn's table of what each parameter may be, with what only numbaknn takes."""
+    metrics = [str, callable, Metric, DistanceMetric]
+    return constraints | {"metric": metrics, "outlier_label": "no_validation"}
 
 
-def resolve_metric(metric: Any, p: Any, metric_params: Any) -> tuple[MetricLike, float]:
-    """The metric and the power to search with."""
-    options = dict(metric_params or {})
-    if isinstance(metric, str):
-        if metric not in _SPELLINGS:
-            names = ", ".join(sorted(_SPELLINGS))
-            message = f"metric={metric!r} is not supported; use {names} or an @njit function"
-            raise ValueError(message)
-        metric = _SPELLINGS[metric]
-    p = options.pop("p", p) if metric == "minkowski" else 2
-    for name, value in options.items():
-        if value is not None:
-            raise ValueError(f"metric_params[{name!r}] is not supported; only minkowski's 'p' is")
-    return (_NAMED_POWERS[p], 2) if metric == "minkowski" and p in _NAMED_POWERS else (metric, p)
+def effective_metric(
+    metric: Any, p: Any, metric_params: Any, algorithm: str
+) -> tuple[Any, dict[str, Any]]:
+    """The values of `effective_metric_` and `effective_metric_params_`, by scikit-learn's rules."""
+    parameters = dict(metric_params or {})
+    if isinstance(metric, str) and metric not in _NAMES:
+        message = "metric must be one of {}, a Metric or a function; got {!r}"
+        raise InputError(message, ", ".join(_NAMES), metric)
+    if metric == "pyfunc":
+        return parameters.pop("func"), parameters
+    if metric not in ("minkowski", "p"):
+        return metric, parameters
+    if "p" in parameters and p is not None:
+        warnings.warn("Parameter p is found in metric_params, which wins", SyntaxWarning, 4)
+    p, w = parameters.pop("p", p), parameters.pop("w", None)
+    if p is None:
+        raise InputError("p must be given, by itself or in metric_params")
+    if 0 < p < 1:
+        _check_fractional_power(algorithm)
+    if w is None and p in _NAMED_POWERS:
+        return _NAMED_POWERS[p], parameters
+    return "minkowski", parameters | {"p": p, "w": w}
+
+
+def _check_fractional_power(algorithm: str) -> None:
+    """scikit-learn's rule, in the words that its users' warning filters match."""
+    if algorithm in ("ball_tree", "kd_tree"):
+        raise InputError(
+            f'algorithm="{algorithm}" does not support 0 < p < 1 for the Minkowski metric. '
+            'To resolve this problem either set p >= 1 or algorithm="brute".'
+        )
+    message = (
+        "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. "
+        "Continuing the execution with `algorithm='brute'`."
+    )
+    warnings.warn(message, stacklevel=5)
+
+
+def compiled_metric(metric: Any, parameters: dict[str, Any]) -> MetricLike | None:
+    """An effective metric as an `Index` takes it, or None if no kernel computes it."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    if isinstance(metric, Metric):
+        return Metric(metric.name, **metric.parameters | given)
+    if not isinstance(metric, str):
+        return metric if is_njit(metric) and not parameters else None
+    name = _THEIR_SPELLINGS.get(metric, metric)
+    if name == "mahalanobis" and "V" in given:  # scikit-learn's trees take the covariance too.
+        given.setdefault("VI", np.linalg.inv(given.pop("V")))
+    if name == "precomputed" or not given.keys() <= set(TABLE[NUMBERS[name]].parameters):
+        return None
+    if (needed := TABLE[NUMBERS[name]].needs) and not given:
+        raise InputError("metric={!r} needs metric_params={{{!r}: ...}}", name, needed)
+    return Metric(name, **given) if given else name

@@ -4,17 +4,18 @@ import itertools
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array
 from sklearn import get_config
 
 from numbaknn._api.arrays import ArrayLike
 from numbaknn._api.scalars import as_integer
 from numbaknn._learning.tally import Ballots, cast_ballots
 from numbaknn._learning.weights import Weights, weigh
+from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.gate import limit_threads
 from numbaknn._runtime.memory import Array
 from numbaknn.results import Neighbors, RadiusNeighbors
 from numbaknn.sklearn._base import NeighborsBase
-from numbaknn.sklearn._parameters import check_parameters
 
 Graph = Any  # A SciPy CSR matrix or array, as scikit-learn is configured.
 
@@ -32,28 +33,22 @@ class KSearch(NeighborsBase):
         found = self._nearest(X, n_neighbors)
         return found if return_distance else found.indices
 
-    def kneighbors_graph(
-        self, X: ArrayLike = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Graph:
-        """`kneighbors` as a sparse matrix of ones, or of distances with `mode="distance"`."""
-        check_parameters(mode=mode)
-        return _as_graph(self._nearest(X, n_neighbors), self.n_samples_fit_, mode)
-
     def _nearest(self, X: ArrayLike, n_neighbors: int | None) -> Neighbors:
-        queries, filters = self._queries(X)
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
-        check_parameters(n_neighbors=as_integer(k, "n_neighbors"))
-        on_offer = self.n_samples_fit_ - (X is None)
-        if k > on_offer:
-            raise ValueError(
-                f"n_neighbors = {k}, but only {on_offer} rows are on offer "
-                f"(n_samples_fit = {self.n_samples_fit_}, n_samples = {len(queries)})"
+        index, queries, filters = self._open_search(X)
+        k = as_integer(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
+        if k < 1:
+            raise InputError("Expected n_neighbors > 0. Got {}", k)
+        if k > self.n_samples_fit_ - (X is None):
+            raise InputError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors "
+                f"= {k}, n_samples_fit = {self.n_samples_fit_}, n_samples = {queries.shape[0]}"
             )
-        with self._blaming_input():
-            return self._index.knn(queries, k, **filters)
+        with self._searching():
+            return index.knn(queries, k, **filters)
 
-    def _ballots(self, X: ArrayLike, weights: Weights) -> Ballots:
-        return cast_ballots(*self._nearest(X, None), weights)
+    def _ballots(self, X: ArrayLike) -> Ballots:
+        with limit_threads(self.n_jobs):
+            return cast_ballots(*self._nearest(X, None), self._weights())
 
 
 class RadiusSearch(NeighborsBase):
@@ -62,13 +57,14 @@ class RadiusSearch(NeighborsBase):
     def radius_neighbors(
         self,
         X: ArrayLike = None,
-        radius: float | None = None,
+        radius: ArrayLike | None = None,
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> tuple[Array, Array] | Array:
         """The distances and indices of the training rows within `radius`, as an array for each row.
 
-        They are always sorted. Without `X`, each training row is a query and does not find itself.
+        They are always sorted. `radius` may be one value for each query. Without `X`, each training
+        row is a query and does not find itself.
         """
         distances, indices, indptr = self._within(X, radius)
         neighbors = _split(indices, indptr)
@@ -77,26 +73,34 @@ class RadiusSearch(NeighborsBase):
     def radius_neighbors_graph(
         self,
         X: ArrayLike = None,
-        radius: float | None = None,
+        radius: ArrayLike | None = None,
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Graph:
         """`radius_neighbors` as a sparse matrix of ones, or of distances with `mode="distance"`."""
-        check_parameters(mode=mode)
-        return _as_graph(self._within(X, radius), self.n_samples_fit_, mode)
+        if mode not in ("connectivity", "distance"):
+            choices = '"connectivity", or "distance"'
+            raise InputError(
+                'Unsupported mode, must be one of {} but got "{}" instead', choices, mode
+            )
+        graph = self._within(X, radius).to_csr(self.n_samples_fit_)
+        if mode == "connectivity":
+            graph.data[:] = 1
+        return csr_array(graph) if get_config().get("sparse_interface") == "sparray" else graph
 
-    def _within(self, X: ArrayLike, radius: float | None) -> RadiusNeighbors:
-        queries, filters = self._queries(X)
-        radius = self.radius if radius is None else radius
-        check_parameters(radius=radius)
-        with self._blaming_input():
-            return self._index.radius_neighbors(queries, radius, **filters)
+    def _within(self, X: ArrayLike, radius: ArrayLike | None) -> RadiusNeighbors:
+        index, queries, filters = self._open_search(X)
+        with self._searching():
+            return index.radius_neighbors(
+                queries, self.radius if radius is None else radius, **filters
+            )
 
-    def _ballots(self, X: ArrayLike, weights: Weights) -> Ballots:
-        distances, indices, indptr = self._within(X, None)
+    def _ballots(self, X: ArrayLike) -> Ballots:
+        (distances, indices, indptr), weights = self._within(X, None), self._weights()
         if callable(weights):
             weights = _on_split_rows(weights, indptr)
-        return Ballots(indices, weigh(distances, indptr, weights), indptr)
+        with limit_threads(self.n_jobs):
+            return Ballots(indices, weigh(distances, indptr, weights), indptr)
 
 
 def _split(values: Array, indptr: Array) -> Array:
@@ -108,10 +112,3 @@ def _split(values: Array, indptr: Array) -> Array:
 def _on_split_rows(function: Any, indptr: Array) -> Weights:
     """Functions written for scikit-learn's radius estimators take an array for each query."""
     return lambda distances: np.concatenate(list(function(_split(distances, indptr))))
-
-
-def _as_graph(found: Neighbors | RadiusNeighbors, num_train: int, mode: str) -> Graph:
-    graph = found.to_csr(num_train)
-    if mode == "connectivity":
-        graph.data[:] = 1
-    return (csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix)(graph)

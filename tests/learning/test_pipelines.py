@@ -3,6 +3,7 @@
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sklearn.neighbors as theirs
 from learning.ballots import blobs
@@ -75,7 +76,18 @@ def test_a_stored_classifier_still_loads():
     assert_allclose(model.predict_proba([[0, 0.5]]), [[0.75, 0.25, 0]])
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_estimators_of_every_class_still_load(version):
+    """Each file holds a list of (estimator, the name of a method, its argument, its result)."""
+    path = STORED.with_name(f"estimators-format-{version}.pickle")
+    for model, method, argument, expected in pickle.loads(path.read_bytes()):
+        found = getattr(model, method)(argument)
+        assert_allclose(found.toarray() if hasattr(found, "toarray") else found, expected)
+        if method == "transform":
+            assert len(model.get_feature_names_out()) == np.shape(expected)[1]
+
+
 def test_a_later_format_is_refused():
-    state = ours.NearestNeighbors().__getstate__() | {"_numbaknn_format": 2}
-    with pytest.raises(ValueError, match="pickled in format 2"):
+    state = ours.NearestNeighbors().__getstate__() | {"_numbaknn_format": 3}
+    with pytest.raises(ValueError, match="pickled in format 3"):
         ours.NearestNeighbors().__setstate__(state)
