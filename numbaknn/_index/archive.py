@@ -74,11 +74,6 @@ def _mapped(file: BinaryIO) -> Array:
     return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
 
 
-def is_archive(path: str | os.PathLike[str]) -> bool:
-    with open(path, "rb") as file:
-        return file.read(len(_MAGIC)) == _MAGIC
-
-
 class Archive:
     """A file whose checksum holds. What its manifest says is not yet to be trusted."""
 

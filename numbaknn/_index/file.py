@@ -1,6 +1,8 @@
 """What an index file holds. docs/indexes.md describes the format."""
 
+import itertools
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from numbaknn._rows.packed import PackedBits
 from numbaknn._rows.sparse import SparseRows
 from numbaknn._runtime.errors import InputError
 
+_CSR = "data", "indices", "indptr"
 _MOST_NUMBERS = 2**62
 # What a manifest of the wrong shape gives rise to.
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
@@ -32,13 +35,31 @@ class Settings(NamedTuple):
     columns: tuple[str, ...] | None
 
 
+class Heading(NamedTuple):
+    """All that a file holds besides its segments."""
+
+    settings: Settings
+    model: Table
+    next_number: int
+
+
 def write_index(path: str | os.PathLike[str], contents: Contents, settings: Settings) -> None:
-    metric, form, segments = settings.metric, contents.form, []
+    def finished(place: int, member: Stored) -> Stored:
+        """No removed row reaches the file, and nor does an unprepared one."""
+        is_ready = member.size == len(member.rows) and place < len(contents.segments)
+        return member if is_ready else merged(contents.form.metric, [member])
+
+    members = itertools.starmap(finished, enumerate(contents.members()))
+    write_segments(path, Heading(settings, contents.form.model, contents.next_number), members)
+
+
+def write_segments(
+    path: str | os.PathLike[str], heading: Heading, members: Iterable[Stored]
+) -> None:
+    """Write an index from segments that need be in memory only one at a time."""
+    settings, metric = heading.settings, heading.settings.metric
     with new_archive(path) as writer:
-        for place, member in enumerate(contents.members()):
-            if member.size < len(member.rows) or place == len(contents.segments):
-                member = merged(form.metric, [member])  # No removed row reaches the file.
-            segments.append(_saved_segment(member, writer))
+        segments = [_saved_segment(member, writer) for member in members]
         parameters = None
         if isinstance(metric, Metric):
             parameters = {key: writer.put(np.asarray(v)) for key, v in metric.parameters.items()}
@@ -48,8 +69,8 @@ def write_index(path: str | os.PathLike[str], contents: Contents, settings: Sett
             "parameters": parameters,
             "p": repr(settings.p),  # JSON has no infinity.
             "columns": settings.columns,
-            "model": _saved_table(form.model, writer),
-            "next_number": contents.next_number,
+            "model": _saved_table(heading.model, writer),
+            "next_number": heading.next_number,
             "layout": layout(),
             "segments": segments,
         }
@@ -68,7 +89,7 @@ def _saved_table(table: Table, writer: Writer) -> dict[str, Any]:
     if isinstance(table, PackedBits):
         return {"kind": "packed", "codes": writer.put(table.codes), "width": table.shape[1]}
     if isinstance(table, SparseRows):
-        arrays = {name: writer.put(getattr(table, name)) for name in ("data", "indices", "indptr")}
+        arrays = {name: writer.put(getattr(table, name)) for name in _CSR}
         return {"kind": "sparse", **arrays, "shape": table.shape}
     return {"kind": "dense", "values": writer.put(table)}
 
@@ -149,8 +170,8 @@ def _read_table(archive: Archive, entry: Any) -> Table:
     if entry["kind"] == "packed":
         table = PackedBits(archive.array(entry["codes"]), entry["width"])
     elif entry["kind"] == "sparse":
-        arrays = (archive.array(entry[name]) for name in ("data", "indices", "indptr"))
-        table = SparseRows(*arrays, entry["shape"])
+        data, indices, indptr = (archive.array(entry[name]) for name in _CSR)
+        table = SparseRows(data, indices, indptr, entry["shape"])
     else:
         table = archive.array(entry["values"])
     table = as_array(table, "rows")  # This checks the offsets and columns of sparse rows.

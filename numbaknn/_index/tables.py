@@ -33,6 +33,7 @@ def copy_of(table: Table) -> Table:
 
 def is_unchanging(table: Table) -> bool:
     """Whether a table is read-only, and so is every array that it is a view of."""
+    base: Any
     for base in _arrays_of(table):
         while isinstance(base, np.ndarray):
             if base.flags.writeable:

@@ -57,7 +57,8 @@ def rows_within(
     request: Request, segments: Segments | None, radii: Array
 ) -> tuple[Array, Array, Array]:
     """Every row within each query's radius, as distances, indices and offsets."""
-    route, found = open_route(request, segments_for(request, segments)), []
+    route = open_route(request, segments_for(request, segments))
+    found: list[tuple[Pairs, Array]] = []
     indptr = np.empty(0, np.int64)
     while route.left:
         part, route = next_part(request, route)

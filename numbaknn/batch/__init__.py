@@ -11,6 +11,7 @@ from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.classify import classify
 from numbaknn.batch.jobs.distances import distances
 from numbaknn.batch.jobs.duplicates import duplicates
+from numbaknn.batch.jobs.index import index
 from numbaknn.batch.jobs.job import Summary
 from numbaknn.batch.jobs.recall import Recall, recall
 from numbaknn.batch.jobs.search import search
@@ -26,6 +27,7 @@ __all__ = [
     "classify",
     "distances",
     "duplicates",
+    "index",
     "recall",
     "search",
 ]

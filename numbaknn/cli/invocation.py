@@ -27,6 +27,10 @@ def run(job: str, options: dict[str, Any]) -> Any:
 
         if "inputs" in options:
             options["queries"], options["train"] = split_inputs(options.pop("inputs"))
+        if job == "index":
+            if options["train"] is not None:
+                raise batch.BatchError("index takes one input; use a folder, a pattern or an @list")
+            options["train"] = options.pop("queries")
         if parameters := options.pop("parameters"):
             options["metric"] = metric_from(options["metric"], options.pop("p"), parameters)
         table = {name: options.pop(name, None) for name in batch.TableOptions._fields}
@@ -35,7 +39,8 @@ def run(job: str, options: dict[str, Any]) -> Any:
             options["client"] = stack.enter_context(_connect(scheduler))
         outcome = getattr(batch, job)(progress=not quiet, **options)
     if isinstance(outcome, batch.Summary) and not quiet:
-        click.echo(f"queries: {outcome.queries}\ntrain: {outcome.train}", err=True)
+        queries = "" if job == "index" else f"queries: {outcome.queries}\n"
+        click.echo(f"{queries}train: {outcome.train}", err=True)
         click.echo(f"metric: {outcome.metric}\nwrote: {options['output']}", err=True)
     return outcome
 

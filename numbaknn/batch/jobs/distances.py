@@ -15,9 +15,9 @@ import numpy as np
 
 import numbaknn
 from numbaknn._api.output import result_type
+from numbaknn._durable import flush_to_disk, whole_file
 from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.comparison import Comparison, naming_bad_values
-from numbaknn.batch.durable import flush_to_disk, whole_file
 from numbaknn.batch.jobs.job import Job, JobSpec, Summary, started
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawArray

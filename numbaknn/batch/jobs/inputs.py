@@ -1,5 +1,6 @@
 """Opening the inputs of a job so that their columns agree."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from numbaknn._api.names import Header, are_placeholders, match_columns, summari
 from numbaknn._runtime.errors import InputError
 from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import BatchError
-from numbaknn.batch.readers import formats
+from numbaknn.batch.readers import formats, index_file
 from numbaknn.batch.readers.columns import TableOptions, matching
 from numbaknn.batch.readers.dataset import Dataset
 from numbaknn.batch.readers.locations import Location
@@ -24,6 +25,7 @@ class Opener:
 
     def __init__(self, folder: Path, budget: Budget, runner: Runner) -> None:
         self._folder, self._budget, self._runner = folder, budget, runner
+        self.open_index = functools.cache(index_file.open_index)  # checking one takes a while
 
     def open(
         self, inputs: Mapping[str, Sequence[Location]], options: TableOptions
@@ -40,7 +42,8 @@ class Opener:
         tables = [file for file in copies.values() if isinstance(file, Table)]
         _check_names_were_found(tables, options)
         if not options.by_position:
-            _align_features(tables)
+            indexes = [file for file in copies.values() if isinstance(file, index_file.IndexArray)]
+            _align_features(tables, indexes)
         tasks = [task for copy, file in copies.items() if (task := _copying_task(file, copy))]
         self._runner.run("reading", tasks)
         return {
@@ -51,6 +54,8 @@ class Opener:
     def _inspect(self, location: Location, name: str, options: TableOptions) -> Table | StoredArray:
         if location.suffix in formats.TABLE_SUFFIXES:
             return formats.open_table(location, options, self._budget.scratch)
+        if location.suffix == index_file.SUFFIX:
+            return self.open_index(location.path)
         return formats.open_array(location, name)
 
 
@@ -82,17 +87,23 @@ def _check_names_were_found(tables: Sequence[Table], options: TableOptions) -> N
             raise BatchError(f"{tables[0].path}: has no column '{name}', only {names}")
 
 
-def _align_features(tables: Sequence[Table]) -> None:
-    """Put every table's features in the order of the first table that names its own."""
+def _align_features(tables: Sequence[Table], indexes: Sequence[index_file.IndexArray]) -> None:
+    """Put every table's features in the order of the first index or table that names its own."""
     named = [table for table in tables if table.has_header and not table.columns.holds_vectors]
-    # A table with names such as 0, 1, 2 matches any other, so it must not set the order.
-    named.sort(key=lambda table: are_placeholders(table.columns.features))
-    headers = [Header(str(table.path), table.columns.features) for table in named]
-    for table, header in zip(named[1:], headers[1:], strict=True):
+    files: list[tuple[Header, Table | None]]
+    files = [(Header(str(file.path), file.index.columns), None) for file in indexes]
+    files += [(Header(str(table.path), table.columns.features), table) for table in named]
+    # A file with names such as 0, 1, 2 matches any other, so it must not set the order.
+    files.sort(key=lambda file: file[0].names is None or are_placeholders(file[0].names))
+    for header, table in files[1:]:
         try:
-            order = match_columns(header, headers[0], "to pair them in order, pass --by-position")
+            order = match_columns(header, files[0][0], "to pair them in order, pass --by-position")
         except InputError as error:
             raise BatchError(str(error)) from None
-        if order:
+        if order and table is None:
+            raise BatchError(
+                f"{header.table}: has the columns of {files[0][0].table} in another order"
+            )
+        if order and table:
             features = [table.columns.features[position] for position in order]
             table.columns = table.columns._replace(features=features)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numbaknn._api.metrics import as_metric
+from numbaknn._api.metrics import DEFAULT_P, as_metric, takes_p
 from numbaknn._api.public_metric import Metric as PublicMetric
 from numbaknn._metrics.metric import Metric
 from numbaknn._metrics.table import NAMES, NUMBERS
@@ -18,7 +18,7 @@ from numbaknn.batch.budget import Budget
 from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.errors import DISK_FULL, BatchError, require
 from numbaknn.batch.jobs.inputs import Opener
-from numbaknn.batch.readers import formats, hdf5
+from numbaknn.batch.readers import formats, hdf5, index_file
 from numbaknn.batch.readers.columns import TableOptions
 from numbaknn.batch.readers.dataset import Dataset, unequal_widths
 from numbaknn.batch.readers.locations import Files, Location, PathLike, expand_home, would_find
@@ -115,6 +115,8 @@ def open_comparison(
     opener: Opener, inputs: Mapping[str, Sequence[Location]], settings: Settings, budget: Budget
 ) -> Comparison:
     """Open the inputs, and check that they can be compared."""
+    if (first := inputs["train"][0]).suffix == index_file.SUFFIX:
+        settings = _with_metric_of(opener.open_index(first.path), settings)
     measure = checked_metric(settings)
     takes_nan = measure.traits.domain == FINITE_OR_NAN
     datasets = opener.open(inputs, settings.table._replace(missing_as_nan=takes_nan))
@@ -132,6 +134,18 @@ def open_comparison(
     elif not metric.parameters:
         metric = metric.name
     return Comparison(queries, train, "test" not in datasets, metric, settings.p, budget)
+
+
+def _with_metric_of(file: index_file.IndexArray, settings: Settings) -> Settings:
+    """An index is prepared for one metric. The settings may repeat it, but not change it."""
+    metric, p, _ = file.index._settings
+    assert not callable(metric)  # such a file does not load without the function
+    asked = settings.metric or metric
+    names = [NAMES[NUMBERS[name]] if isinstance(name, str) else name for name in (asked, metric)]
+    if names[0] != names[1] or settings.p not in (DEFAULT_P, p):
+        own = f"{metric} with p={p}" if takes_p(metric) else metric
+        raise BatchError(f"{file.path}: is an index for {own}; leave out --metric and -p")
+    return settings._replace(metric=metric, p=p)
 
 
 def _metric_of(train: Dataset) -> str:

@@ -15,17 +15,21 @@ from pathlib import Path
 
 import numpy as np
 
+from numbaknn._durable import whole_file
+from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import entry_kernel
-from numbaknn._runtime.memory import ceil_div
+from numbaknn._runtime.memory import ceil_div, round_up
 from numbaknn._search.collect.sorting import Pairs, merge_into
+from numbaknn._search.supply import check_k
 from numbaknn.batch.comparison import Comparison, naming_bad_values
-from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.job import Job
 from numbaknn.batch.ranges import even_size, pieces
+from numbaknn.batch.readers.index_file import IndexArray
 from numbaknn.batch.readers.npy import ARCHIVE_DAMAGE
 from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.writers.neighbors import SearchResult
+from numbaknn.index import Index
 from numbaknn.neighbors import Neighbors, no_neighbors, refine_knn
 
 _MIN_QUERY_ROWS, _MAX_QUERY_ROWS = 1 << 12, 1 << 17
@@ -52,9 +56,21 @@ def find_nearest(job: Job, k: int) -> SearchResult:
 
 
 def _check_k(comparison: Comparison, k: int) -> None:
-    largest = len(comparison.train) - comparison.is_one_set
-    if not 1 <= operator.index(k) <= largest:
-        raise BatchError(f"{comparison.train.path}: k must be from 1 to {largest}, not {k}")
+    index = _index_of(comparison)
+    largest = len(comparison.train if index is None else index) - comparison.is_one_set
+    try:
+        check_k(operator.index(k), largest)
+    except InputError:
+        message = f"{comparison.train.path}: k must be from 1 to {largest}, not {k}"
+        raise BatchError(message) from None
+
+
+def _index_of(comparison: Comparison) -> Index | None:
+    """The index that holds the training rows, if the queries can be put to it."""
+    first, *others = (shard.vectors for shard in comparison.train.shards)
+    if others or comparison.is_one_set or not isinstance(first, IndexArray):
+        return None
+    return first.index
 
 
 def _plan(comparison: Comparison, k: int, num_slots: int) -> dict[str, int]:
@@ -62,6 +78,9 @@ def _plan(comparison: Comparison, k: int, num_slots: int) -> dict[str, int]:
     budget, queries, train = comparison.budget, comparison.queries, comparison.train
     most_queries = budget.rows_in(budget.queries, queries.row_bytes + 16 * k)
     num_blocks = ceil_div(len(queries), min(most_queries, _MAX_QUERY_ROWS)) or 1
+    if _index_of(comparison) is not None:  # it is searched whole, and costs nothing to read again
+        num_blocks = round_up(num_blocks, num_slots)
+        return {"query_rows": ceil_div(len(queries), num_blocks) or 1, "span_rows": len(train)}
     least_tasks = ceil_div(len(train) * train.row_bytes, _MAX_SPAN_BYTES)
     num_spans = least_tasks // num_blocks or 1
     while _idle_share(num_spans * num_blocks, num_slots) > 1 / 8:
@@ -104,6 +123,11 @@ def _search(
     comparison: Comparison, k: int, rows: range, span: range, product: Path, report: Report
 ) -> None:
     queries = comparison.queries.read(rows)
+    if (index := _index_of(comparison)) is not None:
+        with naming_bad_values(comparison, queries):
+            found = index.knn(queries.values, k, memory=comparison.budget.engine)
+        _save(product, found, span.stop)
+        return
     so_far = product.with_suffix(".partial.npz")
     best, next_row = no_neighbors(len(rows), k), span.start
     with suppress(*ARCHIVE_DAMAGE):  # absent or damaged, so the task starts from the beginning

@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
+from numbaknn._durable import whole_file
 from numbaknn._runtime.gate import available_threads
-from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.columns import (

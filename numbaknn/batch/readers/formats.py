@@ -5,7 +5,7 @@ from pathlib import Path
 
 from numbaknn._api.names import summarise
 from numbaknn.batch.errors import BatchError, require
-from numbaknn.batch.readers import binary, hdf5, npy
+from numbaknn.batch.readers import binary, hdf5, index_file, npy
 from numbaknn.batch.readers.columns import TableOptions
 from numbaknn.batch.readers.locations import Location
 from numbaknn.batch.readers.source import Table
@@ -48,7 +48,7 @@ def open_array(location: Location, usual_member: str) -> StoredArray:
         return open_member(path, _choose_member(location, usual_member))
     if suffix in TABLE_SUFFIXES:
         raise BatchError(f"{path}: is a table, where one of {' '.join(ARRAY_SUFFIXES)} is needed")
-    known = " ".join((*ARRAY_SUFFIXES, *TABLE_SUFFIXES))
+    known = " ".join((*ARRAY_SUFFIXES, *TABLE_SUFFIXES, index_file.SUFFIX))
     raise BatchError(f"{path}: the suffix must tell the format, and be one of {known}")
 
 

@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from numbaknn.batch.durable import whole_file
+from numbaknn._durable import whole_file
 from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawArray

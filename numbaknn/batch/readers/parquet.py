@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from numbaknn.batch.durable import whole_file
+from numbaknn._durable import whole_file
 from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.columns import (

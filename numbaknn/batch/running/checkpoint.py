@@ -22,8 +22,8 @@ from typing import Any, BinaryIO
 
 import filelock
 
+from numbaknn._durable import DRAFT_SUFFIX, flush_folder, whole_file
 from numbaknn.batch.comparison import Comparison
-from numbaknn.batch.durable import DRAFT_SUFFIX, flush_folder, whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.locations import CHECKPOINT_SUFFIX
 from numbaknn.batch.running import version_1
