@@ -18,6 +18,7 @@ from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
+from numbaknn._search.collect.sorting import precedes
 from numbaknn._search.report import count_pairs
 from numbaknn._simd.vectors import (
     Vector,
@@ -79,6 +80,7 @@ class _Search(NamedTuple):
     train: Rows
     panels: Array
     num_present: Array
+    order: Array  # Of the panels. In sorted data, each row might otherwise beat the one before.
     columns: Array  # Each query's columns: those that it has, and then its gaps.
     values: Array  # Its values for the screen, in that order.
     first_gaps: Array  # Query q owns gaps first_gaps[q] to first_gaps[q + 1].
@@ -105,6 +107,7 @@ def find_donors(queries: Array, pool: Pool, k: int) -> Donors:
         describe(pool.rows),
         pool.panels,
         pool.num_present,
+        np.random.default_rng(0).permutation(len(pool.panels)),
         columns,
         np.ascontiguousarray(np.take_along_axis(values, columns, axis=1)),
         first_gaps,
@@ -136,7 +139,7 @@ def _search_item(job: _Search, item: int, worker: int) -> int:
     start = item * _QUERIES_PER_ITEM
     stop, rechecked = min(start + _QUERIES_PER_ITEM, job.queries.size), 0
     x, y = job.points[worker, 0], job.points[worker, 1]
-    for panel in range(len(job.panels)):
+    for panel in job.order:
         for query in range(start, stop):
             lanes = _screen(job, query, panel)
             if lanes:
@@ -175,20 +178,26 @@ def _screen(job: _Search, query: int, panel: int) -> int:
     if squares < shared * loosest:  # Never where no column is shared.
         for gap in range(first, stop):
             offered = load(panels, (panel, columns[query, num_values + gap - first], 0), _PANEL)
-            lanes |= (squares < shared * job.limits[gap]) & (offered == offered)
+            if _beats(0.0, panel * _PANEL, job.donors, gap, -1):  # Not once copies fill the list.
+                lanes |= (squares < shared * job.limits[gap]) & (offered == offered)
     return lanes
 
 
 @inline
+def _beats(distance: float, row: int, donors: Donors, gap: int, place: int) -> bool:
+    return precedes(distance, row, donors.distances[gap, place], donors.indices[gap, place])
+
+
+@inline
 def _offer(job: _Search, query: int, row: int, distance: float, values: Array) -> None:
-    """Rows come in order, so a row loses every tie."""
+    """Put a row in the list of each gap that it can fill, if it is near enough."""
     distances, indices, stop = job.donors.distances, job.donors.indices, job.first_gaps[query + 1]
     width, last = job.train.width, distances.shape[1] - 1
     for gap in range(job.first_gaps[query], stop):
         value = values[job.columns[query, width - (stop - gap)]]
-        if distance < distances[gap, last] and not math.isnan(value):
+        if _beats(distance, row, job.donors, gap, last) and not math.isnan(value):
             place = last
-            while place > 0 and distance < distances[gap, place - 1]:
+            while place > 0 and _beats(distance, row, job.donors, gap, place - 1):
                 distances[gap, place] = distances[gap, place - 1]
                 indices[gap, place] = indices[gap, place - 1]
                 place -= 1
@@ -198,6 +207,6 @@ def _offer(job: _Search, query: int, row: int, distance: float, values: Array) -
 
 @inline
 def _limit(cutoff: float, slack: float, width: int) -> float:
-    """Exceeds the screen's mean squared gap for any row that is nearer than a scaled cutoff."""
+    """Exceeds the screen's mean squared gap for any row that is within a scaled cutoff."""
     gap = cutoff / math.sqrt(width) + slack
-    return gap * gap * math.exp(2 * (width + 16) * _ROUNDING) if cutoff > 0 else 0.0
+    return gap * gap * math.exp(2 * (width + 16) * _ROUNDING)
