@@ -2,6 +2,7 @@
 
 from .harness import data, peers, real_data
 from .harness.availability import require
+from .harness.estimator_cases import with_gaps
 from .harness.timed import Timed, call_of
 
 
@@ -37,4 +38,10 @@ class Transformer(Timed):
     def prepare(self):
         model = require("numbaknn.sklearn.KNeighborsTransformer")(n_neighbors=15)
         rows = data.gaussian(1, 10_000, 64).train
+        return lambda: model.fit_transform(rows)
+
+
+class Imputer(Timed):
+    def prepare(self):
+        model, rows = require("numbaknn.sklearn.KNNImputer")(), with_gaps(4000, 30)
         return lambda: model.fit_transform(rows)

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from . import bits_cases, contests, data, index_cases, peers, real_data
+from . import bits_cases, contests, data, estimator_cases, index_cases, peers, real_data
 from .contests import BRUTE_FORCE, classifier, index_search, matrix, search
 from .data import gaussian, uniform
 from .peers import FAISS, INTELEX, SKLEARN, TREES
@@ -181,6 +181,7 @@ CASES = [
 # fmt: on
 CASES += bits_cases.CASES
 CASES += index_cases.CASES
+CASES += estimator_cases.CASES
 
 BY_NAME = {case.name: case for case in CASES}
 GEOMETRIC_MEAN_TARGETS = {"knn": 5.5}
