@@ -29,6 +29,7 @@ from numbaknn._matrix.textbook import fill_by_loops
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.dense import describe
 from numbaknn._rows.rows import slice_rows
+from numbaknn._rows.sparse import sparse_or_none
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.compat import refresh_types
 from numbaknn._runtime.errors import InputError
@@ -80,7 +81,7 @@ def compute_distances(
     matrix, result = _open_matrix(test, train, as_metric(metric, p), out, False)
     budget, bar = parse_memory(memory), open_bar(progress)
     expect(bar, result.size)
-    fill_matrix(matrix, matrix.queries, False, budget, bar)
+    fill_matrix(matrix, matrix.queries, False, budget, bar, sparse_or_none(test, train))
     close_bar(bar)
     keep_alive(test, train)
     return shaped_like(test, result)
@@ -118,7 +119,7 @@ def compute_distances_no_loop(X: ArrayLike, X_train: ArrayLike) -> Array:
     """
     test, train = as_array(X, "X"), as_array(X_train, "X_train")
     matrix, result = _open_matrix(test, train, as_metric("euclidean", 2), None, False)
-    fill_matrix(matrix, matrix.queries, True, DEFAULT_MEMORY, None)
+    fill_matrix(matrix, matrix.queries, True, DEFAULT_MEMORY, None, sparse_or_none(test, train))
     keep_alive(test, train)
     return shaped_like(test, result)
 
@@ -155,7 +156,8 @@ def distance_blocks(
         for first in range(0, queries.size, step):
             part = slice_rows(queries, first, first + step)
             block = np.empty((part.size, rows.size), dtype)
-            fill_matrix(Matrix(measure, part, rows, describe(block)), queries, False, share, bar)
+            band = Matrix(measure, part, rows, describe(block))
+            fill_matrix(band, queries, False, share, bar, sparse_or_none(test, train))
             yield slice(first, first + part.size), block
         close_bar(bar)
         keep_alive(test, train)
@@ -183,7 +185,7 @@ def condensed_distances(
     check_metric_width(measure, rows.width)
     check_values(rows, "X", measure.traits.domain)
     result, bar = condensed_output_for(out, array), open_bar(progress)
-    fill_condensed(measure, rows, result, budget, bar)
+    fill_condensed(measure, rows, result, budget, bar, sparse_or_none(array))
     close_bar(bar)
     keep_alive(array)
     return result
@@ -201,7 +203,7 @@ def paired_distances(
         message = "X and Y have unequal shapes: {} x {} and {} x {}"
         raise InputError(message, xs.size, xs.width, ys.size, ys.width)
     check_metric_width(measure, xs.width)
-    distances = measure_paired(measure, xs, ys)
+    distances = measure_paired(measure, xs, ys, sparse_or_none(first, second))
     keep_alive(first, second)
     return distances
 
@@ -215,7 +217,8 @@ def _any_distance(x: ArrayLike, y: ArrayLike, metric: MetricLike, p: float) -> f
         raise InputError("x and y have unequal widths: {} and {}", len(first), len(second))
     measure = as_metric(metric, p)
     check_metric_width(measure, len(first))
-    value = pair_distance(measure, query_rows(first, "x"), query_rows(second, "y"))
+    xs, ys = query_rows(first, "x"), query_rows(second, "y")
+    value = pair_distance(measure, xs, ys, sparse_or_none(first, second))
     keep_alive(first, second)
     return value
 

@@ -98,7 +98,7 @@ def knn_graph(
     lists = lists_for(request, k, 1 if include_self else 0, pad, radius)
     distances, indices = nearest(request, None, lists)
     if include_self:
-        fill_own_distances(request.metric, request.queries, distances, indices)
+        fill_own_distances(request.metric, request.queries, distances, indices, request.is_sparse)
     keep_alive(arrays)
     return Neighbors(distances, indices)
 

@@ -18,6 +18,7 @@ from numbaknn._api.metrics import check_metric_width
 from numbaknn._api.radii import as_radii
 from numbaknn._api.scalars import as_integer
 from numbaknn._metrics.metric import Metric
+from numbaknn._rows.sparse import sparse_or_none
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, Memory, keep_alive, parse_memory
@@ -74,7 +75,8 @@ def open_request(
     if queries.size == 0 and training.segments is None:  # Otherwise the kernels check as they read.
         check_values(train, "X_train", training.metric.traits.domain)
     budget, progress = budget_beside(options.memory, groups[2]), bool(options.progress)
-    request = Request(training.metric, queries, train, filters, budget, progress)
+    is_sparse = sparse_or_none(training.rows)
+    request = Request(training.metric, queries, train, filters, budget, progress, is_sparse)
     return request, (X, training.rows, mask, groups)
 
 

@@ -18,6 +18,7 @@ from numbaknn._index.upkeep import tidied
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.container import Container
 from numbaknn._rows.dense import describe
+from numbaknn._rows.sparse import SparseRows
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.memory import Array
@@ -73,7 +74,7 @@ class Contents:
         for member in members:
             segments.append(member.segment._replace(first_row=position))
             position += len(member.rows)
-        shape = np.ndarray((self.next_number, self.form.model.shape[1]), bool, b"0", 0, (0, 0))
+        shape = _zero_rows(self.form.model, self.next_number)
         training = TrainingSet(shape, self.form.metric, Records(segments, members))
         return Snapshot(training, self.count(), None)
 
@@ -161,3 +162,11 @@ def contents_of(metric: Metric, rows: Table, numbers: Array | int, next_number: 
     """Contents of one table, which nothing may change from now on."""
     segments = (sealed(metric, rows, numbers),) if len(rows) else ()
     return Contents(format_for(metric, rows), segments, next_number)
+
+
+def _zero_rows(model: Any, size: int) -> Any:
+    """Rows that tell a search only its shape, and whether it is sparse."""
+    shape = size, model.shape[1]
+    if isinstance(model, SparseRows):
+        return SparseRows(np.empty(0, bool), [], np.zeros(size + 1, np.int32), shape)
+    return np.ndarray(shape, bool, b"0", 0, (0, 0))

@@ -43,7 +43,9 @@ def _copy_row(job: _Copy, item: int, worker: int) -> int:
 
 
 @driver
-def _condense_by_bands(metric: Metric, rows: Rows, out: Array, budget: int, bar: Bar) -> None:
+def _condense_by_bands(
+    metric: Metric, rows: Rows, out: Array, budget: int, bar: Bar, is_sparse: bool | None
+) -> None:
     """Take whatever kernel `fill_matrix` chooses. The steps, and so the bits, ignore the budget."""
     step = max(_LEAST_STEP, ceil_div(rows.size, _STEPS))
     height = max(1, min(step, min(budget // 2, _BAND_BYTES) // (out.itemsize * rows.size)))
@@ -55,7 +57,9 @@ def _condense_by_bands(metric: Metric, rows: Rows, out: Array, budget: int, bar:
         for first in range(start, min(start + step, rows.size), height):
             queries = slice_rows(rows, first, min(first + height, start + step))
             band = describe(cells[: queries.size * later.size].reshape(queries.size, later.size))
-            fill_matrix(Matrix(metric, queries, later, band), rows, False, budget // 2, bar)
+            fill_matrix(
+                Matrix(metric, queries, later, band), rows, False, budget // 2, bar, is_sparse
+            )
             cycles = 2.0 * queries.size * later.size
             work = Work(queries.size, threads_for(cycles), cycles, 0)
             run(_copy_row, _Copy(band, first, describe(out), rows.size), work, None)
@@ -63,11 +67,13 @@ def _condense_by_bands(metric: Metric, rows: Rows, out: Array, budget: int, bar:
 
 
 @driver
-def fill_condensed(metric: Metric, rows: Rows, out: Array, budget: int, bar: Bar) -> None:
+def fill_condensed(
+    metric: Metric, rows: Rows, out: Array, budget: int, bar: Bar, is_sparse: bool | None
+) -> None:
     """Fill a 1-D `out`. The rows' values have been checked."""
     if rows.storage == DENSE and tiles_pay(metric, rows, rows):
         expect(bar, rows.size * rows.size)
         plan = plan_matrix(metric, rows, rows, out.itemsize == 4, False)
         condense_by_tiles(Matrix(metric, rows, rows, describe(out)), plan, budget, bar)
     elif rows.size > 1:
-        _condense_by_bands(metric, rows, out, budget, bar)
+        _condense_by_bands(metric, rows, out, budget, bar, is_sparse)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from numbaknn._matrix.sparse import measure_sparse_pairs
 from numbaknn._metrics.metric import Metric, read_point, reference_distance
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._rows.values import check_values, refuse_values
@@ -30,7 +31,9 @@ def _measure(metric: Metric, x: Rows, y: Rows, buffer: int) -> float:
 
 
 @driver
-def pair_distance(metric: Metric, x: Rows, y: Rows) -> float:
+def pair_distance(metric: Metric, x: Rows, y: Rows, is_sparse: bool | None) -> float:
+    if is_sparse is not None and metric.traits.sparse_lanes:
+        return float(measure_sparse_pairs(metric, x, y, ("x", "y"))[0])
     if 2 * x.width <= STACK_CELLS:
         distance = _measure(metric, x, y, 0)
     else:
@@ -58,9 +61,14 @@ def _write_own(metric: Metric, rows: Rows, point: Array, distances: Array, indic
 
 
 @driver
-def fill_own_distances(metric: Metric, rows: Rows, distances: Array, indices: Array) -> None:
+def fill_own_distances(
+    metric: Metric, rows: Rows, distances: Array, indices: Array, is_sparse: bool | None
+) -> None:
     """Put each row, and its distance from itself, in the first column."""
-    if not _write_own(
+    if is_sparse is not None and metric.traits.sparse_lanes:
+        distances[:, 0] = measure_sparse_pairs(metric, rows, rows, ("X", "X"))
+        indices[:, 0] = np.arange(rows.size)
+    elif not _write_own(
         metric, rows, allocate((padded(rows.width),), np.float64), distances, indices
     ):
         refuse_values(rows, rows, metric.traits.domain)

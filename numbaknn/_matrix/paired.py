@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numbaknn._matrix.sparse import measure_sparse_pairs
 from numbaknn._metrics.metric import Metric, read_point, reference_cycles, reference_distance
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._rows.values import check_values
@@ -38,7 +39,9 @@ def _measure_item(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
-def measure_paired(metric: Metric, xs: Rows, ys: Rows) -> Array:
+def measure_paired(metric: Metric, xs: Rows, ys: Rows, is_sparse: bool | None) -> Array:
+    if is_sparse is not None and metric.traits.sparse_lanes:
+        return measure_sparse_pairs(metric, xs, ys, ("X", "Y"))
     each, length = 40 + xs.width + reference_cycles(metric, xs.width), padded(xs.width)
     workers = max(1, min(threads_for(each * xs.size), DEFAULT_MEMORY // (16 * length)))
     points, out = allocate((workers, 2, length), np.float64), allocate((xs.size,), np.float64)

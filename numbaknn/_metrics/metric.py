@@ -32,6 +32,9 @@ class Traits(NamedTuple):
     fraction: int = 0  # If not 0, which fraction of counts a yes-or-no metric is.
     required_width: int = 0  # Or 0 for any.
     domain: int = FINITE
+    # If not 0, the columns where both rows are zero can be left out with no change in the bits,
+    # provided that the others keep their order within each of this many lanes.
+    sparse_lanes: int = 0
     coordinates_per_column: int = 1
     extra_coordinates: int = 0
     cycles_per_pair: float = 100.0  # What a reference distance costs, roughly.

@@ -19,10 +19,16 @@ from numbaknn._simd.vectors import Vector, absolute, load, splat, square_root, t
 from numbaknn._simd.widen import LANES
 
 _LARGEST_MULTIPLIED_POWER = 16
-_UNBOUNDED = Traits()
-_BY_1_NORM = Traits(LOWER_BOUND, GAP, bounding_norm=1.0)
-_BY_2_NORM = Traits(LOWER_BOUND, SQUARED_GAP, bounding_norm=2.0)
-_BY_LARGEST_GAP = Traits(LOWER_BOUND, LARGEST_GAP)
+# For each kind of bound, with powers that are summed one by one, and with those summed in lanes.
+_UNBOUNDED, _BY_1_NORM, _BY_2_NORM, _BY_LARGEST_GAP = (
+    (traits._replace(sparse_lanes=1), traits._replace(sparse_lanes=LANES))
+    for traits in (
+        Traits(),
+        Traits(LOWER_BOUND, GAP, bounding_norm=1.0),
+        Traits(LOWER_BOUND, SQUARED_GAP, bounding_norm=2.0),
+        Traits(LOWER_BOUND, LARGEST_GAP),
+    )
+)
 
 
 @reference
@@ -83,7 +89,7 @@ def chebyshev(metric: Metric, x: Array, y: Array, width: int) -> float:
     return largest_gap(x, y)
 
 
-@inline
+@formula
 def is_multiplied(p: float) -> bool:
     """Whether a p-th power is taken by multiplying."""
     return p <= _LARGEST_MULTIPLIED_POWER and p == int(p)
@@ -119,5 +125,6 @@ def minkowski(metric: Metric, x: Array, y: Array, width: int) -> float:
 def minkowski_traits(p: float) -> Traits:
     """The nearest of the tile's three norms bounds a p-norm from below."""
     if p <= 0.01:  # A tiny p magnifies the rounding of the root.
-        return _UNBOUNDED
-    return _BY_1_NORM if p < 2 else _BY_2_NORM if p <= 8 else _BY_LARGEST_GAP
+        return _UNBOUNDED[0]
+    both = _BY_1_NORM if p < 2 else _BY_2_NORM if p <= 8 else _BY_LARGEST_GAP
+    return both[1] if is_multiplied(p) else both[0]

@@ -90,7 +90,10 @@ def _weighted(plain: Metric, weights: Array | None, box: Array) -> Metric:
         raise InputError("w and box have unequal widths: {} and {} columns", width, box.size)
     weights = np.ones(width or LANES) if weights is None else weights
     periods = np.broadcast_to(np.where(box > 0, box, math.inf), weights.shape)
-    p, traits = _POWERS.get(plain.number, plain.p), plain.traits._replace(required_width=width)
+    p, traits = (
+        _POWERS.get(plain.number, plain.p),
+        plain.traits._replace(required_width=width, sparse_lanes=0),
+    )
     wraps = bool(np.isfinite(periods).any())
     if wraps:
         traits = traits._replace(bound=traits.bound and LOWER_BOUND, coordinates_per_column=2)

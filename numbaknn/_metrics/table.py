@@ -28,6 +28,7 @@ from numbaknn._runtime.indirect import emit_kernel_address, kernel_address
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.pointers import INT64, Reference
 from numbaknn._simd.contract import GAP, LARGEST_GAP, PRODUCT
+from numbaknn._simd.widen import LANES
 
 
 class Definition(NamedTuple):
@@ -47,17 +48,24 @@ class Definition(NamedTuple):
 DEFAULT_P = 2.0
 _OF_NORMS = "w", "box"
 _LENGTH = Traits(BOTH_BOUNDS, cycles_per_pair=10.0, cycles_per_column=0.2)
+_NORM = _LENGTH._replace(sparse_lanes=LANES)
 _ANGLE = _LENGTH._replace(square_factor=2.0, has_unit_points=True)
 
 
 def _yes_or_no(name: str, fraction: int, *aliases: str) -> Definition:
     traits = Traits(fraction=fraction, cycles_per_pair=15.0, cycles_per_column=0.4)
+    ignores_zeros = fraction in (yes_or_no.JACCARD, yes_or_no.DICE, yes_or_no.SOKAL_SNEATH)
+    traits = traits._replace(sparse_lanes=int(ignores_zeros))
     return Definition(name, yes_or_no.from_counts, traits, aliases=aliases)
 
 
 def _unbounded(per_pair: float, per_column: float, domain: int = FINITE) -> Traits:
+    lanes = 0 if domain == FINITE_OR_NAN else LANES  # Shared zeros are columns that are present.
     return Traits(
-        domain=domain, cycles_per_pair=float(per_pair), cycles_per_column=float(per_column)
+        sparse_lanes=lanes,
+        domain=domain,
+        cycles_per_pair=float(per_pair),
+        cycles_per_column=float(per_column),
     )
 
 
@@ -65,7 +73,7 @@ TABLE = (
     Definition(
         "euclidean",
         norms.euclidean,
-        _LENGTH,
+        _NORM,
         across=norms.squares_across,
         parameters=_OF_NORMS,
         aliases=("l2",),
@@ -73,26 +81,26 @@ TABLE = (
     Definition(
         "sqeuclidean",
         norms.sqeuclidean,
-        _LENGTH._replace(square_factor=1.0),
+        _NORM._replace(square_factor=1.0),
         across=norms.squares_across,
         parameters=_OF_NORMS,
     ),
-    Definition("cosine", cosine.cosine, _ANGLE, cosine.to_unit_length),
+    Definition("cosine", cosine.cosine, _ANGLE._replace(sparse_lanes=LANES), cosine.to_unit_length),
     Definition(
         "inner_product",
         norms.inner_product,
-        _LENGTH._replace(operation=PRODUCT, can_be_negative=True),
+        _NORM._replace(operation=PRODUCT, can_be_negative=True),
     ),
     Definition(
         "manhattan",
         norms.manhattan,
-        _LENGTH._replace(operation=GAP),
+        _NORM._replace(operation=GAP),
         across=norms.manhattan_across,
         parameters=_OF_NORMS,
         aliases=("l1", "cityblock"),
     ),
     Definition(
-        "chebyshev", norms.chebyshev, _LENGTH._replace(operation=LARGEST_GAP), parameters=_OF_NORMS
+        "chebyshev", norms.chebyshev, _NORM._replace(operation=LARGEST_GAP), parameters=_OF_NORMS
     ),
     Definition("minkowski", norms.minkowski, parameters=("p", *_OF_NORMS)),
     Definition("seuclidean", None, _LENGTH, parameters=("V",), needs="V"),

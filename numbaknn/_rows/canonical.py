@@ -8,9 +8,14 @@ from numbaknn._rows.sparse import SparseRows
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel, inline
 from numbaknn._runtime.memory import Array, allocate, keep_alive
-from numbaknn._runtime.pointers import refer
+from numbaknn._runtime.pointers import refer, stack_buffer, view
+from numbaknn._simd.vectors import count_bits, load, splat, store
+from numbaknn._simd.widen import LANES
+
+Parts = tuple[Array, Array, Array]
 
 _BAD_OFFSETS, _BAD_COLUMNS = -1, -2
+_RUN = 256  # Entries that are ordered by counting, whose ranks fit a byte.
 MALFORMED = "{} is a malformed sparse matrix: {}"
 
 
@@ -51,7 +56,23 @@ def check_structure(rows: SparseRows, name: str) -> int:
 
 
 @inline
-def _merge(indices: Array, source: Array, target: Array, run: int, count: int) -> None:
+def _order_run(indices: Array, first: int, count: int, order: Array, keys: Array) -> None:
+    """List some entries in order of their columns, by counting the columns before each."""
+    repeats = view(stack_buffer(_RUN), (_RUN,), np.uint8)
+    store(keys, count & -LANES, splat(keys.dtype.type(np.iinfo(keys.dtype).max), LANES))
+    for place in range(count):
+        keys[place], repeats[place] = indices[np.uint64(first + place)], 0
+    for place in range(count):
+        rank, key = 0, keys[place]
+        for start in range(0, count, LANES):
+            rank += count_bits(load(keys, start, LANES) < key)
+        cell = np.uint64(rank)  # Unsigned indices are not tested for < 0.
+        order[cell + repeats[cell]] = first + place
+        repeats[cell] += 1
+
+
+@inline
+def _merge_runs(indices: Array, source: Array, target: Array, run: int, count: int) -> None:
     """Merge runs of entries in pairs. Entries of one column keep their order."""
     for start in range(0, count, 2 * run):
         left, middle, stop = start, min(start + run, count), min(start + 2 * run, count)
@@ -66,26 +87,36 @@ def _merge(indices: Array, source: Array, target: Array, run: int, count: int) -
             target[place], rest = source[rest], rest + 1
 
 
+@inline
+def _order_row(indices: Array, first: int, count: int, orders: Array, keys: Array) -> int:
+    """Return the row of `orders` that then lists the entries in order."""
+    for start in range(0, count, _RUN):
+        _order_run(indices, first + start, min(_RUN, count - start), orders[0, start:], keys)
+    side, run = 0, _RUN
+    while run < count:
+        _merge_runs(indices, orders[side], orders[1 - side], run, count)
+        side, run = 1 - side, 2 * run
+    return side
+
+
 @entry_kernel
-def _write_ordered(
-    given: tuple[Array, Array, Array], ordered: tuple[Array, Array, Array], orders: Array
-) -> None:
+def _write_ordered(given: Parts, ordered: Parts, orders: Array, keys: Array) -> None:
     """Repeated columns add up in the order and type in which they are stored, as in `toarray`."""
     (data, indices, indptr), (values, columns, offsets), size = given, ordered, 0
     for row in range(len(indptr) - 1):
-        offsets[row], count, side, run = size, indptr[row + 1] - indptr[row], 0, 1
+        offsets[row], count, last = size, indptr[row + 1] - indptr[row], -1
         is_short = count <= orders.shape[1]  # Longer rows are in order already.
-        for place in range(count if is_short else 0):
-            orders[0, place] = indptr[row] + place
-        while is_short and run < count:
-            _merge(indices, orders[side], orders[1 - side], run, count)
-            side, run = 1 - side, 2 * run
+        order = orders[_order_row(indices, indptr[row], count if is_short else 0, orders, keys)]
         for place in range(count):
-            entry = orders[side, place] if is_short else indptr[row] + place
-            if place and columns[size - 1] == indices[entry]:
+            entry, cell = (
+                order[place] if is_short else np.uint64(indptr[row] + place),
+                np.uint64(size),
+            )
+            if indices[entry] == last:
                 values[size - 1] += data[entry]
             else:
-                values[size], columns[size], size = data[entry], indices[entry], size + 1
+                values[cell], columns[cell] = data[entry], indices[entry]
+                size, last = size + 1, indices[entry]
     offsets[-1] = size
 
 
@@ -96,6 +127,7 @@ def canonical(rows: SparseRows, name: str) -> SparseRows:
     data, indices, indptr, shape = rows.parts
     if longest:
         ordered = np.empty_like(data), np.empty_like(indices), np.empty_like(indptr)
-        _write_ordered((data, indices, indptr), ordered, allocate((2, longest), np.int64))
+        orders, keys = allocate((2, longest), np.uint64), np.empty(_RUN + LANES, indices.dtype)
+        _write_ordered((data, indices, indptr), ordered, orders, keys)
         data, indices, indptr = ordered
     return with_parts(rows, (data[: indptr[-1]], indices[: indptr[-1]], indptr, shape))

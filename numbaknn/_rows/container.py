@@ -88,7 +88,7 @@ class Container:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: slice | Array) -> Self:
+    def __getitem__(self, rows: Any) -> Self:
         """Some rows, by a slice, their numbers or a mask."""
         if self.ndim != 2 or not (isinstance(rows, slice) or np.ndim(rows) == 1):
             raise TypeError("index a table of rows by a slice, row numbers or a mask")

@@ -122,3 +122,14 @@ def _constructor(assemble: Any) -> Any:
 
 
 compile_container(SparseRows, _constructor, lambda parts: (parts[0].dtype, len(parts[3])))
+
+
+def sparse_or_none(*tables: Any) -> bool | None:
+    """True if any of the tables is sparse. Numba compiles no code that a None rules out."""
+    return any(isinstance(table, SparseRows) for table in tables) or None
+
+
+@twin(sparse_or_none)
+def _sparse_or_none_compiled(*tables: Any) -> Any:
+    is_sparse = any(getattr(table, "kind", None) is SparseRows for table in tables)
+    return (lambda *tables: len(tables) > 0) if is_sparse else lambda *tables: None

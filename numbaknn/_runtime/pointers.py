@@ -40,7 +40,7 @@ def _read_field(context: Any, builder: Any, reference: Reference, value: Any, na
     record = builder.bitcast(value, context.get_value_type(reference.target).as_pointer())
     pointer = cgutils.gep_inbounds(builder, record, 0, reference.target.fields.index(name))
     field = reference.field_type(name)
-    if isinstance(field, Reference):
+    if field != reference.target[reference.target.fields.index(name)]:  # A nested tuple.
         return builder.bitcast(pointer, cgutils.voidptr_t)
     return imputils.impl_ret_borrowed(context, builder, field, builder.load(pointer))
 

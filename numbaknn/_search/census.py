@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics.metric import Metric, read_point, reference_cycles, reference_distance
+from numbaknn._metrics.union import is_worth_merging
 from numbaknn._rows.equality import mixed
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div
 from numbaknn._runtime.pointers import address_in, atomic_add
-from numbaknn._search.collect.collector import Reach, radius_of
+from numbaknn._search.collect.collector import Reach, asks, radius_of
 from numbaknn._search.collect.filters import Filters, may_match, passes_mask
 from numbaknn._search.request import Request
-from numbaknn._search.within import asks
 
 _PAIRS_PER_ITEM = 32
 _MOST_CYCLES = 1e9
@@ -67,7 +67,7 @@ def estimate_pairs(request: Request, reach: Reach, size: float) -> Estimate:
     items = ceil_div(int(min(64 * pairs / size, cheap, pairs / 16)), _PAIRS_PER_ITEM)
     cycles = each * items * _PAIRS_PER_ITEM
     workers = min(threads_for(cycles), request.budget // (16 * length))
-    if items == 0 or workers == 0:
+    if items == 0 or workers == 0 or is_worth_merging(metric, train):
         return Estimate(0.0, 0.0)
     points, hits = allocate((workers, 2, length), np.float64), np.zeros(1, np.int64)
     job = _Census(metric, queries, train, request.filters, reach, points, hits)

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numbaknn._matrix.sparse import measure_sparse_pairs
 from numbaknn._metrics.metric import Metric, read_point, reference_distance
 from numbaknn._rows.equality import are_copies, hash_row
+from numbaknn._rows.nonzeros import extent_of
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver, entry_kernel, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
@@ -40,6 +42,7 @@ class _Job(NamedTuple):
     table: Array  # Open addressing. A slot holds a hash, with a first row in its low bits.
     parents: Array  # Each row's hash, and then its first row if it is set aside, or else itself.
     standing: Array
+    own_distances: Array  # Of sparse rows, each from itself. Otherwise they are measured as needed.
 
 
 @kernel
@@ -66,6 +69,8 @@ def _first_copy(job: _Job, row: int) -> int:
 @inline
 def _is_near_itself(job: _Job, row: int) -> bool:
     """Under some metrics, such as the inner product, even equal rows may be no pair."""
+    if job.own_distances.size:
+        return bool(job.own_distances[row] <= job.radius)
     point = job.points[0, 0]
     read_point(job.metric, job.rows, row, point)
     return reference_distance(job.metric, point, point, job.rows.width) <= job.radius
@@ -94,8 +99,19 @@ def _set_copies_aside(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
+def _room_for_rows(metric: Metric, rows: Rows, is_sparse: bool | None) -> tuple[int, Array]:
+    """The length of a buffer that a row is read into, and the job's `own_distances`."""
+    if is_sparse is not None and metric.traits.sparse_lanes:
+        return padded(extent_of(rows).longest + 1), measure_sparse_pairs(
+            metric, rows, rows, ("X", "X")
+        )
+    return padded(rows.width), np.empty(0)
+
+
+@driver
 def _find_copies(request: Request, radius: float) -> tuple[Array, Array]:
-    rows, length, slots = request.train, padded(request.train.width), 2
+    rows, slots = request.train, 2
+    length, own_distances = _room_for_rows(request.metric, rows, request.is_sparse)
     while 4 * slots < 5 * rows.size:
         slots *= 2
     check_budget(request.budget, 16 * length)
@@ -111,6 +127,7 @@ def _find_copies(request: Request, radius: float) -> tuple[Array, Array]:
         np.full(slots, _EMPTY, np.int64),
         allocate((rows.size,), np.int64),
         allocate((rows.size,), np.uint8),
+        own_distances,
     )
     items = ceil_div(rows.size, job.step)
     run(_hash_rows, job, Work(items, workers, cycles, 0), None)
@@ -133,13 +150,14 @@ def _name_groups(parents: Array, standing: Array) -> None:
 @driver
 def linked_groups(request: Request, radii: Array) -> Array:
     """For each row of one set, the least row that a chain of pairs links it to."""
-    metric, rows, _, filters, budget, progress = request
+    metric, rows, _, filters, budget, progress, is_sparse = request
     parents, standing = _find_copies(request, float(radii[0]))
     mask = NO_LABELS if standing.all() else Labels(address_of(standing), 1, 1)
     searched = Filters(mask, *filters[1:])
     tally = Tally(address_of(parents), 0, 0)
     collector = radius_collector(LINKED, new_pairs(0), reach_for(radii, 1), tally)
-    search_within(Request(metric, rows, rows, searched, budget, progress), None, collector, budget)
+    among_firsts = Request(metric, rows, rows, searched, budget, progress, is_sparse)
+    search_within(among_firsts, None, collector, budget)
     keep_alive(radii)
     _name_groups(parents, standing)
     return parents

@@ -11,7 +11,7 @@ from numbaknn._search.bits.route import search_bits
 from numbaknn._search.collect.collector import Collector
 from numbaknn._search.graph import serve_as_graph
 from numbaknn._search.passes import screen_afresh, screen_prepared
-from numbaknn._search.prepared import Prepared, planes_in
+from numbaknn._search.prepared import Prepared, inverted_in, planes_in
 from numbaknn._search.regional import serve_by_regions
 from numbaknn._search.report import count_served
 from numbaknn._search.request import (
@@ -23,6 +23,7 @@ from numbaknn._search.request import (
     queries_at_once,
 )
 from numbaknn._search.scan import scan
+from numbaknn._search.sparse.route import search_sparse
 from numbaknn._search.strategies import LADDER, SYMMETRIC, TREE, Strategy, is_allowed
 from numbaknn._search.stream.route import search_streaming
 from numbaknn._search.tree.regions import NOWHERE, members_of
@@ -88,8 +89,17 @@ def serve_all(call: Call, prepared: Prepared | None) -> None:
 
 
 @driver
+def serve_sparse(call: Call, prepared: Prepared | None, is_sparse: bool | None) -> bool:
+    """Serve all the queries by the nonzeros of the training rows, or return False."""
+    if is_sparse is None:
+        return False
+    return search_sparse(call, inverted_in(prepared))
+
+
+@driver
 def search(request: Request, prepared: Prepared | None, collector: Collector, budget: int) -> None:
     """Fill the collector. The queries' values have been checked."""
     call = open_call(request, collector, budget)
-    serve_all(call, prepared)
+    if not serve_sparse(call, prepared, request.is_sparse):
+        serve_all(call, prepared)
     close_bar(call.bar)

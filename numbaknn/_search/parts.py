@@ -112,7 +112,7 @@ def _rows_to_copy(request: Request, train: Rows, mask: Labels) -> int:
 @driver
 def _copied(request: Request, start: int, most: int) -> tuple[Request, Array, Any]:
     """The request for copies of up to `most` offered rows, which rows they are, and its arrays."""
-    metric, queries, train, filters, budget, progress = request
+    metric, queries, train, filters, budget, progress, is_sparse = request
     # A query is no longer known by its position, so each row becomes a group of its own.
     is_graph = filters.own_row != NOT_AMONG_ROWS and filters.groups.address == 0
     own = np.arange(filters.own_row, filters.own_row + queries.size * is_graph)
@@ -122,7 +122,7 @@ def _copied(request: Request, start: int, most: int) -> tuple[Request, Array, An
     picked = picked[: _pick(filters, start, train.size, picked, labels)]
     rows, copies = gather_rows(slice_rows(train, start, train.size), picked)
     kept = Filters(NO_LABELS, groups, Labels(address_of(labels), 8, 8), NOT_AMONG_ROWS)
-    narrow = Request(metric, queries, rows, kept, budget - budget // 4, progress)
+    narrow = Request(metric, queries, rows, kept, budget - budget // 4, progress, is_sparse)
     return narrow, picked, (own, labels, copies)
 
 
@@ -133,7 +133,8 @@ def next_part(request: Request, route: Route) -> tuple[Part, Route]:
     segment, blank = segments[route.place], segments[len(segments) - 1].prepared
     train, (filters, labels) = segment.train, filters_within(request.filters, segment)
     progress = request.progress and route.bar is None
-    whole = Request(request.metric, request.queries, train, filters, request.budget, progress)
+    metric, queries, _, _, budget, _, is_sparse = request
+    whole = Request(metric, queries, train, filters, budget, progress, is_sparse)
     most, stop = _rows_to_copy(request, train, filters.mask), train.size
     if most == 0:
         none = np.empty(0, np.int64)

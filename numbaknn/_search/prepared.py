@@ -6,6 +6,7 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding, Scaling, plain_encoding, tile_for
 from numbaknn._metrics.metric import NO_BOUND, Metric, coordinate_count
+from numbaknn._metrics.union import is_worth_merging
 from numbaknn._rows.rows import SPARSE, Rows, padded, slice_rows
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.gate import available_threads
@@ -17,6 +18,8 @@ from numbaknn._search.collect.filters import NO_LABELS
 from numbaknn._search.planner import Demand, encoding_for, first_look, is_promising
 from numbaknn._search.screen.chunk import MOST_ROWS, Chunk, encode_chunk, scrambled_order
 from numbaknn._search.screen.eligible import eligible_lanes
+from numbaknn._search.sparse.inverted import Inverted, no_inverted
+from numbaknn._search.sparse.route import inverted_for
 from numbaknn._search.strategies import (
     BYTE_SCREEN,
     FLOAT_SCREEN,
@@ -40,6 +43,7 @@ class Prepared(NamedTuple):
     chunk: Chunk
     eligible: Array
     planes: Planes  # Empty unless the rows read as bits.
+    inverted: Inverted  # Empty unless they are sparse.
 
 
 @driver
@@ -65,7 +69,8 @@ def _blank_encoding(metric: Metric, train: Rows) -> Encoding:
 def plan_for(metric: Metric, train: Rows) -> tuple[Strategy, Encoding]:
     """The strategy that serves single queries best. The same rows always get the same plan."""
     strategy = SCAN
-    if metric.traits.bound != NO_BOUND and 0 < train.size <= MOST_ROWS:
+    is_screened = metric.traits.bound != NO_BOUND and not is_worth_merging(metric, train)
+    if is_screened and 0 < train.size <= MOST_ROWS:
         demand, stats = Demand(metric, train, _MANY_QUERIES, _TYPICAL_K), first_look(metric, train)
         for rung in (FLOAT_SCREEN, SHORT_SCREEN, BYTE_SCREEN, TREE):
             strategy = rung if is_promising(rung, demand, stats) else strategy
@@ -77,7 +82,7 @@ def plan_for(metric: Metric, train: Rows) -> tuple[Strategy, Encoding]:
 @driver
 def unprepared(metric: Metric, train: Rows) -> Prepared:
     """What stands in for the prepared form of rows that have none."""
-    return prepare(metric, slice_rows(train, 0, 0))
+    return prepare(metric, slice_rows(train, 0, 0), None)
 
 
 def without_lanes(prepared: Prepared, lanes: Array) -> Prepared:
@@ -88,14 +93,17 @@ def without_lanes(prepared: Prepared, lanes: Array) -> Prepared:
 
 
 @driver
-def prepare(metric: Metric, train: Rows) -> Prepared:
-    """Check the rows, and encode them by their plan."""
+def prepare(metric: Metric, train: Rows, is_sparse: bool | None = True) -> Prepared:
+    """Check the rows, and encode them by their plan. `is_sparse` is from `sparse_or_none`."""
     strategy, encoding = plan_for(metric, train)
     if strategy == SCAN:
         check_values(train, "X_train", metric.traits.domain)
     size = 0 if strategy == SCAN else train.size
     chunk = prepare_chunk(strategy, encoding, train, 0, size, available_threads())
-    return Prepared(chunk, eligible_lanes(chunk.order, NO_LABELS), planes_for(metric, train))
+    eligible, planes = eligible_lanes(chunk.order, NO_LABELS), planes_for(metric, train)
+    if is_sparse is None:
+        return Prepared(chunk, eligible, planes, no_inverted())
+    return Prepared(chunk, eligible, planes, inverted_for(metric, train))
 
 
 @driver
@@ -103,3 +111,10 @@ def planes_in(prepared: Prepared | None) -> Planes:
     if prepared is None:
         return no_planes()
     return prepared.planes
+
+
+@driver
+def inverted_in(prepared: Prepared | None) -> Inverted:
+    if prepared is None:
+        return no_inverted()
+    return prepared.inverted

@@ -77,13 +77,14 @@ def _copy_into(target: Array, source: Array) -> None:
 
 @driver
 def _batch_of(request: Request, reach: Reach, first: int, stop: int) -> _Batch:
-    metric, queries, train, filters, budget, progress = request
+    metric, queries, train, filters, budget, progress, is_sparse = request
     groups, own_row = labels_from(filters.groups, first), filters.own_row + first
     shifted = Filters(filters.mask, groups, filters.train_groups, own_row)
     part = slice_rows(queries, first, stop)
     first_row = ALL_ROWS if reach.first_row == ALL_ROWS else reach.first_row + first
+    shows_progress = progress and part.size == queries.size
     return _Batch(
-        Request(metric, part, train, shifted, budget, progress and part.size == queries.size),
+        Request(metric, part, train, shifted, budget, shows_progress, is_sparse),
         Reach(reach.radii + first * reach.stride, reach.stride, first_row),
     )
 

@@ -24,6 +24,7 @@ class Request(NamedTuple):
     filters: Filters
     budget: int
     progress: bool
+    is_sparse: bool | None  # Of the training rows, from `sparse_or_none`.
 
 
 class Call(NamedTuple):

@@ -29,6 +29,8 @@ NAMES = (
     "planes",
     "popcount",
     "cell_list",
+    "inverted",
+    "merge",
 )
 
 
@@ -48,6 +50,7 @@ STREAM = _strategy("stream")  # Raw floats against a small side, before the ladd
 SYMMETRIC = _strategy("symmetric")  # The 8-bit or 16-bit screen, on each pair of a graph once.
 PLANES, POPCOUNT = _strategy("planes"), _strategy("popcount")  # For the yes-or-no metrics.
 CELL_LIST = _strategy("cell_list")  # For a radius in up to three dimensions.
+INVERTED, MERGE = _strategy("inverted"), _strategy("merge")  # For sparse rows.
 
 LADDER = TREE, PROJECTION, BYTE_SCREEN, SHORT_SCREEN, FLOAT_SCREEN
 

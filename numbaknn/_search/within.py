@@ -2,23 +2,16 @@
 
 import numpy as np
 
-from numbaknn._runtime.jit import driver, entry_kernel, inline
+from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, allocate
 from numbaknn._runtime.pointers import refer
 from numbaknn._runtime.progress import close_bar
 from numbaknn._search.cell_list.route import serve_from_bins, suits_cell_list
-from numbaknn._search.collect.collector import ALL_ROWS, Collector, Reach, wants_later_rows
-from numbaknn._search.collect.filters import Filters, passes_mask
-from numbaknn._search.ladder import serve, serve_all
+from numbaknn._search.collect.collector import Collector, asks, wants_later_rows
+from numbaknn._search.ladder import serve, serve_all, serve_sparse
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
 from numbaknn._search.request import Call, Request, open_call, queries_at_once
-
-
-@inline
-def asks(filters: Filters, reach: Reach, query: int) -> bool:
-    """Within one set, a row that the mask excludes is in no pair, even as the query."""
-    return reach.first_row == ALL_ROWS or passes_mask(filters.mask, filters.own_row + query)
 
 
 @entry_kernel
@@ -43,13 +36,19 @@ def _serve_in_steps(call: Call, prepared: Prepared | None, uses_bins: bool) -> N
 
 
 @driver
+def _serve_dense(call: Call, prepared: Prepared | None) -> None:
+    problem, uses_bins = call.problem, suits_cell_list(call, prepared is not None)
+    if uses_bins or (wants_later_rows(problem.collector) and problem.filters.mask.address):
+        _serve_in_steps(call, prepared, uses_bins)
+    else:
+        serve_all(call, prepared)
+
+
+@driver
 def search_within(
     request: Request, prepared: Prepared | None, collector: Collector, budget: int
 ) -> None:
     call = open_call(request, collector, budget)
-    uses_bins = suits_cell_list(call, prepared is not None)
-    if uses_bins or (wants_later_rows(collector) and request.filters.mask.address):
-        _serve_in_steps(call, prepared, uses_bins)
-    else:
-        serve_all(call, prepared)
+    if not serve_sparse(call, prepared, request.is_sparse):
+        _serve_dense(call, prepared)
     close_bar(call.bar)

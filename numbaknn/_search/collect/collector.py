@@ -15,6 +15,7 @@ import numpy as np
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, atomic_add, atomic_swap, peek, poke, prefetch
+from numbaknn._search.collect.filters import Filters, passes_mask
 from numbaknn._search.collect.links import link
 from numbaknn._search.collect.sorting import (
     Pairs,
@@ -156,6 +157,12 @@ def first_wanted_by_any(collector: Collector, queries: Array) -> int:
     for place in range(queries.size if least else 0):
         least = min(least, first_wanted(collector, queries[place]))
     return least
+
+
+@inline
+def asks(filters: Filters, reach: Reach, query: int) -> bool:
+    """Within one set, a row that the mask excludes is in no pair, even as the query."""
+    return reach.first_row == ALL_ROWS or passes_mask(filters.mask, filters.own_row + query)
 
 
 @inline

@@ -1,0 +1,163 @@
+"""Matrices of sparse rows, in a time that follows their nonzeros."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numbaknn._matrix.cells import Matrix, write_cell
+from numbaknn._matrix.shared_columns import (
+    BLOCK,
+    Table,
+    add_query,
+    carve_table,
+    clear_table,
+    trusted_cells,
+)
+from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.union import (
+    Union,
+    carve_union,
+    clear_union,
+    distance_to,
+    is_worth_merging,
+    sums_shared_columns,
+    union_cycles,
+)
+from numbaknn._rows.nonzeros import Extent, extent_of, read_nonzeros
+from numbaknn._rows.rows import DENSE, SPARSE, Rows
+from numbaknn._rows.values import check_values
+from numbaknn._runtime.arenas import Cursor, allocate_arenas, cursor_at, position
+from numbaknn._runtime.grid import Grid, locate, plan_grid
+from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, allocate, check_budget
+from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
+from numbaknn._runtime.progress import Bar
+from numbaknn._simd.vectors import first_bits, lowest_bit, without_lowest_bit
+
+_LONGEST_IN_TABLE = 1 << 17
+
+
+class _Shape(NamedTuple):
+    queries: Extent
+    train: Extent
+    width: int
+    has_table: bool  # Without one, every cell gets the reference distance.
+
+
+class _Job(NamedTuple):
+    matrix: Matrix
+    shape: _Shape
+    grid: Grid
+    arenas: Array
+
+
+@formula
+def _carve_scratch(cursor: Cursor, shape: _Shape, block: int) -> tuple[Union, Table]:
+    columns = min(shape.width, block * shape.queries.longest) if shape.has_table else 0
+    return carve_union(cursor, shape.queries, shape.train), carve_table(cursor, columns)
+
+
+@formula
+def _arena_size(shape: _Shape, block: int) -> int:
+    cursor = cursor_at(0)
+    _carve_scratch(cursor, shape, block)
+    return position(cursor)
+
+
+@inline
+def _write_reference(matrix: Matrix, union: Union, query: int, row: int) -> None:
+    read_nonzeros(matrix.queries, query, union.query)
+    write_cell(matrix.out, query, row, distance_to(matrix.metric, union, matrix.train, row))
+
+
+@kernel
+def _fill_item(job: _Job, item: int, worker: int) -> int:
+    matrix, metric, has_table = job.matrix, job.matrix.metric, job.shape.has_table
+    queries, rows = locate(job.grid, item, matrix.queries.size, matrix.train.size)
+    scratch = _carve_scratch(cursor_at(address_in(job.arenas[worker])), job.shape, job.grid.block)
+    union, table = refer(scratch[0]), refer(scratch[1])
+    cells = view(stack_buffer(BLOCK), (BLOCK,), np.float64)
+    tolerance = 0.9 * (1e-5 if matrix.out.itemsize == 4 else 1e-12)
+    clear_union(union, union.x.size)
+    clear_table(table)
+    for slot in range(len(queries) if has_table else 0):
+        count = read_nonzeros(matrix.queries, queries.start + slot, union.row)
+        add_query(metric, table, slot, union.row, count)
+    for row in rows:
+        left = first_bits(len(queries))
+        if has_table:
+            count = read_nonzeros(matrix.train, row, union.row)
+            left &= ~trusted_cells(metric, table, union.row, count, tolerance, cells)
+            for slot in range(len(queries)):
+                write_cell(matrix.out, queries.start + slot, row, cells[slot])
+        while left:
+            _write_reference(matrix, union, queries.start + lowest_bit(left), row)
+            left = without_lowest_bit(left)
+    return 0
+
+
+@driver
+def _fill(matrix: Matrix, has_table: bool, budget: int, bar: Bar) -> None:
+    queries, train, block = matrix.queries, matrix.train, BLOCK
+    shape = _Shape(extent_of(queries), extent_of(train), train.width, has_table)
+    length, pairs = shape.train.total / train.size, queries.size * train.size
+    cycles = pairs * (10 + length if has_table else union_cycles(length + shape.queries.longest))
+    check_budget(budget, _arena_size(shape, 1))
+    workers = min(threads_for(cycles), budget // _arena_size(shape, 1))
+    while workers * _arena_size(shape, block) > budget:
+        block //= 2
+    grid = plan_grid(queries.size, block, 1, cycles, workers)
+    job = _Job(matrix, shape, grid, allocate_arenas(workers, _arena_size(shape, grid.block)))
+    run(_fill_item, job, Work(grid.items, workers, cycles, pairs), bar)
+
+
+@formula
+def _transposed(matrix: Matrix) -> Matrix:
+    metric, queries, train, out = matrix
+    layout = out.column_stride, out.row_stride, out.kind, out.itemsize, 0, DENSE, 0, 0
+    return Matrix(metric, train, queries, Rows(out.address, train.size, queries.size, *layout))
+
+
+@driver
+def fill_sparse(matrix: Matrix, queries: Rows, budget: int, bar: Bar) -> bool:
+    """As `fill_matrix`, or False if the rows' dense forms would be faster."""
+    metric, train = matrix.metric, matrix.train
+    is_upright = train.storage == SPARSE  # The side that goes by row after row must be sparse.
+    streamed, held = (train, queries) if is_upright else (queries, train)
+    if not is_worth_merging(metric, streamed) or matrix.queries.size * train.size == 0:
+        return False
+    longest = extent_of(held).longest if held.storage == SPARSE else held.width
+    has_table = sums_shared_columns(metric) and longest <= _LONGEST_IN_TABLE
+    if held.storage != SPARSE and not has_table:
+        return False
+    check_values(train, "X_train", metric.traits.domain)
+    _fill(matrix if is_upright else _transposed(matrix), has_table, budget, bar)
+    return True
+
+
+@entry_kernel
+def _write_pairs(
+    metric: Metric, x: Rows, y: Rows, extents: tuple[Extent, Extent], arena: Array, out: Array
+) -> None:
+    union = refer(carve_union(cursor_at(address_in(arena)), extents[0], extents[1]))
+    measure, left, right = refer(metric), refer(x), refer(y)
+    clear_union(union, union.x.size)
+    for row in range(x.size):
+        read_nonzeros(left, row, union.query)
+        out[row] = distance_to(measure, union, right, row)
+
+
+@driver
+def measure_sparse_pairs(metric: Metric, x: Rows, y: Rows, names: tuple[str, str]) -> Array:
+    """The reference distance from each row of `x` to the same row of `y`."""
+    check_values(x, names[0], metric.traits.domain)
+    check_values(y, names[1], metric.traits.domain)
+    extents, cursor, out = (
+        (extent_of(x), extent_of(y)),
+        cursor_at(0),
+        allocate((x.size,), np.float64),
+    )
+    carve_union(cursor, extents[0], extents[1])
+    _write_pairs(metric, x, y, extents, allocate_arenas(1, position(cursor))[0], out)
+    return out
