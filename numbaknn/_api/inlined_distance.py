@@ -1,10 +1,14 @@
 """`distance` inside a user's loop, where its checks and look-ups would cost more than measuring.
 
-Given a literal name, the metric's own functions are compiled for the caller's arrays, so the bits
-are those of every other path. NaN stands for "take the long way", which then gives the distance or
-names the fault.
+Given a literal name and rows of floats, the metric's own functions are compiled into the caller, so
+the bits are those of every other path. NaN stands for "take the long way", which then gives the
+distance or names the fault.
+
+Counting references to the two rows takes longer than a short distance. Numba drops the counts only
+from code with few branches in a row and no call of a kernel, so add neither.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -19,42 +23,24 @@ from numbaknn._metrics.metric import NO_PARAMETERS, Kernels, Metric
 from numbaknn._metrics.table import DEFAULT_P, NUMBERS, TABLE
 from numbaknn._rows.dense import describe
 from numbaknn._rows.domains import FINITE
-from numbaknn._rows.rows import padded, read_row
-from numbaknn._runtime.indirect import call_unchecked
-from numbaknn._runtime.jit import driver, inline, kernel
+from numbaknn._rows.rows import padded
+from numbaknn._runtime.jit import driver, inline
 from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
-from numbaknn._simd.vectors import load, multiply_add, total
-from numbaknn._simd.widen import FLOAT64, LANES, widen
+from numbaknn._runtime.pointers import refer, stack_buffer, view
+from numbaknn._simd.masked import load_padded
+from numbaknn._simd.vectors import Vector, multiply_add, splat, store, total
+from numbaknn._simd.widen import LANES
 
-_NARROW = 4
+_WIDEST = STACK_CELLS // 2
+_NO_KERNELS = Kernels(*[0] * len(Kernels._fields))
 
 Attempt = Callable[[Array, Array, Any, float], float]
 
 
 @inline
 def _fit(x: Array, y: Array, required_width: int) -> bool:
-    return 0 < x.size == y.size == (required_width or x.size) <= STACK_CELLS // 2
-
-
-@inline
-def _are_contiguous(x: Array, y: Array) -> bool:
-    return bool((x.strides[0] == x.itemsize) & (y.strides[0] == y.itemsize))
-
-
-@inline
-def _read(row: Array, point: Array) -> bool:
-    """False for an integer that is not exact. Floats are left to `_are_finite`, which is faster."""
-    kind = describe(row).kind
-    return bool(widen(kind, address_in(row), row.size, address_in(point))) or kind <= FLOAT64
-
-
-@inline
-def _are_finite(first: Array, second: Array) -> bool:
-    zeros = (load(first, 0, LANES) - load(second, 0, LANES)) * 0
-    for column in range(LANES, first.size, LANES):
-        zeros = multiply_add(load(first, column, LANES) - load(second, column, LANES), 0, zeros)
-    return bool(total(zeros) == 0)
+    is_required = (required_width == 0) | (required_width == x.size)
+    return bool((x.size > 0) & (x.size <= _WIDEST) & (x.size == y.size) & is_required)
 
 
 @inline
@@ -62,56 +48,48 @@ def _keep_values(metric: Metric, row: Array, width: int) -> None:
     pass
 
 
-def _attempt_for(number: int) -> Attempt:
+@functools.cache
+def _inlined_for(number: int) -> Attempt:
     definition = TABLE[number]
     traits, pair = definition.traits, definition.reference.inlined
     to_point = definition.transform.inlined if definition.transform else _keep_values
 
     @inline
-    def measure(first: Array, second: Array, width: int) -> float:
-        if not _are_finite(first, second):
-            return math.nan
-        metric = refer(Metric(number, Kernels(0, 0, 0, 0), traits, DEFAULT_P, NO_PARAMETERS, 0))
+    def measure(first: Array, second: Array, width: int, zeros: Vector) -> float:
+        """`zeros` holds 0 times the differences, so NaN if a value is not finite."""
+        metric = refer(Metric(number, _NO_KERNELS, traits, DEFAULT_P, NO_PARAMETERS, 0))
         to_point(metric, first, width)
         to_point(metric, second, width)
-        return float(pair(metric, first, second, width))
+        return float(pair(metric, first, second, width) + total(zeros))
 
     @inline
-    def in_one_vector(x: Array, y: Array) -> float:
+    def in_one_vector(x: Vector, y: Vector, width: int) -> float:
         first = view(stack_buffer(LANES), (LANES,), np.float64)
         second = view(stack_buffer(LANES), (LANES,), np.float64)
-        return measure(first, second, x.size) if _read(x, first) & _read(y, second) else math.nan
+        store(first, 0, x)
+        store(second, 0, y)
+        return measure(first, second, width, (x - y) * 0)
 
-    def at_any_width(x: Array, y: Array) -> float:
-        first, second = view(stack_buffer(STACK_CELLS), (2, padded(x.size)), np.float64)
-        if not _are_contiguous(x, y):
-            good = read_row(refer(describe(x)), 0, first) & read_row(refer(describe(y)), 0, second)
-        elif x.size <= LANES:
-            return in_one_vector(x, y)
-        else:
-            good = _read(x, first) & _read(y, second)
-        return measure(first, second, x.size) if good else math.nan
-
-    at_any_width.__qualname__ = f"{definition.name}_at_any_width"
-    # With more branches in the caller, Numba would go on counting references to the two rows.
-    called = kernel(at_any_width)
-
+    @inline
     def attempt(x: Array, y: Array, metric: str, p: float) -> float:
         if not (_fit(x, y, traits.required_width) & (as_real(p, "p") == DEFAULT_P)):
             return math.nan
-        if (x.size <= _NARROW) & _are_contiguous(x, y):  # The compiler drops the other lanes.
-            return in_one_vector(x, y)
-        return float(call_unchecked(called, (x, y)))
+        if x.size <= 4:  # The compiler drops the work on lanes that it knows to be 0.
+            return in_one_vector(load_padded(x, 0, 4), load_padded(y, 0, 4), x.size)
+        if x.size <= LANES:
+            return in_one_vector(load_padded(x, 0, LANES), load_padded(y, 0, LANES), x.size)
+        points, zeros = (
+            view(stack_buffer(STACK_CELLS), (2, padded(x.size)), np.float64),
+            splat(0.0, LANES),
+        )
+        for column in range(0, x.size, LANES):
+            left, right = load_padded(x, column, LANES), load_padded(y, column, LANES)
+            store(points, (0, column), left)
+            store(points, (1, column), right)
+            zeros = multiply_add(left - right, 0, zeros)
+        return measure(points[0], points[1], x.size, zeros)
 
-    return inline(attempt)
-
-
-# A cached caller finds its kernel by name, so all are made on import.
-_ATTEMPTS = {
-    number: _attempt_for(number)
-    for number, row in enumerate(TABLE)
-    if not (row.needs or "p" in row.parameters) and row.traits.domain == FINITE
-}
+    return attempt
 
 
 @driver
@@ -124,12 +102,19 @@ def _by_addresses(x: Array, y: Array, metric: Any, p: float) -> float:
 
 def quick_attempt(x: Any, y: Any, metric: Any) -> Attempt | None:
     """A function of the arguments of `distance`, if these Numba types allow one."""
-    if not all(map(_is_plain_row, (x, y))):
+    if not _are_rows_of(types.Boolean | types.Integer | types.Float, x, y):
         return None
     name = getattr(metric, "literal_value", getattr(metric, "value", metric))  # Or it is omitted.
-    return _ATTEMPTS.get(NUMBERS.get(name, -1), _by_addresses)
+    if not (name in NUMBERS and _are_rows_of(types.Float, x, y)):
+        return _by_addresses
+    definition = TABLE[NUMBERS[name]]
+    if definition.needs or "p" in definition.parameters or definition.traits.domain != FINITE:
+        return _by_addresses
+    return _inlined_for(NUMBERS[name])
 
 
-def _is_plain_row(row: Any) -> bool:
-    is_real = isinstance(getattr(row, "dtype", None), types.Boolean | types.Integer | types.Float)
-    return isinstance(row, types.Array) and is_real and row.ndim == 1
+def _are_rows_of(kinds: Any, *rows: Any) -> bool:
+    return all(
+        isinstance(row, types.Array) and row.ndim == 1 and isinstance(row.dtype, kinds)
+        for row in rows
+    )

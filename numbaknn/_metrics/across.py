@@ -91,13 +91,8 @@ def across(terms: Terms, finish: Finish, lanes: int = MOST_LANES) -> Any:
 
     @inline
     def folded(metric: Metric, x: Array, panel: Array) -> Sums:
-        whole = splat(0.0, lanes), splat(0.0, lanes)
-        for parity in range(min(2, x.size)):
-            half = splat(0.0, lanes), splat(0.0, lanes)
-            for column in range(parity, min(4, x.size), 2):
-                half = _added(half, quarter(metric, x, panel, column))
-            whole = _added(whole, half)
-        return whole
+        even = _added(quarter(metric, x, panel, 0), quarter(metric, x, panel, 2))
+        return _added(even, _added(quarter(metric, x, panel, 1), quarter(metric, x, panel, 3)))
 
     def measure(
         metric: Metric, xs: int, count: int, ys: int, size: int, width: int, out: int, stride: int

@@ -30,19 +30,3 @@ def call_at(_: Any, address: Any, dtype: Any, arguments: Any) -> Any:
         return context.call_conv.call_function(builder, function, result, words, values)[1]
 
     return result(types.int64, dtype, types.Tuple(words)), build
-
-
-@intrinsic
-def call_unchecked(_: Any, kernel: Any, arguments: Any) -> Any:
-    """Call a kernel with no branch for an error, which a kernel never raises.
-
-    Numba keeps counting a caller's references wherever such a branch would skip their release.
-    """
-    link = kernel.dispatcher.link(tuple(arguments))
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        call = link.declare(context, builder), link.return_type, tuple(arguments)
-        values = cgutils.unpack_tuple(builder, values[1])
-        return context.call_conv.call_function(builder, *call, values)[1]
-
-    return link.return_type(kernel, arguments), build

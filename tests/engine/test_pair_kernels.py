@@ -6,9 +6,10 @@ import naive
 import numpy as np
 import pytest
 from engine.checks import assert_same, forced
-from numba import njit
+from numba import njit, typeof, types
 
 import numbaknn as nk
+from numbaknn._api.inlined_distance import quick_attempt
 from numbaknn._api.metrics import as_metric
 from numbaknn._matrix import fill
 from numbaknn._metrics.across import WIDEST
@@ -82,20 +83,21 @@ def between_columns(X, Y, p):
     return nk.distance(X[:, 0], Y[:, 0], "chebyshev", p=p)
 
 
-@pytest.mark.parametrize("shape", [(3, 1), (3, 2), (20, 1), (20, 2)])
-def test_distance_in_njit_takes_any_strides_and_types(shape):
-    X = np.arange(np.prod(shape)).reshape(shape)
+@pytest.mark.parametrize("shape", [(3, 2), (9, 1), (37, 2)])
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_distance_in_njit_takes_any_strides_and_types(shape, dtype):
+    X = np.arange(np.prod(shape), dtype=dtype).reshape(shape)
     Y = np.sqrt(X, dtype=np.float32)
     assert between_columns(X, Y, 2) == naive.distances(X[:, 0], Y.T, "chebyshev")[0, 0]
     with pytest.raises(nk.InputError, match="would be ignored"):
         between_columns(X, Y, 3)
-    with pytest.raises(nk.InputError, match="cannot hold exactly"):
-        between_columns(X + 2**60 + 1, Y, 2)
     Y[1, 0] = np.nan  # The largest gap would pass over it.
     with pytest.raises(nk.NonFiniteError):
         between_columns(X, Y, 2)
 
 
-def test_a_literal_name_is_compiled_into_the_caller():
-    between_columns(np.ones((1, 1), np.int64), np.ones((1, 1), np.float32), 2)
-    assert "chebyshev_at_any_width" in between_columns.inspect_llvm(between_columns.signatures[0])
+def test_a_literal_name_is_measured_without_the_long_way():
+    row = typeof(np.ones(1))
+    attempt = quick_attempt(row, row, types.literal("l1"))
+    measure = njit(lambda x, y: attempt(x, y, "not looked up", 2))
+    assert [measure(np.ones(width), np.zeros(width)) for width in (3, 9, 50)] == [3, 9, 50]
