@@ -72,7 +72,9 @@ def _next_due(job: Screen, count: int) -> int:
     if not keeps_nearest(job.problem.collector):
         return job.limits.capacity
     k = job.problem.collector.k
-    step = max(k, count // 2, 16) if job.chunk.form.has_upper else max(4 * k, 2 * count, 256)
+    # Without upper bounds a threshold takes reference distances. A tree's first rows repay them.
+    patient = max(4 * k, 2 * count, 16 if job.chunk.strategy.walks_tree else 256)
+    step = max(k, count // 2, 16) if job.chunk.form.has_upper else patient
     return min(count + step, job.limits.capacity)
 
 
