@@ -7,6 +7,7 @@ processes, in order, so neighbours in a list should share few kernels.
 import numpy as np
 from numba import njit
 
+from numbaknn._index.checksum import checksum
 from numbaknn._metrics.parameters import compile_metrics
 from numbaknn._search.strategies import NAMES as STRATEGIES
 from numbaknn._search.strategies import restricted_to
@@ -45,6 +46,7 @@ def radius_searches() -> None:
 def one_query() -> None:
     index = Index(_ROWS)
     index.knn_into(_ROWS[0], np.empty(1), np.empty(1, np.int64), index.scratch(1))
+    checksum(np.zeros(8, np.uint8))
     index.add(_ROWS[0])
     index.add(_ROWS[1])
     index.remove(range(100))

@@ -22,7 +22,7 @@ import numpy as np
 from numbaknn._durable import flush_folder, whole_file
 from numbaknn._index.checksum import checksum
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.memory import CACHE_LINE, Array
+from numbaknn._runtime.memory import CACHE_LINE, Array, address_of
 from numbaknn._simd.widen import DTYPES
 
 VERSION = 1
@@ -55,6 +55,8 @@ def new_archive(path: str | os.PathLike[str]) -> Iterator[Writer]:
     """The file at `path` is replaced only once the block has ended without an error."""
     target = Path(path).resolve()
     with whole_file(target) as file:
+        if target.is_file():  # A private index stays private.
+            os.chmod(file.name, target.stat().st_mode)
         file.write(bytes(_HEADER.size))
         yield (writer := Writer(file))
         start, text = file.tell(), json.dumps(writer.manifest).encode()
@@ -64,14 +66,19 @@ def new_archive(path: str | os.PathLike[str]) -> Iterator[Writer]:
         digest = checksum(_mapped(file)[_HEADER.size :])
         file.seek(0)
         file.write(_HEADER.pack(_MAGIC, VERSION, start, size, digest))
-        if target.exists():  # A private index stays private.
-            os.chmod(file.name, target.stat().st_mode)
     flush_folder(target.parent)
 
 
 def _mapped(file: BinaryIO) -> Array:
-    """Kernels are compiled for writable arrays. None writes to these, so the pages stay shared."""
-    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
+    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+
+class _Unprotected:
+    """An array's memory, without its read-only flag."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (address_of(array), False)}
 
 
 class Archive:
@@ -109,3 +116,10 @@ class Archive:
         if start % CACHE_LINE or not _HEADER.size <= start <= stop <= self._end:
             raise ValueError("an array lies outside the file")
         return self._bytes[start:stop].view(dtype).reshape(shape)
+
+    def kernel_array(self, entry: dict[str, Any]) -> Array:
+        """The same, with the type that kernels are compiled for. It must not be written to.
+
+        A writable mapping would do too, but Linux refuses one that is larger than its memory.
+        """
+        return np.asarray(_Unprotected(self.array(entry)))

@@ -159,10 +159,10 @@ def _read_segment(
     is_alike = type(rows) is type(model) and rows.shape[1] == model.shape[1]
     _require(is_alike and len(rows) > 0, "a segment's rows do not fit the index")
     if type(numbers) is not int:
-        numbers = archive.array(numbers)
+        numbers = archive.kernel_array(numbers)
         is_alike = (numbers.dtype, numbers.shape) == (np.int64, (len(rows),))
         _require(is_alike and (numbers[1:] > numbers[:-1]).all(), "row numbers do not rise")
-    return stored(rows, numbers, restored(metric, describe(rows), saved, archive.array))
+    return stored(rows, numbers, restored(metric, describe(rows), saved, archive.kernel_array))
 
 
 def _read_table(archive: Archive, entry: Any) -> Table:

@@ -225,7 +225,7 @@ class OneQuery:
         if kept > max(_FEW_KEPT, self._size // _ROWS_PER_KEPT):
             return math.inf
         each = _FETCH_CYCLES + reference_cycles(self._metric, self._width)
-        return float(2.0 * self._size + kept * each)
+        return float(self._size + kept * each)
 
 
 def _report(cells: Array) -> None:

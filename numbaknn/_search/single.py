@@ -13,7 +13,7 @@ from numbaknn._metrics.metric import Metric, read_point, reference_distance
 from numbaknn._rows.rows import Rows, padded, prefetch_row, rows_ahead
 from numbaknn._runtime.arenas import Cursor, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, lock_for
-from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
+from numbaknn._runtime.jit import entry_kernel, formula, inline, kernel
 from numbaknn._runtime.memory import CACHE_LINE, Array, round_up
 from numbaknn._runtime.pointers import (
     address_in,
@@ -41,6 +41,7 @@ from numbaknn._search.screen.state import RECHECKED, Screen, capacity_for
 from numbaknn._search.screening import arena_size, limits_for, screen_panels, screen_tree
 from numbaknn._search.segments import Segment, Segments, home_segment, is_offered, renumber
 from numbaknn._search.strategies import NAMES, PLANES, SCAN
+from numbaknn._simd.vectors import first_bits, load, lowest_bit, without_lowest_bit
 
 # The int64 cells that a lookup's threads share. They start at zero, and the first stays so.
 ZERO, LOCK, FOUND, PAIR_COUNTS = range(4)
@@ -48,6 +49,7 @@ SERVED = PAIR_COUNTS + 2  # For each strategy, the segments that it has served.
 CELLS = SERVED + len(NAMES)
 
 _ROWS_AT_ONCE = 256
+_MASK_LANES = 32
 
 
 class Lookup(NamedTuple):
@@ -56,7 +58,7 @@ class Lookup(NamedTuple):
     segments: Segments
     metric: Metric
     query: Rows
-    mask: Labels  # By number. With one, no screen is used, so it should keep few rows.
+    mask: Labels  # Contiguous, by number. With one no screen is used, so it should keep few rows.
     collector: Collector
     cells: Array
     arenas: Array  # One for each span.
@@ -93,7 +95,7 @@ def arena_for(segment: Segment, k: int) -> int:
     return round_up(size, CACHE_LINE)
 
 
-@driver
+@entry_kernel
 def largest_arena(segments: Segments, k: int) -> int:
     size = 0
     for place in range(len(segments)):
@@ -111,6 +113,26 @@ def arenas_in(scratch: Array, spans: int) -> tuple[int, tuple[int, int]]:
 @inline
 def _grid(job: Lookup) -> Grid:
     return Grid(1, len(job.arenas), len(job.arenas))
+
+
+@inline
+def _pick_offered(segment: Segment, mask: Labels, rows: range, picked: Array) -> tuple[int, int]:
+    """List offered rows while there is room. Return their count, and the first row not seen."""
+    count, row = 0, rows.start
+    if mask.address and segment.numbers.size == 0:  # Few are kept, so skip a vector at a time.
+        values = view(mask.address + segment.first_number, (rows.stop,), np.uint8)
+        while count + _MASK_LANES <= picked.size and row + _MASK_LANES <= rows.stop:
+            kept = ~(load(values, row, _MASK_LANES) == 0) & first_bits(_MASK_LANES)
+            while kept:
+                picked[count], kept = row + lowest_bit(kept), without_lowest_bit(kept)
+                count += is_offered(segment, mask, picked[count])
+            row += _MASK_LANES
+        if row + _MASK_LANES <= rows.stop:
+            return count, row
+    while count < picked.size and row < rows.stop:
+        picked[count] = row
+        count, row = count + is_offered(segment, mask, row), row + 1
+    return count, row
 
 
 @inline
@@ -138,10 +160,7 @@ def _measure_span(job: Lookup, problem: Problem, segment: Segment, span: int) ->
     mask = dereference(job.mask)
     read_point(problem.metric, problem.queries, 0, space.point)
     while row < rows.stop:
-        count = 0
-        while count < _ROWS_AT_ONCE and row < rows.stop:
-            picked[count] = row
-            count, row = count + is_offered(segment, mask, row), row + 1
+        count, row = _pick_offered(segment, mask, range(row, rows.stop), picked)
         near = _measure_picked(problem, space, count)
         if near < 0:
             return False
@@ -206,7 +225,7 @@ def _search_planes(job: Lookup, problem: Problem, segment: Segment, span: int) -
 def _serve_segment(job: Lookup, segment: Segment, span: int) -> bool:
     """Offer the query one span of a segment. False if the lookup has failed."""
     shared, strategy = dereference(job.collector), segment.prepared.chunk.strategy
-    collector = Collector(*shared[:3], segment.first_row, *shared[4:])
+    collector = Collector(shared.kind, shared.k, shared.stride, segment.first_row, *shared[4:])
     metric, query = dereference(job.metric), dereference(job.query)
     problem = Problem(metric, query, segment.train, UNFILTERED, collector)
     # Scratch memory may be older than the segment.

@@ -214,6 +214,10 @@ def test_no_small_change_prepares_many_rows(small_segments, prepared_sizes):
         index.add(rows[2000 + number])
         index.remove(2 * number)
         assert sum(prepared_sizes) <= 2 * upkeep.MOST_ROWS + tail.MOST_ROWS
+        if number % 64 == 3:  # Some of these come while the first segment is half made again.
+            present = (np.arange(2001 + number) > 2 * number) | (np.arange(2001 + number) % 2 == 1)
+            queries, rng = rows[-1 - number % 2 :], np.random.default_rng(number)
+            check_searches(index, rows[: len(present)], present, "euclidean", rng, queries)
     members = index._contents.members()
     assert sum(len(member.rows) for member in members) <= len(index) * 8 / 7
     assert len(members) < 3 * len(index) / upkeep.MOST_ROWS
@@ -277,3 +281,7 @@ def test_one_query_takes_one_step(monkeypatch, size, width):
         found = index.knn(x[None], 9, mask=mask)
     assert_same(found.indices, 50 * naive.knn(x[None], rows[mask], 9)[1])
     assert report.rechecked == mask.sum()
+    index.remove(found.indices[0, :3])
+    mask[np.arange(size) % 100 < 8] = True
+    kept = np.setdiff1d(np.flatnonzero(mask), found.indices[0, :3])
+    assert_same(index.knn(x, 9, mask=mask).indices, kept[naive.knn(x[None], rows[kept], 9)[1][0]])

@@ -22,6 +22,17 @@ def test_lists_come_up_short(kind, width):
     assert_every_strategy_gives(expected, lambda: nk.knn(X, X_train, 7, radius=radii))
 
 
+@pytest.mark.parametrize("width", [3, 40])
+def test_a_graph_within_a_radius(width):
+    rows = sample("gaussian", 1, 1500, width)[1]
+    distances, indices = naive.knn_graph(rows, 5, include_self=True)
+    radius = np.median(distances[:, 2])
+    indices[distances > radius], distances[distances > radius] = -1, np.inf
+    assert_every_strategy_gives(
+        (distances, indices), lambda: nk.knn_graph(rows, 5, include_self=True, radius=radius)
+    )
+
+
 def test_k_may_exceed_the_rows():
     found = nk.knn([[0]], [[2], [1]], 4, pad=True)
     assert_same(found, (np.array([[1, 2, np.inf, np.inf]]), np.array([[1, 0, -1, -1]])))
