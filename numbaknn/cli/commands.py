@@ -76,15 +76,17 @@ def classify(**arguments: Any) -> None:
 @click.option(
     "-r", "--radius", type=float, default=0, show_default=True, help="The greatest distance."
 )
+@click.option("--groups", is_flag=True, help="List each row with the first row of its group.")
 @options.computing
 @options.resuming
 @options.tables
 def duplicates(**arguments: Any) -> None:
     """List the pairs of rows within a radius.
 
-    With one input, list each pair within it once.
+    With one input, list each pair within it once, or the groups that the pairs link.
     """
-    click.echo(f"pairs: {run('duplicates', arguments).num_results}")
+    found = "groups" if arguments["groups"] else "pairs"
+    click.echo(f"{found}: {run('duplicates', arguments).num_results}")
 
 
 @main.command()

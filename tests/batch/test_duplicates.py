@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from batch.samples import whole_numbers
+from engine.test_pairs import naive_groups, naive_pairs
 from numpy.testing import assert_array_equal
 
 from numbaknn import batch
@@ -76,3 +77,29 @@ def test_no_pairs_give_a_header_alone():
 def test_a_radius_that_is_no_distance_is_refused(radius):
     with pytest.raises(batch.BatchError, match="radius"):
         batch.duplicates("x.npy", radius=radius, output="out.csv")
+
+
+@pytest.mark.parametrize("memory", ["500kB", None])
+@pytest.mark.parametrize(("size", "radius"), [(1, 0), (2200, 0), (2200, 2)])
+def test_groups_are_linked_across_blocks(memory, size, radius):
+    X = np.random.default_rng(0).integers(0, 100, (size, 2)).astype(float)
+    np.save("x.npy", X)
+    summary = batch.duplicates("x.npy", radius=radius, groups=True, output="out.npz", memory=memory)
+    expected = naive_groups(size, *naive_pairs(X, radius)[:2])
+    with np.load("out.npz") as saved:
+        assert_array_equal(saved["group"], expected)
+    assert summary.num_results == len(set(expected))
+
+
+def test_groups_carry_ids_and_need_one_input():
+    Path("a.csv").write_text("id,x\nann,0\nbob,9\ncy,2\ndi,1\n")
+    options = {"radius": 1, "groups": True, "table": batch.TableOptions(id_column="id")}
+    batch.duplicates("a.csv", output="out.csv", **options)
+    assert pd.read_csv("out.csv").to_dict("list") == {
+        "query": [0, 1, 2, 3],
+        "group": [0, 1, 0, 0],
+        "query_id": ["ann", "bob", "cy", "di"],
+        "group_id": ["ann", "bob", "ann", "ann"],
+    }
+    with pytest.raises(batch.BatchError, match="one input"):
+        batch.duplicates("a.csv", "a.csv", output="out.csv", **options)

@@ -40,8 +40,13 @@ def content(path):
     "stored", sorted((STORED / f"results-{RESULT_VERSION}").iterdir()), ids=lambda path: path.name
 )
 def test_results_keep_the_layout_of_their_version(stored):
-    options = {"search": {"k": 2}, "duplicates": {"radius": 5}, "classify": {"k": 1}}[stored.stem]
-    getattr(batch, stored.stem)("train.csv", output=stored.name, table=TABLE, **options)
+    job, options = {
+        "search": (batch.search, {"k": 2}),
+        "duplicates": (batch.duplicates, {"radius": 5}),
+        "groups": (batch.duplicates, {"radius": 3, "groups": True}),
+        "classify": (batch.classify, {"k": 1}),
+    }[stored.stem]
+    job("train.csv", output=stored.name, table=TABLE, **options)
     assert content(Path(stored.name)) == content(stored)
 
 

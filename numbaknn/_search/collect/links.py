@@ -10,8 +10,9 @@ import numpy as np
 from numba.core import types
 from numba.extending import intrinsic
 
-from numbaknn._runtime.jit import inline
-from numbaknn._runtime.pointers import INT64, peek
+from numbaknn._runtime.jit import entry_kernel, inline
+from numbaknn._runtime.memory import Array
+from numbaknn._runtime.pointers import INT64, address_in, peek
 
 
 @intrinsic
@@ -45,3 +46,15 @@ def link(parents: int, row: int, other: int) -> None:
         low, high = min(row, other), max(row, other)
         if low == high or _replace(parents + 8 * high, high, low):
             return
+
+
+@entry_kernel
+def link_all(parents: Array, pairs: Array) -> None:
+    for pair in range(len(pairs)):
+        link(address_in(parents), pairs[pair, 0], pairs[pair, 1])
+
+
+@entry_kernel
+def point_at_roots(parents: Array) -> None:
+    for row in range(parents.size):
+        parents[row] = parents[parents[row]]  # An earlier row, so it has its root already.

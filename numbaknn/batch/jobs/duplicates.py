@@ -15,6 +15,7 @@ from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.close_pairs import PAIR, close_pairs
 from numbaknn.batch.jobs.job import Job, JobSpec, Summary, checked_metric, started
+from numbaknn.batch.jobs.linked_rows import linked_rows
 from numbaknn.batch.ranges import even_size, pieces
 from numbaknn.batch.readers.locations import Files, PathLike
 from numbaknn.batch.running.task import Report, Task
@@ -30,36 +31,69 @@ _COLUMNS = ("query", "neighbor", "distance")
 
 
 def duplicates(
-    queries: Files, train: Files | None = None, *, radius: float, output: PathLike, **settings: Any
+    queries: Files,
+    train: Files | None = None,
+    *,
+    radius: float,
+    groups: bool = False,
+    output: PathLike,
+    **settings: Any,
 ) -> Summary:
     """Write every pair of a query and a training row at a distance of at most `radius`.
 
     Without `train`, each pair of two rows of `queries` is written once, the earlier row first.
-    Pairs are in order of row numbers. The other keywords are those of `Settings`.
+    Pairs are in order of row numbers. With `groups`, each row of `queries` is written instead, with
+    the least row that a chain of pairs links it to. The other keywords are those of `Settings`.
     """
     chosen = Settings(**settings)
     if not math.isfinite(radius) or (
         radius < 0 and not checked_metric(chosen).traits.can_be_negative
     ):
         raise BatchError(f"radius must be a finite distance, not {radius}")
-    options = {"job": "duplicates", "radius": float(radius)}
+    if groups and train is not None:
+        raise BatchError(
+            "groups are found within one set; give one input, such as a folder or glob"
+        )
+    options = {"job": "duplicate groups" if groups else "duplicates", "radius": float(radius)}
     spec = JobSpec(queries, train, output, [*TABLE_SUFFIXES, ".npz"], options)
     with started(spec, chosen) as job:
-        comparison = job.comparison
-        plan = job.checkpoint.plan(lambda: _plan(comparison, job.runner.num_slots))
-        tasks = [
-            Task(
-                job.checkpoint.part(f"{rows.start}.pairs"),
-                len(rows) * (len(comparison.train) - rows.start * comparison.is_one_set),
-                partial(_find, comparison, radius, rows),
+        return job.summary(_list_groups(job, radius) if groups else _list_pairs(job, radius))
+
+
+def _list_groups(job: Job, radius: float) -> int:
+    roots = linked_rows(job, radius)
+    parts = partial(pieces, job.comparison.train.rows, job.comparison.budget.output_pairs)
+    with job.checkpoint.writing_output() as file:
+        if job.row_writer:
+            batches = (
+                {"query": np.arange(rows.start, rows.stop), "group": roots[rows.start : rows.stop]}
+                for rows in parts()
             )
-            for rows in pieces(comparison.queries.rows, plan["query_rows"])
-        ]
-        job.runner.run("searching", tasks)
-        parts = [task.product for task in tasks]
-        with job.checkpoint.writing_output() as file:
-            _write(file, job, parts)
-        return job.summary(sum(map(_count_pairs, parts)))
+            job.row_writer.write(file, batches)
+        else:
+            write_npz(file, {"group": StreamedArray(roots.shape, np.dtype("<i8"), [roots])})
+    return sum(
+        int((roots[rows.start : rows.stop] == np.arange(rows.start, rows.stop)).sum())
+        for rows in parts()
+    )
+
+
+def _list_pairs(job: Job, radius: float) -> int:
+    comparison = job.comparison
+    plan = job.checkpoint.plan(lambda: _plan(comparison, job.runner.num_slots))
+    tasks = [
+        Task(
+            job.checkpoint.part(f"{rows.start}.pairs"),
+            len(rows) * (len(comparison.train) - rows.start * comparison.is_one_set),
+            partial(_find, comparison, radius, rows),
+        )
+        for rows in pieces(comparison.queries.rows, plan["query_rows"])
+    ]
+    job.runner.run("searching", tasks)
+    parts = [task.product for task in tasks]
+    with job.checkpoint.writing_output() as file:
+        _write(file, job, parts)
+    return sum(map(_count_pairs, parts))
 
 
 def _plan(comparison: Comparison, num_slots: int) -> dict[str, int]:

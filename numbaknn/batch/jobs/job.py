@@ -36,7 +36,7 @@ class Summary(NamedTuple):
     queries: str  # a description, with the files in order and the columns taken as features
     train: str
     metric: str
-    num_results: int  # the queries answered, or the pairs that `duplicates` found
+    num_results: int  # the queries answered, or the pairs or groups that `duplicates` found
     accuracy: float | None = None  # from `classify`, if the true labels were given
 
 

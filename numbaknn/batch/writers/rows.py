@@ -12,7 +12,7 @@ TABLE_SUFFIXES = (".csv", ".parquet")
 
 
 class RowWriter:
-    """Writes a table. Its columns "query" and "neighbor" get the ids of the rows they number.
+    """Writes a table. Its "query", "neighbor" and "group" get the ids of the rows they number.
 
     The ids are copied into `folder` at once, so that a bad one is refused before the work.
     """
@@ -27,6 +27,8 @@ class RowWriter:
                 self._ids[name] = self._ids["query"]
             elif dataset.has_column("id"):
                 self._ids[name] = IdLookup(folder / f"{name}-ids", dataset, self._budget.lookup)
+        if "neighbor" in self._ids:
+            self._ids["group"] = self._ids["neighbor"]
 
     def write(self, file: BinaryIO, batches: Iterable[Mapping[str, np.ndarray]]) -> None:
         """Write batches of named columns. There must be at least one, though it may be empty."""
