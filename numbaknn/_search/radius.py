@@ -43,6 +43,7 @@ from numbaknn._search.within import search_within
 _LOG_SHARE = 0.7  # That a batch is planned to fill, since estimates are rough.
 _ENTRIES_PER_PAIR = 1.1  # With the entry before each run.
 _BUDGET_PER_QUERY = 192  # So that a batch's two cells for each query take a twelfth.
+_SPARE_ENTRIES = 1 << 14
 _ADVICE = "use a smaller radius, or take fewer rows at a time"
 
 
@@ -93,7 +94,7 @@ def _batch_of(request: Request, reach: Reach, first: int, stop: int) -> _Batch:
 def _search_logged(batch: _Batch, prepared: Prepared | None, room: int, start: int) -> Log:
     """The log is returned empty if it has overflowed."""
     request, queries = batch.request, batch.request.queries.size
-    entries = new_pairs(min(room, 2 * queries * request.train.size))
+    entries = new_pairs(min(room, 2 * queries * request.train.size + _SPARE_ENTRIES))
     last_runs, starts = np.full(queries, NO_RUN, np.int64), np.zeros(queries + 1, np.int64)
     tally = Tally(address_of(starts) + 8, address_of(last_runs), address_of(starts))
     collector = radius_collector(LOGGED, entries, batch.reach, tally)
@@ -167,7 +168,8 @@ def _within_reach(request: Request, prepared: Prepared | None, reach: Reach) -> 
     """
     queries, room = request.queries.size, max(1, request.budget * 5 // 12 // 16)
     rows_each, first, bar = _rows_per_query(request, reach, room), 0, open_bar(False)
-    result, indptr = new_pairs(0), np.zeros(queries + 1, np.int64)
+    result, indptr = new_pairs(0), allocate((queries + 1,), np.int64)
+    indptr[0] = 0
     while first < queries:
         size = _batch_size(request, prepared is not None, room, rows_each, queries - first)
         if first == 0 and size < queries:  # Otherwise the one search draws its own bar.

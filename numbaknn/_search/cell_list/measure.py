@@ -11,12 +11,13 @@ from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import stack_buffer, view
 from numbaknn._search.cell_list.binning import Bins
-from numbaknn._search.collect.collector import cutoff
-from numbaknn._search.collect.filters import may_match
+from numbaknn._search.collect.collector import cutoff, first_wanted
+from numbaknn._search.collect.filters import Filters, may_match
 from numbaknn._search.collect.sorting import Pairs
 from numbaknn._search.problem import Problem
 from numbaknn._simd.widen import LANES
 
+_UNSAFE = -1
 _TWO_POINTS = 2 * LANES
 
 
@@ -28,47 +29,60 @@ def _shortest_way(gap: float, period: float) -> float:
 
 
 @inline
-def _measure_lengths(bins: Bins, centre: Array, picked: Array, found: Pairs, wraps: bool) -> bool:
-    """The Euclidean reference, written out for three columns. False if a sum is not safe.
+def _measure_lengths(
+    bins: Bins, ball: tuple[float, ...], picked: Array, found: Pairs, wraps: bool
+) -> int:
+    """The Euclidean reference, written out for three columns. _UNSAFE if a sum is not safe.
 
     Its kernel spends most of its time on the thirteen other lanes.
     """
-    positions, order, periods, are_safe = bins.positions, bins.order, bins.lattice.periods, True
-    given = bins.lattice.weights
+    positions, order, given, periods = (
+        bins.positions,
+        bins.order,
+        bins.lattice.weights,
+        bins.lattice.periods,
+    )
     weights = (given[0], given[1], given[2]) if wraps else (1.0, 1.0, 1.0)
-    origin, box = (centre[0], centre[1], centre[2]), (periods[0], periods[1], periods[2])
+    box, (distances, indices), near = (
+        (periods[0], periods[1], periods[2]),
+        (found.distances, found.indices),
+        np.uint64(0),
+    )
     for cell in range(picked.size):
         place = np.uint32(picked[cell])
-        x, y = positions[0, place] - origin[0], positions[1, place] - origin[1]
-        z = positions[2, place] - origin[2]
+        x, y = positions[0, place] - ball[0], positions[1, place] - ball[1]
+        z = positions[2, place] - ball[2]
         if wraps:
             x, y, z = _shortest_way(x, box[0]), _shortest_way(y, box[1]), _shortest_way(z, box[2])
         squares = (weights[0] * x * x + weights[2] * z * z) + weights[1] * y * y
-        if not SAFE_SUM < squares < math.inf:
-            are_safe &= x == 0 and y == 0 and z == 0
-        found.distances[cell], found.indices[cell] = math.sqrt(squares), order[place]
-    return are_safe
+        if not SAFE_SUM < squares < math.inf and (x != 0 or y != 0 or z != 0):
+            return _UNSAFE
+        distances[near] = distance = math.sqrt(squares)
+        indices[near] = order[place]
+        near += np.uint64(distance <= ball[3])
+    return int(np.int64(near))
 
 
 @kernel
-def _measure_any(problem: Problem, bins: Bins, query: int, picked: Array, found: Pairs) -> None:
+def _measure_any(problem: Problem, bins: Bins, query: int, picked: Array, found: Pairs) -> int:
     metric, points = problem.metric, view(stack_buffer(_TWO_POINTS), (2, LANES), np.float64)
+    radius, near = cutoff(problem.collector, query), 0
     read_point(metric, problem.queries, query, points[0])
     for cell in range(picked.size):
-        found.indices[cell] = row = bins.order[picked[cell]]
+        found.indices[near] = row = bins.order[picked[cell]]
         read_point(metric, problem.train, row, points[1])
-        found.distances[cell] = reference_distance(
-            metric, points[0], points[1], problem.train.width
-        )
+        distance = reference_distance(metric, points[0], points[1], problem.train.width)
+        found.distances[near] = distance
+        near += distance <= radius
+    return near
 
 
 @inline
-def _keep_wanted(problem: Problem, query: int, found: Pairs, count: int) -> int:
-    radius, filters, kept = cutoff(problem.collector, query), problem.filters, 0
+def _keep_matches(filters: Filters, query: int, found: Pairs, count: int) -> int:
+    kept = 0
     for cell in range(count):
-        distance, row = found.distances[cell], found.indices[cell]
-        found.distances[kept], found.indices[kept] = distance, row
-        kept += distance <= radius and may_match(filters, query, row)
+        found.distances[kept], found.indices[kept] = found.distances[cell], found.indices[cell]
+        kept += may_match(filters, query, found.indices[kept])
     return kept
 
 
@@ -77,11 +91,14 @@ def measure(
     problem: Problem, bins: Bins, query: int, centre: Array, picked: Array, found: Pairs
 ) -> int:
     """Put the wanted rows in `found`, and count them. `centre` is the query's position."""
-    metric, is_done = problem.metric, False
+    metric, filters, collector, near = problem.metric, problem.filters, problem.collector, _UNSAFE
+    ball = centre[0], centre[1], centre[2], cutoff(collector, query)
     if metric.number == EUCLIDEAN:
-        is_done = _measure_lengths(bins, centre, picked, found, False)
+        near = _measure_lengths(bins, ball, picked, found, False)
     elif metric.number == PERIODIC and metric.p == 2 and not metric.traits.square_factor:
-        is_done = _measure_lengths(bins, centre, picked, found, True)
-    if not is_done:
-        _measure_any(problem, bins, query, picked, found)
-    return _keep_wanted(problem, query, found, picked.size)
+        near = _measure_lengths(bins, ball, picked, found, True)
+    if near == _UNSAFE:
+        near = _measure_any(problem, bins, query, picked, found)
+    if filters.groups.address or filters.own_row + query >= first_wanted(collector, query):
+        return _keep_matches(filters, query, found, near)
+    return near

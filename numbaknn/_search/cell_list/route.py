@@ -59,6 +59,7 @@ def serve_from_bins(call: Call, pending: Array) -> Array:
         bins.order if is_one_set else order,
         np.zeros(pending.size, np.bool_),
         max(1, min(_MOST_PER_ITEM, _PAIRS_PER_ITEM // size, pending.size // workers // 4)),
+        np.zeros((workers, 2), np.int64),
         np.zeros(2, np.int64),
         allocate_arenas(workers, sweep_arena()),
     )

@@ -35,11 +35,11 @@ from numbaknn._search.cell_list.measure import measure
 from numbaknn._search.collect.collector import (
     cutoff,
     first_wanted,
-    offer,
+    offer_alone,
     prefetch_tally,
     retract,
 )
-from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
+from numbaknn._search.collect.sorting import Pairs, carve_pairs, slice_pairs
 from numbaknn._search.problem import Problem
 from numbaknn._simd.contract import LARGEST_GAP
 from numbaknn._simd.widen import LANES
@@ -59,6 +59,7 @@ class Sweep(NamedTuple):
     order: Array  # Places in `pending`, by bin.
     has_left: Array
     step: int  # Queries in one item.
+    slabs: Array  # Each worker's part of the log, between its items.
     pair_counts: Array
     arenas: Array
 
@@ -74,7 +75,7 @@ class _Group(NamedTuple):
     lists: Candidates
     picked: Array
     found: Pairs
-    sorter: Sorter
+    slab: Array
     pair_counts: Array
 
 
@@ -89,7 +90,7 @@ def _carve_group(cursor: Cursor) -> _Group:
         carve_candidates(cursor),
         carve(cursor, (ROOM,), np.int32),
         carve_pairs(cursor, ROOM),
-        carve_sorter(cursor, 0),
+        carve(cursor, (2,), np.int64),
         carve(cursor, (2,), np.int64),
     )
 
@@ -114,7 +115,7 @@ def _offer_candidates(job: Sweep, group: _Group, size: int, count: int, unit: fl
             group.lists, count, ball, first_wanted(collector, query), group.picked
         )
         kept = measure(problem, job.bins, query, centre, group.picked[:picks], found)
-        offer(collector, query, slice_pairs(found, 0, kept), group.sorter, 0)
+        offer_alone(collector, query, slice_pairs(found, 0, kept), group.slab)
         group.pair_counts[RECHECKED] += picks
         in_balls += inside
     group.pair_counts[SCREENED] += size * count
@@ -173,11 +174,18 @@ def _wrapped(number: int, count: int) -> int:
 def _read_query(job: Sweep, group: _Group, slot: int, turn: int) -> bool:
     """Put a query in a slot. False if its position has overflowed."""
     problem, order = job.problem, job.order
-    prefetch(address_in(job.pending) + 8 * order[turn + 2 * ROWS_AHEAD - 1])
-    prefetch_row(problem.queries, job.pending[order[turn + ROWS_AHEAD]])
-    prefetch_tally(problem.collector, job.pending[order[turn + ROWS_AHEAD]])
-    group.queries[slot] = query = job.pending[order[turn]]
-    error = read_position(problem.metric, problem.queries, query, group.centres[slot])
+    if address_in(order) == address_in(job.bins.order):  # The queries are the binned rows.
+        error = job.bins.error
+        query, upcoming = int(np.int64(order[turn])), int(np.int64(order[turn + ROWS_AHEAD]))
+        for axis in range(AXES):
+            group.centres[slot, axis] = job.bins.positions[axis, turn]
+    else:
+        prefetch(address_in(job.pending) + 8 * order[turn + 2 * ROWS_AHEAD - 1])
+        query, upcoming = job.pending[order[turn]], job.pending[order[turn + ROWS_AHEAD]]
+        prefetch_row(problem.queries, upcoming)
+        error = read_position(problem.metric, problem.queries, query, group.centres[slot])
+    prefetch_tally(problem.collector, upcoming)
+    group.queries[slot] = query
     length = length_for(problem.metric, problem.train.width, cutoff(problem.collector, query))
     group.lengths[slot] = length + (error + job.bins.error) * (1 + ROUNDING)
     return error < math.inf
@@ -204,6 +212,7 @@ def sweep_item(job: Sweep, item: int, worker: int) -> int:
     group = refer(_carve_group(cursor_at(address_in(job.arenas[worker]))))
     for lane in range(LANES):
         group.lists.lanes[lane] = lane
+    group.slab[0], group.slab[1] = job.slabs[worker, 0], job.slabs[worker, 1]
     group.pair_counts[SCREENED] = group.pair_counts[RECHECKED] = 0
     first, stop = item * job.step, min((item + 1) * job.step, job.pending.size)
     while first < stop:
@@ -218,6 +227,7 @@ def sweep_item(job: Sweep, item: int, worker: int) -> int:
             size = max(size, 1)
             _give_up(job, first, first + size)
         first += size
+    job.slabs[worker, 0], job.slabs[worker, 1] = group.slab[0], group.slab[1]
     for counter in SCREENED, RECHECKED:
         atomic_add(address_in(job.pair_counts) + 8 * counter, group.pair_counts[counter])
     return 0

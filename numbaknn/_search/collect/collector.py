@@ -26,6 +26,7 @@ from numbaknn._search.collect.sorting import (
     slice_pairs,
     sort_pairs,
 )
+from numbaknn._simd.vectors import load, store
 from numbaknn._simd.widen import LANES
 
 NO_ROW = np.iinfo(np.int64).max  # A placeholder's index, which loses every tie.
@@ -34,6 +35,7 @@ NO_ROW = np.iinfo(np.int64).max  # A placeholder's index, which loses every tie.
 NEAREST, COUNTED, LOGGED, PLACED, LINKED = range(5)  # The kinds of collector.
 ALL_ROWS = -(2**62)
 NO_RUN = -1
+_LARGEST_SLAB = 4096
 
 
 class Reach(NamedTuple):
@@ -198,6 +200,25 @@ def read_log(log: Pairs, run: int, out: Pairs) -> None:
 
 
 @inline
+def _log_alone(collector: Collector, query: int, found: Pairs, slab: Array) -> None:
+    log, tally, count = collector.kept, collector.tally, found.indices.size
+    needed = 1 + count + LANES  # The last vector may overrun.
+    if slab[0] + needed > slab[1]:
+        size = max(needed, min(log.indices.size // 256, _LARGEST_SLAB))
+        slab[0] = atomic_add(tally.logged, size)
+        slab[1] = slab[0] + size
+    run, counts, places = slab[0], tally.counts + 8 * query, tally.places + 8 * query
+    slab[0] = run + 1 + count
+    poke(counts, peek(counts, np.int64) + count)
+    if slab[1] <= log.indices.size:
+        log.distances[run], log.indices[run] = peek(places, np.int64), count
+        poke(places, run)
+        for cell in range(0, count, LANES):
+            store(log.distances, run + 1 + cell, load(found.distances, cell, LANES))
+            store(log.indices, run + 1 + cell, load(found.indices, cell, LANES))
+
+
+@inline
 def _from_row(found: Pairs, first: int) -> Pairs:
     count = 0
     for cell in range(found.indices.size):
@@ -209,8 +230,6 @@ def _from_row(found: Pairs, first: int) -> Pairs:
 
 @inline
 def _keep_within(collector: Collector, query: int, found: Pairs) -> None:
-    if wants_later_rows(collector):
-        found = _from_row(found, first_wanted(collector, query))
     tally, count = collector.tally, found.indices.size
     if collector.kind == LINKED:
         for cell in range(count):
@@ -247,7 +266,8 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
     for cell in range(found.indices.size):
         found.indices[cell] += collector.first_row
     if not keeps_nearest(collector):
-        _keep_within(collector, query, found)
+        first = first_wanted(collector, query)
+        _keep_within(collector, query, _from_row(found, first) if first else found)
         return found.indices.size
     best = slice_pairs(collector.kept, query * collector.stride, collector.k)
     if found.indices.size > LANES and not lock:
@@ -258,6 +278,19 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
     count = merge_into(best, found)
     _release(lock)
     return count
+
+
+@inline
+def offer_alone(collector: Collector, query: int, found: Pairs, slab: Array) -> None:
+    """As `offer` in a radius search, for wanted rows of a query that no other thread serves.
+
+    It spares the threads a contest for the log. `slab` is the start and the stop of this thread's
+    own part of it, both 0 at first. `found` has a vector to spare.
+    """
+    if collector.kind == LOGGED and found.indices.size:
+        _log_alone(collector, query, found, slab)
+    else:
+        _keep_within(collector, query, found)
 
 
 @kernel

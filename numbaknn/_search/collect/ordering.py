@@ -5,21 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
-from numbaknn._runtime.jit import driver, kernel
+from numbaknn._runtime.jit import driver, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, allocate, ceil_div, prefetch_span
-from numbaknn._runtime.pointers import address_in, refer
-from numbaknn._search.collect.collector import read_log
+from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, ceil_div
+from numbaknn._runtime.pointers import address_in, prefetch, refer
+from numbaknn._search.collect.collector import NO_RUN, read_log
 from numbaknn._search.collect.sorting import (
     Pairs,
     carve_sorter,
+    rank_by_index,
     slice_pairs,
     sort_by_index,
     sort_pairs,
 )
+from numbaknn._simd.widen import LANES
 
 _CELLS_PER_ITEM = 1 << 18
-_RUNS_AHEAD, _BYTES_AHEAD = 4, 128
+_RUNS_AHEAD, _LINES_AHEAD = 6, 3
+_MOST_RANKED = 4 * LANES
 
 
 class Log(NamedTuple):
@@ -39,21 +42,40 @@ class _Job(NamedTuple):
     arenas: Array
 
 
+@inline
+def _prefetch_run(entries: Pairs, first: int) -> None:
+    for line in range(_LINES_AHEAD):
+        prefetch(address_in(entries.distances) + 8 * first + CACHE_LINE * line)
+        prefetch(address_in(entries.indices) + 8 * first + CACHE_LINE * line)
+
+
+@inline
+def _is_one_short_run(entries: Pairs, first: int, count: int) -> bool:
+    has_spare = first + count + LANES <= entries.indices.size
+    return count <= _MOST_RANKED and has_spare and entries.indices[first] == count
+
+
 @kernel
 def _order_queries(job: _Job, item: int, worker: int) -> int:
     sorter = refer(carve_sorter(cursor_at(address_in(job.arenas[worker])), job.room))
     entries, last_runs, starts = job.log.entries, job.log.last_runs, job.log.starts
     for query in range(item * job.step, min((item + 1) * job.step, last_runs.size)):
-        rows = slice_pairs(job.result, starts[query], starts[query + 1] - starts[query])
-        if entries.indices.size:
-            offset = 8 * last_runs[min(query + _RUNS_AHEAD, last_runs.size - 1)]
-            prefetch_span(address_in(entries.distances) + offset, _BYTES_AHEAD)
-            prefetch_span(address_in(entries.indices) + offset, _BYTES_AHEAD)
-            read_log(entries, last_runs[query], rows)
-        if job.by_index:
-            sort_by_index(rows, sorter)
-        else:
-            sort_pairs(rows, sorter)
+        count, last_run = starts[query + 1] - starts[query], last_runs[query]
+        rows = slice_pairs(job.result, starts[query], count)
+        _prefetch_run(entries, last_runs[min(query + _RUNS_AHEAD, last_runs.size - 1)])
+        if (
+            count
+            and job.by_index
+            and entries.indices.size
+            and _is_one_short_run(entries, last_run, count)
+        ):
+            rank_by_index(slice_pairs(entries, last_run + 1, count), rows)
+        elif count:
+            read_log(entries, last_run if entries.indices.size else NO_RUN, rows)
+            if job.by_index:
+                sort_by_index(rows, sorter)
+            else:
+                sort_pairs(rows, sorter)
     return 0
 
 

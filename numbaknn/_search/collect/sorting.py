@@ -13,11 +13,10 @@ from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, view
-from numbaknn._simd.vectors import count_bits, load, splat, store
+from numbaknn._simd.vectors import count_bits, first_bits, load, splat, store
 from numbaknn._simd.widen import LANES
 
 _MOST_WITHOUT_BUCKETS = 2 * LANES
-_MOST_RANKED, _LAST_KEY = 8 * LANES, 2**31 - 1
 _LARGEST_BUCKET = 512  # Counting is quadratic in a bucket's size.
 
 
@@ -150,35 +149,23 @@ def sort_pairs(pairs: Pairs, sorter: Sorter) -> None:
 
 
 @inline
-def _rank_small_indices(pairs: Pairs, sorter: Sorter) -> bool:
-    """Sort a few pairs by indices that fit int32, and otherwise change nothing and return False."""
-    (distances, indices), size, bits = pairs, pairs.indices.size, 0
-    keys, spare = (
-        view(address_in(sorter.spread.indices), (size,), np.int32),
-        sorter.spread.distances,
-    )
+def rank_by_index(source: Pairs, target: Pairs) -> None:
+    """Copy a few pairs in order of their distinct indices. `source` has a vector to spare."""
+    (distances, indices), size = source, source.indices.size
+    last = size - 1 & -LANES
+    tail, present = load(indices, max(last, 0), LANES), first_bits(size - last)
     for cell in range(size):
-        keys[cell], spare[cell], bits = indices[cell], distances[cell], bits | indices[cell]
-    if bits >= _LAST_KEY:
-        return False
-    store(keys, size, splat(np.int32(_LAST_KEY), LANES))
-    for cell in range(size):
-        key, first = keys[cell], LANES
-        rank = count_bits(load(keys, 0, LANES) < key)
-        while first < size:
-            rank, first = rank + count_bits(load(keys, first, LANES) < key), first + LANES
-        distances[np.uint64(rank)], indices[np.uint64(rank)] = spare[cell], key
-    return True
+        index, first = indices[cell], 0
+        rank = count_bits((tail < index) & present)
+        while first < last:
+            rank, first = rank + count_bits(load(indices, first, LANES) < index), first + LANES
+        target.distances[np.uint64(rank)], target.indices[np.uint64(rank)] = distances[cell], index
 
 
 @inline
 def sort_by_index(pairs: Pairs, sorter: Sorter) -> None:
-    """Sort pairs by their distinct indices. In long lists they stand in for the distances."""
+    """Sort pairs by their distinct indices, which stand in for the distances meanwhile."""
     indices, shape = pairs.indices, pairs.indices.shape
-    if indices.size <= min(_MOST_RANKED, sorter.edges.size - 3) and _rank_small_indices(
-        pairs, sorter
-    ):
-        return
     keys = view(address_in(indices), shape, np.float64)
     for cell in range(indices.size):
         keys[cell] = indices[cell]
