@@ -4,7 +4,16 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from . import bits_cases, contests, data, estimator_cases, index_cases, peers, real_data
+from . import (
+    bits_cases,
+    contests,
+    data,
+    estimator_cases,
+    index_cases,
+    pairs_cases,
+    peers,
+    real_data,
+)
 from .contests import BRUTE_FORCE, classifier, index_search, matrix, search
 from .data import gaussian, uniform
 from .peers import FAISS, INTELEX, SKLEARN, TREES
@@ -182,6 +191,7 @@ CASES = [
 CASES += bits_cases.CASES
 CASES += index_cases.CASES
 CASES += estimator_cases.CASES
+CASES += pairs_cases.CASES
 
 BY_NAME = {case.name: case for case in CASES}
 GEOMETRIC_MEAN_TARGETS = {"knn": 5.5}
