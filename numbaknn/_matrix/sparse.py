@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numbaknn._encoding.bits import reads_as_bits
 from numbaknn._matrix.cells import Matrix, write_cell
 from numbaknn._matrix.shared_columns import (
     BLOCK,
@@ -126,6 +127,8 @@ def fill_sparse(matrix: Matrix, queries: Rows, budget: int, bar: Bar) -> bool:
     is_upright = train.storage == SPARSE  # The side that goes by row after row must be sparse.
     streamed, held = (train, queries) if is_upright else (queries, train)
     if not is_worth_merging(metric, streamed) or matrix.queries.size * train.size == 0:
+        return False
+    if reads_as_bits(metric, streamed):
         return False
     longest = extent_of(held).longest if held.storage == SPARSE else held.width
     has_table = sums_shared_columns(metric) and longest <= _LONGEST_IN_TABLE

@@ -62,6 +62,13 @@ class SparseRows(Container):
         stop = indptr[-1]
         return with_parts(self, (data[:stop].copy(), indices[:stop].copy(), indptr.copy(), shape))
 
+    def __getitem__(self, rows: Any) -> Self:
+        """One row by its number, or some rows."""
+        if self.ndim == 2 and isinstance(rows, int | np.integer) and not isinstance(rows, bool):
+            row = range(len(self))[rows]
+            return with_parts(self, (*self.between(row, row + 1).parts[:3], self.shape[1:]))
+        return super().__getitem__(rows)
+
     def take(self, numbers: Array) -> Self:
         starts, counts = self.indptr[numbers], np.diff(self.indptr)[numbers]
         indptr = _offsets(counts)

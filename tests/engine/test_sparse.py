@@ -166,11 +166,27 @@ def test_long_rows_in_one_lane_and_dense_queries():
     ],
 )
 def test_few_rows_get_the_reference_distance(values, metric):
-    X, X_train = sample(values, 30, 10_000)
+    X, X_train = sample(values, 30, 5000)
     with nk.search_report() as report:
         nk.knn(widened(X), widened(X_train), 10, metric)
     assert report.served == {"inverted": 30}
     assert report.rechecked < 30 * 40
+
+
+def test_threads_build_one_index():
+    X, X_train = sample("weights", 10, 8000)
+    with threads(2):
+        found = nk.knn(sp.csr_array(X), sp.csr_array(X_train), 10, "cosine")
+    assert_same(found, naive.knn(X, X_train, 10, "cosine"))
+
+
+def test_unsorted_rows_of_any_length():
+    rng = np.random.default_rng(6)
+    indptr = np.cumsum([0, 1, 16, 255, 256, 257, 1500])
+    entries = np.float32(rng.normal(size=indptr[-1])), rng.integers(900, size=indptr[-1])
+    entries[1][indptr[3] : indptr[4]] = 7
+    matrix = sp.csr_array((*entries, indptr), (6, 900))
+    assert_same(nk.knn(matrix, matrix, 6), naive.knn(matrix.toarray(), matrix.toarray(), 6))
 
 
 def test_every_function_takes_very_wide_rows():

@@ -15,8 +15,8 @@ from numbaknn._rows.numbering import Numbering, add_key, number_of, scramble, sl
 from numbaknn._rows.rows import Rows, first_entry, padded, read_entries, slice_rows
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, cursor_at, position
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
-from numbaknn._runtime.launch import Work, run
-from numbaknn._runtime.memory import Array, allocate, ceil_div
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, peek, poke, prefetch, refer, stack_buffer, view
 from numbaknn._search.sparse.scores import (
     SLACK,
@@ -31,12 +31,12 @@ from numbaknn._simd.widen import LANES
 POSTING = 8  # Bytes, for an int32 row and a float32 code.
 AFTER_ALL_ROWS = np.iinfo(np.int32).max  # The row of the posting that ends each list.
 MOST_ENTRIES = 1 << 29  # Rows and entries together, so that every place fits an int32.
-CYCLES_PER_ENTRY = 30.0
 
+_CYCLES_PER_ENTRY = 60.0
 _FREQUENT_ONE_IN = 12
 _PANEL_CELLS_PER_ENTRY = 2
 _SAMPLED_ENTRIES = 256
-_ENTRIES_PER_ITEM = 1 << 22
+_ENTRIES_PER_ITEM = 1 << 24
 
 
 class Lists(NamedTuple):
@@ -79,15 +79,19 @@ class Inverted(NamedTuple):
 
 
 class _Pass(NamedTuple):
-    """The job of one pass over the rows. Its items run in order, on one thread."""
+    """The job of one pass over the rows, from the last.
+
+    Either each item has a row of `cursors` to itself, or all share one and run in order.
+    """
 
     metric: Metric
     rows: Rows
     step: int
     inverted: Inverted
-    last_seen: Array  # By the hash of its values, the last row that had it.
-    tiny_rows: Array  # One count.
-    arena: Array
+    cursors: Array  # By a key's number: first a count of rows, and then where the last one went.
+    last_seen: Array  # By the hash of its values, the last row that had it, and more of the hash.
+    has_tiny: Array  # One flag.
+    arenas: Array
 
 
 @formula
@@ -99,9 +103,9 @@ def _numbers_directly(width: int, entries: int) -> bool:
 def inverted_bytes(width: int, size: int, entries: int) -> int:
     """The most that `invert` takes, beside room for two rows."""
     entries += size  # A zero row may get an entry.
-    per_key = POSTING + 8 + (0 if _numbers_directly(width, entries) else 20)
+    per_key = POSTING + 12 + (0 if _numbers_directly(width, entries) else 20)
     keys = 2 * width + 3 if _numbers_directly(width, entries) else entries + 1
-    return entries * (POSTING + 4 * _PANEL_CELLS_PER_ENTRY) + keys * per_key + 28 * padded(size)
+    return entries * (POSTING + 4 * _PANEL_CELLS_PER_ENTRY + 2) + keys * per_key + 28 * padded(size)
 
 
 @entry_kernel
@@ -121,19 +125,28 @@ def _carve_rows(cursor: Cursor, longest: int) -> tuple[Nonzeros, Nonzeros]:
 
 @inline
 def _rows_of(job: _Pass, item: int) -> range:
-    return range(item * job.step, min((item + 1) * job.step, job.rows.size))
+    last = job.rows.size - 1 - item * job.step
+    return range(last, max(last - job.step, -1), -1)
 
 
 @kernel
 def _count_keys(job: _Pass, item: int, worker: int) -> int:
-    found = refer(carve_nonzeros(cursor_at(address_in(job.arena)), job.inverted.extent.longest))
-    numbering, lengths = job.inverted.lists.numbering, job.inverted.lists.lengths
+    cursor = cursor_at(address_in(job.arenas[worker]))
+    found = refer(carve_nonzeros(cursor, job.inverted.extent.longest))
+    numbering, counts = job.inverted.lists.numbering, job.cursors[item % len(job.cursors)]
     columns, values = found.columns, found.values
     for row in _rows_of(job, item):
         count = read_nonzeros(job.rows, row, found)
         for place in range(mark_zero_row(job.metric, found, count, job.rows.width)):
-            lengths[add_key(numbering, key_of(columns[place], values[place]))] += 1
+            counts[add_key(numbering, key_of(columns[place], values[place]))] += 1
     return 0
+
+
+@entry_kernel
+def _add_counts(counts: Array, lengths: Array) -> None:
+    for part in range(len(counts)):
+        for number in range(lengths.size):
+            lengths[number] += counts[part, number]
 
 
 @entry_kernel
@@ -147,22 +160,26 @@ def _count_frequent(lengths: Array, least: int) -> tuple[int, int]:
 
 
 @entry_kernel
-def _place_lists(lists: Lists) -> None:
-    """Set each list's start to its end. Rows are then added from the last."""
+def _place_lists(lists: Lists, cursors: Array) -> None:
+    """Turn each count into the end of the postings that it stands for, or a place in a panel."""
     frequent = end = 0
     for number, length in enumerate(lists.lengths):
         if length >= lists.least_frequent:
-            lists.starts[number], frequent = frequent, frequent + 1
+            for part in range(len(cursors)):
+                cursors[part, number] = frequent
+            frequent += 1
         elif length:
-            lists.starts[number], end = end + length, end + length + 1
-            poke(address_in(lists.postings) + POSTING * (end - 1), np.int32(AFTER_ALL_ROWS))
+            cursor, end = end + length, end + length + 1
+            poke(address_in(lists.postings) + POSTING * cursor, np.int32(AFTER_ALL_ROWS))
+            for part in range(len(cursors)):
+                cursors[part, number], cursor = cursor, cursor - cursors[part, number]
 
 
 @inline
-def _add_row(job: _Pass, row: int, coded: Nonzeros, count: int) -> float:
+def _add_row(job: _Pass, starts: Array, row: int, coded: Nonzeros, count: int) -> float:
     """Store a row's codes, and return the norm of the frequent ones."""
     lists, panels, norm = job.inverted.lists, job.inverted.panels, 0.0
-    lengths, starts, postings = lists.lengths, lists.starts, address_in(lists.postings)
+    lengths, postings = lists.lengths, address_in(lists.postings)
     cells = address_in(panels) + row // LANES * panels.strides[0] + 4 * (row % LANES)
     is_gap, least, keys, codes = (
         takes_minima(job.metric),
@@ -174,7 +191,7 @@ def _add_row(job: _Pass, row: int, coded: Nonzeros, count: int) -> float:
         number, code = np.uint64(number_of(lists.numbering, keys[place])), codes[place]
         is_rare = lengths[number] < least
         starts[number] = start = starts[number] - is_rare
-        # Without a branch: the code of a frequent key overwrites the row that is written first.
+        # A panel holds no row numbers, so there the code overwrites it. That saves a branch.
         cell = postings + POSTING * start if is_rare else cells + 4 * LANES * start
         prefetch(cell)
         poke(cell, np.int32(row))
@@ -210,46 +227,32 @@ def _original_of(job: _Pass, row: int, found: Nonzeros, count: int, other: Nonze
 
 @kernel
 def _fill_lists(job: _Pass, item: int, worker: int) -> int:
-    both = _carve_rows(cursor_at(address_in(job.arena)), job.inverted.extent.longest)
+    both = _carve_rows(cursor_at(address_in(job.arenas[worker])), job.inverted.extent.longest)
     found, other, summaries = refer(both[0]), refer(both[1]), job.inverted.summaries
-    for turn in _rows_of(job, item):
-        row = job.rows.size - 1 - turn
+    cursors = job.cursors[item % len(job.cursors)]
+    for row in _rows_of(job, item):
         count = read_nonzeros(job.rows, row, found)
         summaries.originals[row] = _original_of(job, row, found, count, other)
         count = mark_zero_row(job.metric, found, count, job.rows.width)
         coded = encode(job.metric, found, count, job.inverted.unit)
         summaries.sizes[row] = coded.size
-        summaries.frequent_norms[row] = _add_row(job, row, found, count)
-        job.tiny_rows[0] += coded.has_tiny
+        summaries.frequent_norms[row] = _add_row(job, cursors, row, found, count)
+        if coded.has_tiny:
+            job.has_tiny[0] = True
     return 0
 
 
 @driver
-def _new_lists(width: int, entries: int) -> Lists:
-    is_direct = _numbers_directly(width, entries)
-    keys = 2 * width + 3 if is_direct else entries + 1
+def _unfilled(first: int, size: int, extent: Extent, unit: float, width: int) -> Inverted:
+    is_direct = _numbers_directly(width, extent.total + size)
+    keys = 2 * width + 3 if is_direct else extent.total + size + 1
     slots = np.zeros(0 if is_direct else slots_for(keys), np.int32)
     numbering = Numbering(slots, np.zeros(0 if is_direct else keys, np.int64))
-    return Lists(
-        numbering, np.zeros(keys, np.int32), np.zeros(keys, np.int32), 0, np.empty(0, np.int64)
-    )
-
-
-@driver
-def _with_room(counted: Inverted) -> Inverted:
-    """Choose the frequent keys, and allocate what the counts call for."""
-    first, size, extent, unit, lists, _, summaries, ranges = counted
-    least = size // _FREQUENT_ONE_IN + 2
-    frequent, postings = _count_frequent(lists.lengths, least)
-    while frequent * padded(size) > _PANEL_CELLS_PER_ENTRY * extent.total:
-        least += least // 4 + 1
-        frequent, postings = _count_frequent(lists.lengths, least)
-    lists = Lists(
-        lists.numbering, lists.lengths, lists.starts, least, allocate((postings,), np.int64)
-    )
-    _place_lists(lists)
-    panels = np.zeros((ceil_div(size, LANES), frequent, LANES), np.float32)
-    return Inverted(first, size, extent, unit, lists, panels, summaries, ranges)
+    lengths, postings = np.zeros(keys, np.int32), np.empty(0, np.int64)
+    lists, panels = Lists(numbering, lengths, lengths, 0, postings), np.empty((0, 0, 0), np.float32)
+    sizes, norms = np.zeros(padded(size), np.float32), np.zeros(padded(size), np.float32)
+    summaries = Summaries(sizes, norms, np.empty(size, np.int32))
+    return Inverted(first, size, extent, unit, lists, panels, summaries, Ranges(0.0, 0.0, False))
 
 
 @driver
@@ -258,28 +261,50 @@ def no_inverted() -> Inverted:
 
 
 @driver
-def _unfilled(first: int, size: int, extent: Extent, unit: float, width: int) -> Inverted:
-    lists, panels = _new_lists(width, extent.total + size), np.empty((0, 0, LANES), np.float32)
-    sizes, norms = np.zeros(padded(size), np.float32), np.zeros(padded(size), np.float32)
-    summaries = Summaries(sizes, norms, np.empty(size, np.int32))
-    return Inverted(first, size, extent, unit, lists, panels, summaries, Ranges(0.0, 0.0, False))
+def _with_room(index: Inverted, cursors: Array) -> Inverted:
+    """Choose the frequent keys, and allocate what the counts call for."""
+    first, size, extent, unit, lists, _, summaries, ranges = index
+    least, lengths = size // _FREQUENT_ONE_IN + 2, lists.lengths
+    _add_counts(cursors, lengths)
+    frequent, postings = _count_frequent(lengths, least)
+    while frequent * padded(size) > _PANEL_CELLS_PER_ENTRY * extent.total:
+        least += least // 4 + 1
+        frequent, postings = _count_frequent(lengths, least)
+    lists = Lists(lists.numbering, lengths, cursors[-1], least, allocate((postings,), np.int64))
+    _place_lists(lists, cursors)
+    panels = np.zeros((ceil_div(size, LANES), frequent, LANES), np.float32)
+    return Inverted(first, size, extent, unit, lists, panels, summaries, ranges)
 
 
 @driver
-def invert(metric: Metric, train: Rows, first: int, size: int) -> Inverted:
-    """Index some rows, at least one, whose values have been checked."""
+def _plan_passes(index: Inverted, most_workers: int) -> Work:
+    """Threads share the work if the keys need no table, and are few enough to count apart."""
+    entries, lists = index.extent.total + index.size, index.lists
+    cycles, items = _CYCLES_PER_ENTRY * entries, ceil_div(entries, _ENTRIES_PER_ITEM)
+    workers = min(threads_for(cycles), most_workers)
+    shared = round_up(items, workers)
+    if lists.numbering.slots.size or workers == 1 or 2 * shared * lists.lengths.size > entries:
+        return Work(items, 1, cycles, 0)
+    return Work(shared, workers, cycles, 0)
+
+
+@driver
+def invert(metric: Metric, train: Rows, first: int, size: int, scratch: int) -> Inverted:
+    """Index one or more rows whose values have been checked. `scratch` is the workers' budget."""
     rows, cursor = slice_rows(train, first, first + size), cursor_at(0)
-    extent = extent_of(rows)
     unit = 1.0 if metric.traits.has_unit_points else unit_for(_typical_exponent(rows))
-    _carve_rows(cursor, extent.longest)
-    arena, tiny_rows = allocate_arenas(1, position(cursor))[0], np.zeros(1, np.int64)
-    step = max(1, size * _ENTRIES_PER_ITEM // (extent.total + size))
-    work = Work(ceil_div(size, step), 1, CYCLES_PER_ENTRY * (extent.total + size), 0)
+    index = _unfilled(first, size, extent_of(rows), unit, rows.width)
+    _carve_rows(cursor, index.extent.longest)
+    work = _plan_passes(index, max(1, scratch // position(cursor)))
+    step, has_tiny = ceil_div(size, work.items), np.zeros(1, np.bool_)
+    cursors = np.zeros((work.items if work.workers > 1 else 1, index.lists.lengths.size), np.int32)
     last_seen = np.zeros((slots_for(size // 2), 2), np.int32)
-    index = _unfilled(first, size, extent, unit, rows.width)
-    run(_count_keys, _Pass(metric, rows, step, index, last_seen, tiny_rows, arena), work, None)
-    index = _with_room(index)
-    run(_fill_lists, _Pass(metric, rows, step, index, last_seen, tiny_rows, arena), work, None)
+    memory = cursors, last_seen, has_tiny, allocate_arenas(work.workers, position(cursor))
+    run(_count_keys, _Pass(metric, rows, step, index, *memory), work, None)
+    index = _with_room(index, cursors)
+    run(_fill_lists, _Pass(metric, rows, step, index, *memory), work, None)
     sizes, norms = index.summaries.sizes[:size], index.summaries.frequent_norms
-    ranges = Ranges(float(sizes.min()), float(norms.max()), bool(tiny_rows[0] > 0))
-    return Inverted(first, size, extent, unit, index.lists, index.panels, index.summaries, ranges)
+    ranges = Ranges(float(sizes.min()), float(norms.max()), bool(has_tiny[0]))
+    return Inverted(
+        first, size, index.extent, unit, index.lists, index.panels, index.summaries, ranges
+    )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numbaknn._encoding.bits import reads_as_bits
 from numbaknn._metrics.metric import Metric
 from numbaknn._metrics.union import is_worth_merging, sums_shared_columns, union_cycles
 from numbaknn._rows.nonzeros import Extent, count_entries, extent_of
@@ -16,7 +17,7 @@ from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.grid import ITEMS_PER_WORKER, Grid, locate, lock_for, new_locks, plan_grid
 from numbaknn._runtime.jit import driver, formula, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, ceil_div, check_budget
+from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, ceil_div, check_budget
 from numbaknn._runtime.pointers import address_in, atomic_add, refer
 from numbaknn._runtime.progress import expect
 from numbaknn._search.collect.collector import asks
@@ -54,7 +55,7 @@ class _Job(NamedTuple):
 def follows_nonzeros(metric: Metric, train: Rows) -> bool:
     """Whether to search these rows here, rather than in their dense form."""
     if is_planned():
-        return is_worth_merging(metric, train)
+        return is_worth_merging(metric, train) and not reads_as_bits(metric, train)
     is_valid = train.storage == SPARSE and metric.traits.sparse_lanes > 0
     return is_valid and (is_allowed(INVERTED) or is_allowed(MERGE))
 
@@ -64,7 +65,7 @@ def inverted_for(metric: Metric, train: Rows) -> Inverted:
     """The index that an `Index` keeps, of rows whose values have been checked. It may be empty."""
     inverts = follows_nonzeros(metric, train) and sums_shared_columns(metric)
     if inverts and 0 < count_entries(train) + train.size <= MOST_ENTRIES:
-        return invert(metric, train, 0, train.size)
+        return invert(metric, train, 0, train.size, DEFAULT_MEMORY)
     return no_inverted()
 
 
@@ -151,7 +152,9 @@ def _rows_that_fit(train: Rows, first: int, budget: int) -> int:
 @driver
 def _walk_chunk(call: Call, extent: Extent, first: int) -> int:
     size = _rows_that_fit(call.problem.train, first, call.budget * 2 // 3)
-    _walk_all(call, extent, invert(call.problem.metric, call.problem.train, first, size))
+    _walk_all(
+        call, extent, invert(call.problem.metric, call.problem.train, first, size, call.budget // 3)
+    )
     return size
 
 

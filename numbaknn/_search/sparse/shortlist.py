@@ -14,6 +14,7 @@ from numbaknn._rows.nonzeros import prefetch_entries
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array
+from numbaknn._runtime.pointers import peek
 from numbaknn._search.collect.collector import NO_ROW, cutoff, first_wanted, keeps_nearest, offer
 from numbaknn._search.collect.filters import may_match, passes_mask
 from numbaknn._search.collect.sorting import (
@@ -25,7 +26,7 @@ from numbaknn._search.collect.sorting import (
     sort_pairs,
 )
 from numbaknn._search.problem import Problem
-from numbaknn._search.sparse.inverted import Inverted
+from numbaknn._search.sparse.inverted import POSTING, Inverted
 from numbaknn._search.sparse.scores import SLACK, Scorer, floor_for, lower_bound
 
 # The cells of `Shortlist.counts`. The last is a row by which the heap had k bounds.
@@ -33,6 +34,7 @@ WAITING, RECHECKED, _LATEST, _FILLED_BY = range(4)
 
 _SPARE_ROOM = 64
 _LOSERS = 64
+_SEEDS_PER_NEIGHBOUR = 64
 
 
 class Shortlist(NamedTuple):
@@ -41,6 +43,7 @@ class Shortlist(NamedTuple):
     counts: Array
     waiting: Pairs  # Negated scores, so that the best sort first.
     bounds: Array  # A heap, with the least first. It is empty if it could not hold k.
+    seed: Array  # One floor, which is known before any row is scored.
     losers: Array  # By their originals, rows that were too far. Their later copies are too.
     sorter: Sorter
     union: Union
@@ -64,6 +67,7 @@ def carve_shortlist(cursor: Cursor, k: int, union: Union) -> Shortlist:
         carve(cursor, (4,), np.int64),
         carve_pairs(cursor, room),
         carve(cursor, (k,), np.float64),
+        carve(cursor, (1,), np.float64),
         carve(cursor, (_LOSERS,), np.int32),
         carve_sorter(cursor, room),
         union,
@@ -71,11 +75,17 @@ def carve_shortlist(cursor: Cursor, k: int, union: Union) -> Shortlist:
 
 
 @inline
+def _clear_bounds(shortlist: Shortlist) -> None:
+    for place in range(shortlist.bounds.size):
+        shortlist.bounds[place] = -math.inf
+
+
+@inline
 def open_shortlist(shortlist: Shortlist) -> None:
     shortlist.counts[WAITING] = shortlist.counts[RECHECKED] = shortlist.counts[_LATEST] = 0
     shortlist.counts[_FILLED_BY] = NO_ROW
-    for place in range(shortlist.bounds.size):
-        shortlist.bounds[place] = -math.inf
+    shortlist.seed[0] = -math.inf
+    _clear_bounds(shortlist)
     for place in range(_LOSERS):
         shortlist.losers[place] = -1
 
@@ -100,8 +110,8 @@ def floor_from(search: Search, row: int) -> np.float32:
     """No row from this one on is wanted whose computed score is at most this."""
     distance = cutoff(search.problem.collector, search.query)
     floor = floor_for(search.problem.metric, search.scorer, distance, _wins_ties(search, row))
-    if _has_heap(search) and search.shortlist.bounds[0] > floor:
-        floor = search.shortlist.bounds[0]
+    if _has_heap(search) and not math.isnan(floor):
+        floor = max(floor, search.shortlist.bounds[0], search.shortlist.seed[0])
     if search.scorer.is_never_negative and row > search.shortlist.counts[_FILLED_BY] and floor < 0:
         floor = 0.0  # A row that shares no column comes after k earlier ones.
     return np.float32(floor * (1 - SLACK if floor > 0 else 1 + SLACK))
@@ -208,3 +218,20 @@ def shortlist_row(search: Search, row: int, score: float) -> None:
         _drop_overtaken(search)
         if 4 * shortlist.counts[WAITING] > 3 * room:
             empty_shortlist(search)
+
+
+@kernel
+def seed_floor(search: Search, weight: float, start: int, end: int) -> None:
+    """Where no term is negative, each term of one list is a lower bound on its row's score."""
+    shortlist, inverted = search.shortlist, search.inverted
+    if search.scorer.is_never_negative and _has_heap(search):
+        heap = shortlist.bounds
+        end = min(end, start + POSTING * _SEEDS_PER_NEIGHBOUR * heap.size)
+        for posting in range(start, end, POSTING):
+            row, term = peek(posting, np.int32), weight * peek(posting + 4, np.float32)
+            if term > heap[0] and _is_on_offer(search, inverted.first + row):
+                bound = lower_bound(search.scorer, term, inverted.summaries.sizes[row])
+                if bound > heap[0]:
+                    _raise_bounds(heap, bound)
+        shortlist.seed[0] = heap[0]
+        _clear_bounds(shortlist)

@@ -27,6 +27,7 @@ from numbaknn._search.sparse.shortlist import (
     empty_shortlist,
     floor_from,
     open_shortlist,
+    seed_floor,
     shortlist_row,
 )
 from numbaknn._search.sparse.terms import Lookup, Terms, carve_terms, look_up
@@ -237,6 +238,18 @@ def _skip_rows(walk: _Walk, start: int) -> None:
 
 
 @inline
+def _seed_from_heaviest(walk: _Walk) -> None:
+    """A short text is nearest to those with its rarest word, so that list gives a good floor."""
+    terms, best, weight = walk.terms, 0, 0.0
+    least = POSTING * walk.search.problem.collector.k
+    for term in range(walk.lookup.rare):
+        if terms.weights[term] > weight and terms.ends[term] - terms.places[term] >= least:
+            best, weight = term, np.float64(terms.weights[term])
+    if weight > 0:
+        seed_floor(walk.search, weight, terms.places[best], terms.ends[best])
+
+
+@inline
 def _block_size(lookup: Lookup, size: int) -> int:
     block = _LEAST_BLOCK
     while block < MOST_BLOCK and block * lookup.postings < _POSTINGS_PER_TURN * lookup.rare * size:
@@ -256,6 +269,7 @@ def walk_index(problem: Problem, inverted: Inverted, query: int, scratch: Scratc
     walk = refer(_Walk(search, lookup, scratch.terms, scratch.sums, queue))
     start = max(0, first_wanted(problem.collector, query) - inverted.first) & -LANES
     _skip_rows(walk, min(start, inverted.size))
+    _seed_from_heaviest(walk)
     block, most = _LEAST_BLOCK, _block_size(lookup, inverted.size)
     while start < inverted.size and floor_from(walk.search, start) != math.inf:
         stop = min(start + block, inverted.size)

@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from numbaknn._api.metrics import as_metric
 from numbaknn._index import file
 from numbaknn._index.stored import Stored, sealed
@@ -42,7 +40,7 @@ def _write(comparison: Comparison, product: Path, report: Report) -> None:
     train, columns = comparison.train, comparison.train.shards[0].columns
     names = None if columns is None or columns.holds_vectors else tuple(columns.features)
     settings = file.Settings(comparison.metric, float(comparison.p), names)
-    heading = file.Heading(settings, np.empty((0, train.width), train.dtype), len(train))
+    heading = file.Heading(settings, train.read(range(0)).values, len(train))
     file.write_segments(product, heading, _segments(comparison, report))
 
 

@@ -14,6 +14,8 @@ from numbaknn.batch.readers.dataset import Dataset
 from numbaknn.batch.readers.locations import Location
 from numbaknn.batch.readers.npy import NpzArray, open_npy
 from numbaknn.batch.readers.source import Shard, Table
+from numbaknn.batch.readers.sparse import UnstreamableMatrix, open_scipy
+from numbaknn.batch.readers.sparse_dataset import dataset_of
 from numbaknn.batch.readers.stored_array import StoredArray
 from numbaknn.batch.running.runner import Runner
 from numbaknn.batch.running.seals import Extent
@@ -47,7 +49,7 @@ class Opener:
         tasks = [task for copy, file in copies.items() if (task := _copying_task(file, copy))]
         self._runner.run("reading", tasks)
         return {
-            name: Dataset([_as_shard(file, copy) for copy, file in group.items()])
+            name: dataset_of([_as_shard(file, copy) for copy, file in group.items()])
             for name, group in files.items()
         }
 
@@ -56,7 +58,13 @@ class Opener:
             return formats.open_table(location, options, self._budget.scratch)
         if location.suffix == index_file.SUFFIX:
             return self.open_index(location.path)
-        return formats.open_array(location, name)
+        array = formats.open_array(location, name)
+        if isinstance(array, UnstreamableMatrix) and array.size > self._budget.total:
+            raise BatchError(
+                f"{array.path}: is not stored by rows, and converting it takes "
+                f"{array.size // 10**6 + 1}MB; give that memory, or save the matrix's tocsr()"
+            )
+        return array
 
 
 def _copying_task(file: Table | StoredArray, copy: Path) -> Task | None:
@@ -64,7 +72,7 @@ def _copying_task(file: Table | StoredArray, copy: Path) -> Task | None:
     size = file.path.stat().st_size
     if isinstance(file, Table) and file.needs_copy:
         return Task(copy, size, file.write_copy, [*map(Extent, file.beside_copy(copy))])
-    if isinstance(file, NpzArray) and file.by_columns:
+    if isinstance(file, UnstreamableMatrix) or (isinstance(file, NpzArray) and file.by_columns):
         return Task(copy, size, file.write_copy)
     return None
 
@@ -72,6 +80,8 @@ def _copying_task(file: Table | StoredArray, copy: Path) -> Task | None:
 def _as_shard(file: Table | StoredArray, copy: Path) -> Shard:
     if isinstance(file, Table):
         return file.open(copy)
+    if isinstance(file, UnstreamableMatrix):
+        return Shard(file.path, open_scipy(copy))
     return Shard(file.path, open_npy(copy) if _copying_task(file, copy) else file)
 
 

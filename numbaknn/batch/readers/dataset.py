@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import accumulate, cycle
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from numbaknn._api.names import summarise
 from numbaknn._rows.domains import FINITE_OR_NAN, NOT_NEGATIVE
+from numbaknn._rows.sparse import SparseRows
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.lookahead import map_ahead
@@ -47,17 +48,15 @@ class Dataset:
 
     def clone(self) -> "Dataset":
         """The same rows, read without moving this dataset's place in its files."""
-        return Dataset([shard._replace(vectors=copy(shard.vectors)) for shard in self.shards])
+        return type(self)([shard._replace(vectors=copy(shard.vectors)) for shard in self.shards])
 
     def read(self, rows: range, buffer: np.ndarray | None = None) -> "LoadedRows":
         """Read some rows, into the start of `buffer` if there is one."""
         out = np.empty((len(rows), self.width), self.dtype) if buffer is None else buffer
-        row = rows.start
-        while row < rows.stop:
-            shard, start = self.find(row)
-            count = min(rows.stop - row, shard.vectors.num_rows - start)
-            self._read_shard(shard, start, out[row - rows.start :][:count])
-            row += count
+        done = 0
+        for shard, start, count in self._runs(rows):
+            self._read_shard(shard, start, out[done : done + count])
+            done += count
         return LoadedRows(self, rows, out[: len(rows)])
 
     def blocks(self, rows: range, size: int) -> Iterator["LoadedRows"]:
@@ -71,15 +70,14 @@ class Dataset:
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The vectors with the given row numbers, which must be sorted."""
-        out = np.empty((len(rows), self.width), self.dtype)
-        done = 0
+        parts, done = [], 0
         while done < len(rows):
             first = int(rows[done])
             stop = int(np.searchsorted(rows, first + _CHUNK_BYTES // self.row_bytes + 1))
             block = self.read(range(first, int(rows[stop - 1]) + 1))
-            out[done:stop] = block.values[rows[done:stop] - first]
+            parts.append(block.values[rows[done:stop] - first])
             done = stop
-        return out
+        return self._joined(parts)
 
     def find(self, row: int) -> tuple[Shard, int]:
         """The shard that holds a row, and the row's number within it."""
@@ -106,10 +104,22 @@ class Dataset:
         if vectors.width != self.width:
             raise unequal_widths(shard, self.shards[0])
 
+    def _runs(self, rows: range) -> Iterator[tuple[Shard, int, int]]:
+        """For each shard that holds some of `rows`, the first of those in it, and their count."""
+        row = rows.start
+        while row < rows.stop:
+            shard, start = self.find(row)
+            if shard is not self._last_read:
+                self._last_read.vectors.release()
+                self._last_read = shard
+            count = min(rows.stop - row, shard.vectors.num_rows - start)
+            yield shard, start, count
+            row += count
+
+    def _joined(self, parts: list[Any]) -> Any:
+        return np.concatenate([np.empty((0, self.width), self.dtype), *parts])
+
     def _read_shard(self, shard: Shard, start: int, out: np.ndarray) -> None:
-        if shard is not self._last_read:
-            self._last_read.vectors.release()
-            self._last_read = shard
         is_direct = shard.vectors.dtype == out.dtype
         if is_direct:
             shard.vectors.read_into(start, out)
@@ -137,15 +147,20 @@ class LoadedRows(NamedTuple):
 
     def check_values(self, domain: int) -> None:
         """Refuse a value that is not in a metric's domain, naming the file and the cell."""
-        is_good = ~np.isinf(self.values) if domain == FINITE_OR_NAN else np.isfinite(self.values)
+        values: Any = self.values
+        cells = values.data if isinstance(values, SparseRows) else values
+        is_good = ~np.isinf(cells) if domain == FINITE_OR_NAN else np.isfinite(cells)
         if domain == NOT_NEGATIVE:
-            is_good &= self.values >= 0
+            is_good &= cells >= 0
         if not is_good.all():
-            row, column = divmod(int(is_good.argmin()), self.dataset.width)
+            cell = int(is_good.argmin())
+            row, column = divmod(cell, self.dataset.width)
+            if isinstance(values, SparseRows):
+                row, column = bisect_right(values.indptr, cell) - 1, values.indices[cell]
             shard, row_in_file = self.dataset.find(self.rows[row])
             names = shard.columns.features if shard.columns else ()
             name = repr(names[column]) if len(names) == self.dataset.width else column
-            value = self.values[row, column]
+            value = cells.flat[cell]
             fault = f"{value}, and this metric takes no negatives" if np.isfinite(value) else value
             raise BatchError(f"{shard.path}, row {row_in_file}: column {name} holds {fault}")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from numbaknn._api.names import summarise
 from numbaknn.batch.errors import BatchError, require
-from numbaknn.batch.readers import binary, hdf5, index_file, npy
+from numbaknn.batch.readers import binary, hdf5, index_file, npy, sparse
 from numbaknn.batch.readers.columns import TableOptions
 from numbaknn.batch.readers.locations import Location
 from numbaknn.batch.readers.source import Table
@@ -15,7 +15,7 @@ CSV_SUFFIXES = (".csv", ".tsv", ".txt", ".vec")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = (*CSV_SUFFIXES, *PARQUET_SUFFIXES)
 ARCHIVE_SUFFIXES = (".npz", *hdf5.SUFFIXES)
-ARRAY_SUFFIXES = (".npy", *ARCHIVE_SUFFIXES, *binary.VECS_TYPES, *binary.BIN_TYPES)
+ARRAY_SUFFIXES = (".npy", *ARCHIVE_SUFFIXES, *binary.VECS_TYPES, *binary.BIN_TYPES, ".csr")
 
 
 def open_table(location: Location, options: TableOptions, scratch: int) -> Table:
@@ -42,6 +42,14 @@ def open_array(location: Location, usual_member: str) -> StoredArray:
         array = binary.open_bin(path, binary.BIN_TYPES[suffix])
         array.check_size()
         return array
+    if suffix == ".csr":
+        return sparse.open_csr(path)
+    if (
+        suffix == ".npz"
+        and not location.member
+        and {*list_members(location)} >= sparse.SCIPY_MEMBERS
+    ):
+        return sparse.open_scipy(path)
     if suffix in ARCHIVE_SUFFIXES:
         open_member: Callable[[Path, str], StoredArray]
         open_member = npy.open_npz if suffix == ".npz" else hdf5.open_hdf5

@@ -11,6 +11,7 @@ from numbaknn.batch.errors import BatchError, require
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers import hdf5
 from numbaknn.batch.readers.dataset import Dataset
+from numbaknn.batch.readers.sparse_dataset import SparseDataset
 from numbaknn.batch.writers.npz import StreamedArray, write_npz, write_values
 from numbaknn.neighbors import Neighbors
 
@@ -55,8 +56,11 @@ def check_format_fits(output: Path, comparison: Comparison) -> None:
     if comparison.metric not in conventions.get(suffix, [comparison.metric]):
         metrics = ", ".join(conventions[suffix])
         raise BatchError(f"{output}: this format defines only {metrics}; use .npz or .parquet")
+    inputs = comparison.queries, comparison.train
+    if suffix in hdf5.SUFFIXES and any(isinstance(rows, SparseDataset) for rows in inputs):
+        raise BatchError(f"{output}: this format holds the rows as dense arrays; use .npz or .bin")
     if suffix in hdf5.SUFFIXES and comparison.metric == "hamming":
-        for dataset in comparison.queries, comparison.train:
+        for dataset in inputs:
             chunks = () if dataset.dtype == bool else _vectors(dataset, comparison).chunks
             if any(((chunk != 0) & (chunk != 1)).any() for chunk in chunks):
                 cause = f"a Hamming set holds only 0 and 1, and {dataset.path} has other values"
