@@ -19,7 +19,7 @@ BEGIN = "<!-- Written by `python -m asv_bench.compare --write`: begin -->"
 END = "<!-- Written by `python -m asv_bench.compare --write`: end -->"
 PACKAGES = (
     "numba", "numpy", "faiss-cpu", "scikit-learn-intelex", "scikit-learn", "scipy", "pykdtree",
-    "FPSim2", "rdkit",
+    "FPSim2", "rdkit", "sp-matmul-rs",
 )  # fmt: skip
 
 
