@@ -30,7 +30,7 @@ from numbaknn._search.strategies import SCAN, is_planned
 from numbaknn.results import Neighbors
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
-_MOST_CYCLES = 6e5  # More is worth planning, and threads.
+_MOST_CYCLES = 1e6  # More is worth planning, and threads.
 
 
 def with_shortcut(shortcut: Callable[..., Any]) -> Callable[[Function], Function]:
