@@ -158,6 +158,7 @@ _DEFINITIONS = (
         "",
         weighted.weighted_norm,
         embedding=weighted.to_scaled_columns,
+        across=weighted.squares_across,
         needs="w",
     ),
     Definition(

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from numbaknn._metrics.across import Sums, across
 from numbaknn._metrics.metric import Metric, embedding, reference, transform
-from numbaknn._metrics.norms import is_multiplied
+from numbaknn._metrics.norms import is_multiplied, root_unless_squared
 from numbaknn._metrics.sums import SAFE_SUM, euclidean_norm
 from numbaknn._rows.rows import padded
 from numbaknn._runtime.jit import inline
@@ -54,6 +55,12 @@ def _place(metric: Metric, row: int, column: int) -> int:
 @inline
 def _lanes(metric: Metric, row: int, column: int) -> Vector:
     return load(metric.parameters, _place(metric, row, column), LANES)
+
+
+@inline
+def _value(metric: Metric, row: int, column: int) -> float:
+    place = _place(metric, row, column & -LANES) + (column & LANES - 1)
+    return float(metric.parameters[np.uint64(place)])
 
 
 @inline
@@ -116,6 +123,15 @@ def weighted_norm(metric: Metric, x: Array, y: Array, width: int) -> float:
     return _norm(metric, x, y, False)
 
 
+@inline
+def _weighted_squares(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+    squares = metric.parameters[np.uint64(column)] * (x - y) * (x - y)
+    return squares, squares
+
+
+squares_across = across(_weighted_squares, root_unless_squared)  # For p = 2, and a weight a column.
+
+
 @reference
 def periodic_norm(metric: Metric, x: Array, y: Array, width: int) -> float:
     return _norm(metric, x, y, True)
@@ -135,8 +151,7 @@ def to_one_period(metric: Metric, row: Array, width: int) -> None:
     for start in range(0, width, LANES):
         if _lanes(metric, _PERIODS, start) <= absolute(load(row, start, LANES)):
             for column in range(start, min(start + LANES, width)):
-                period = metric.parameters[_place(metric, _PERIODS, start) + column - start]
-                row[column] = np.fmod(row[column], period)
+                row[column] = np.fmod(row[column], _value(metric, _PERIODS, column))
 
 
 @embedding
@@ -146,16 +161,14 @@ def to_squares(metric: Metric, point: Array, width: int) -> float:
     for column in range(2 * width, point.size):
         point[column] = 0
     for column in range(width):
-        start, lane = column & -LANES, column & LANES - 1
-        period = metric.parameters[_place(metric, _PERIODS, start) + lane]
-        scale, across, up = metric.parameters[_place(metric, _SCALES, start) + lane], 0.0, 0.0
+        period, scale = _value(metric, _PERIODS, column), _value(metric, _SCALES, column)
         if period < math.inf:
             way, side = point[column] + (period if point[column] < 0 else 0.0), period / 4
-            across = min(way, side) - min(max(way - 2 * side, 0.0), side)
+            along = min(way, side) - min(max(way - 2 * side, 0.0), side)
             up = min(max(way - side, 0.0), side) - max(way - 3 * side, 0.0)
             error += 2.0**-49 * period * scale
         else:
-            across = point[column]
-            error += 2.0**-52 * abs(across * scale)
-        point[column], point[width + column] = across * scale, up * scale
+            along, up = point[column], 0.0
+            error += 2.0**-52 * abs(along * scale)
+        point[column], point[width + column] = along * scale, up * scale
     return error

@@ -24,7 +24,7 @@ def one_by_one(X, X_train, metric):
 
 
 @pytest.mark.parametrize("width", [*range(1, 19), 29, 48, WIDEST, WIDEST + 1])
-@pytest.mark.parametrize("name", SUMMED)
+@pytest.mark.parametrize("name", [*SUMMED, "weighted"])
 def test_a_pair_in_each_lane_gives_the_bits_of_a_single_pair(name, width):
     rng = np.random.default_rng(width)
     metric = nk.Metric("euclidean", w=rng.random(width)) if name == "weighted" else name

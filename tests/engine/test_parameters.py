@@ -202,3 +202,12 @@ def test_stored_metrics_open():
         nk.Metric("mahalanobis", VI=[[4, 2], [2, 2]]),
     ]
     assert nk.distance([1, 0], [0, 0], stored[1]) == 2
+
+
+@pytest.mark.parametrize("kind", ["mahalanobis", "manhattan", "one length", "cubes"])
+def test_graphs_and_stored_indexes_take_a_metric(kind):
+    metric, X = (KINDS | BOXES)[kind](3), normal_rows(3)[1]
+    with forced("scan"):
+        expected = nk.knn_graph(X, 3, metric, include_self=True)
+    assert_every_strategy_gives(expected, lambda: nk.knn_graph(X, 3, metric, include_self=True))
+    assert_same(pickle.loads(pickle.dumps(nk.Index(X, metric))).knn(X, 3), expected)

@@ -10,6 +10,7 @@ from . import (
     data,
     estimator_cases,
     index_cases,
+    metric_cases,
     pairs_cases,
     peers,
     real_data,
@@ -191,6 +192,7 @@ CASES = [
 CASES += bits_cases.CASES
 CASES += index_cases.CASES
 CASES += estimator_cases.CASES
+CASES += metric_cases.CASES
 CASES += pairs_cases.CASES
 
 BY_NAME = {case.name: case for case in CASES}
