@@ -138,6 +138,21 @@ def test_every_metric_that_ignores_shared_zeros(metric, p):
     np.testing.assert_allclose(np.take_along_axis(matrix, expected[1], 1), expected[0], 1e-12)
 
 
+@pytest.mark.parametrize("metric", ["jaccard", "dice", "sokalsneath"])
+@pytest.mark.parametrize("values", ["signed", "counts", "disjoint", "copies"])
+def test_sets_are_searched_by_their_angles(values, metric):
+    X, X_train = sample(values, 20, 3000)
+    with restricted_to("scan"):
+        expected = nk.knn(X, X_train, 10, metric)
+        radius = expected[0][2, 5]
+        within = nk.radius_neighbors(X, X_train, radius, metric)
+    with nk.search_report() as report:
+        assert_same(nk.knn(widened(X), widened(X_train), 10, metric), expected)
+    assert report.served == {"inverted": 20}
+    assert report.rechecked < 20 * 300
+    assert_same(nk.radius_neighbors(widened(X), widened(X_train), radius, metric), within)
+
+
 def test_metrics_that_count_columns_keep_the_dense_form():
     X, X_train = sample("signed", 10, 80)
     for metric in "correlation", "hamming", nk.Metric("euclidean", w=np.arange(300.0)):

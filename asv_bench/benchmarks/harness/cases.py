@@ -14,6 +14,7 @@ from . import (
     pairs_cases,
     peers,
     real_data,
+    sparse_cases,
 )
 from .contests import BRUTE_FORCE, classifier, index_search, matrix, search
 from .data import gaussian, uniform
@@ -190,6 +191,7 @@ CASES = [
 ]
 # fmt: on
 CASES += bits_cases.CASES
+CASES += sparse_cases.CASES
 CASES += index_cases.CASES
 CASES += estimator_cases.CASES
 CASES += metric_cases.CASES

@@ -20,9 +20,10 @@ from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, peek, poke, prefetch, refer, stack_buffer, view
 from numbaknn._search.sparse.scores import (
     SLACK,
+    as_scored,
     encode,
     key_of,
-    mark_zero_row,
+    scores_angles,
     takes_minima,
     unit_for,
 )
@@ -137,7 +138,7 @@ def _count_keys(job: _Pass, item: int, worker: int) -> int:
     columns, values = found.columns, found.values
     for row in _rows_of(job, item):
         count = read_nonzeros(job.rows, row, found)
-        for place in range(mark_zero_row(job.metric, found, count, job.rows.width)):
+        for place in range(as_scored(job.metric, found, count, job.rows.width)):
             counts[add_key(numbering, key_of(columns[place], values[place]))] += 1
     return 0
 
@@ -233,7 +234,7 @@ def _fill_lists(job: _Pass, item: int, worker: int) -> int:
     for row in _rows_of(job, item):
         count = read_nonzeros(job.rows, row, found)
         summaries.originals[row] = _original_of(job, row, found, count, other)
-        count = mark_zero_row(job.metric, found, count, job.rows.width)
+        count = as_scored(job.metric, found, count, job.rows.width)
         coded = encode(job.metric, found, count, job.inverted.unit)
         summaries.sizes[row] = coded.size
         summaries.frequent_norms[row] = _add_row(job, cursors, row, found, count)
@@ -292,7 +293,7 @@ def _plan_passes(index: Inverted, most_workers: int) -> Work:
 def invert(metric: Metric, train: Rows, first: int, size: int, scratch: int) -> Inverted:
     """Index one or more rows whose values have been checked. `scratch` is the workers' budget."""
     rows, cursor = slice_rows(train, first, first + size), cursor_at(0)
-    unit = 1.0 if metric.traits.has_unit_points else unit_for(_typical_exponent(rows))
+    unit = 1.0 if scores_angles(metric) else unit_for(_typical_exponent(rows))
     index = _unfilled(first, size, extent_of(rows), unit, rows.width)
     _carve_rows(cursor, index.extent.longest)
     work = _plan_passes(index, max(1, scratch // position(cursor)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from numbaknn._encoding.bits import reads_as_bits
 from numbaknn._metrics.metric import Metric
-from numbaknn._metrics.union import is_worth_merging, sums_shared_columns, union_cycles
+from numbaknn._metrics.union import is_worth_merging, union_cycles
 from numbaknn._rows.nonzeros import Extent, count_entries, extent_of
 from numbaknn._rows.rows import SPARSE, Rows, slice_rows
 from numbaknn._rows.values import check_values
@@ -32,6 +32,7 @@ from numbaknn._search.sparse.inverted import (
     inverted_bytes,
     no_inverted,
 )
+from numbaknn._search.sparse.scores import has_scores
 from numbaknn._search.strategies import INVERTED, MERGE, is_allowed, is_planned
 
 _QUERIES_WORTH_AN_INDEX = 2
@@ -63,7 +64,7 @@ def follows_nonzeros(metric: Metric, train: Rows) -> bool:
 @driver
 def inverted_for(metric: Metric, train: Rows) -> Inverted:
     """The index that an `Index` keeps, of rows whose values have been checked. It may be empty."""
-    inverts = follows_nonzeros(metric, train) and sums_shared_columns(metric)
+    inverts = follows_nonzeros(metric, train) and has_scores(metric)
     if inverts and 0 < count_entries(train) + train.size <= MOST_ENTRIES:
         return invert(metric, train, 0, train.size, DEFAULT_MEMORY)
     return no_inverted()
@@ -165,7 +166,7 @@ def _search(call: Call, prepared: Inverted) -> None:
         check_values(train, "X_train", metric.traits.domain)
     queries, extent = problem.queries.size, extent_of(problem.queries)
     pays = prepared.size > 0 or queries >= _QUERIES_WORTH_AN_INDEX
-    inverts = sums_shared_columns(metric) and (pays if is_planned() else is_allowed(INVERTED))
+    inverts = has_scores(metric) and (pays if is_planned() else is_allowed(INVERTED))
     expect(call.bar, queries * train.size)
     if inverts and prepared.size:
         _walk_all(call, extent, prepared)

@@ -4,8 +4,9 @@
     Euclidean                x.y - size(y) / 2                     size = sum of squares
     Manhattan                sum of min(|x|, |y|) - size(y) / 2    size = sum of magnitudes
 
-Manhattan's sum is over the columns where the signs agree. A value is stored as a key, which tells
-its column and sign, and a positive code. The computed score is an upper bound.
+Manhattan's sum is over the columns where the signs agree. Jaccard, Dice and Sokal-Sneath take the
+cosine of their rows of ones, which is at least Dice's similarity. A value is stored as a key, which
+tells its column and sign, and a positive code. The computed score is an upper bound.
 """
 
 import math
@@ -15,6 +16,8 @@ import numpy as np
 
 from numbaknn._metrics.cosine import normalise
 from numbaknn._metrics.metric import Metric, to_length
+from numbaknn._metrics.union import sums_shared_columns
+from numbaknn._metrics.yes_or_no import DICE, JACCARD
 from numbaknn._rows.nonzeros import Nonzeros
 from numbaknn._rows.rows import padded
 from numbaknn._runtime.jit import formula, inline, kernel
@@ -42,8 +45,19 @@ class Scorer(NamedTuple):
     unit: float  # What the rows were scaled by.
     own_unit: float  # What the query was scaled by.
     error: float  # Of a float32 sum, as a share of its terms' magnitudes.
-    excess: float  # How far small codes can raise a score, or infinity if some terms are left out.
+    excess: float  # How far small codes can raise a score, or infinity if it has no lower bound.
     is_never_negative: bool  # Whether no row is farther than one that shares no column.
+
+
+@formula
+def has_scores(metric: Metric) -> bool:
+    traits = metric.traits
+    return sums_shared_columns(metric) or (traits.fraction != 0 and traits.sparse_lanes > 0)
+
+
+@formula
+def scores_angles(metric: Metric) -> bool:
+    return metric.traits.has_unit_points or metric.traits.fraction != 0
 
 
 @inline
@@ -53,7 +67,7 @@ def takes_minima(metric: Metric) -> bool:
 
 @inline
 def is_bare_product(metric: Metric) -> bool:
-    return metric.traits.has_unit_points or metric.traits.operation == PRODUCT
+    return scores_angles(metric) or metric.traits.operation == PRODUCT
 
 
 @inline
@@ -68,9 +82,14 @@ def key_of(column: int, value: float) -> int:
 
 
 @inline
-def mark_zero_row(metric: Metric, row: Nonzeros, count: int, width: int) -> int:
-    """Zero rows are at cosine distance 0 from each other, as if they shared one more column."""
-    if count or not metric.traits.has_unit_points:
+def as_scored(metric: Metric, row: Nonzeros, count: int, width: int) -> int:
+    """Give a row the values that are scored, and count them.
+
+    Zero rows are at an angle of 0 to each other, as if they shared one more column.
+    """
+    for place in range(count if metric.traits.fraction else 0):
+        row.values[place] = 1.0
+    if count or not scores_angles(metric):
         return count
     row.columns[0], row.values[0] = width, 1.0
     return 1
@@ -88,7 +107,7 @@ def encode(metric: Metric, row: Nonzeros, count: int, unit: float) -> Coded:
     columns, values = row.columns, row.values
     for place in range(count):
         columns[place] = key_of(columns[place], values[place])
-    if metric.traits.has_unit_points:
+    if scores_angles(metric):
         normalise(values[: padded(count)])
     size, least, most, is_gap = 0.0, 1.0, 0.0, takes_minima(metric)
     for place in range(count):
@@ -117,6 +136,14 @@ def lower_bound(scorer: Scorer, score: float, size: float) -> float:
 
 
 @inline
+def _least_cosine(metric: Metric, distance: float) -> float:
+    fraction, near = metric.traits.fraction, 1 - distance
+    if not fraction or fraction == DICE or near <= 0:
+        return near
+    return near / (near + distance * (0.5 if fraction == JACCARD else 0.25))
+
+
+@inline
 def floor_for(metric: Metric, scorer: Scorer, distance: float, wins_ties: bool) -> float:
     """No row is wanted whose computed score is at most this, given the cutoff `distance`.
 
@@ -127,8 +154,8 @@ def floor_for(metric: Metric, scorer: Scorer, distance: float, wins_ties: bool) 
         return math.inf
     if math.isnan(scorer.size):
         return math.nan
-    if traits.has_unit_points:
-        return 0.0 if distance == 1 and not wins_ties else 1 - distance - SLACK
+    if scores_angles(metric):
+        return 0.0 if distance == 1 and not wins_ties else _least_cosine(metric, distance) - SLACK
     if traits.operation == PRODUCT:
         score = -distance * scorer.unit * scorer.own_unit
         slack = 0.0 if distance == 0 and not wins_ties else SLACK * abs(score) + _UNDERFLOW

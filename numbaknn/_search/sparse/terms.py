@@ -17,10 +17,10 @@ from numbaknn._search.sparse.inverted import POSTING, Inverted
 from numbaknn._search.sparse.scores import (
     SLACK,
     Scorer,
+    as_scored,
     encode,
     excess_of,
     is_bare_product,
-    mark_zero_row,
     sum_error,
     takes_minima,
     unit_for,
@@ -73,9 +73,10 @@ def look_up(
     """Fill `terms`. Weights are rounded so that each term is an upper bound. `keys` is scratch."""
     metric, lists, is_gap = problem.metric, inverted.lists, takes_minima(problem.metric)
     count = read_nonzeros(problem.queries, query, keys)
-    count = mark_zero_row(metric, keys, count, problem.train.width)
+    count = as_scored(metric, keys, count, problem.train.width)
     unit = _own_unit(metric, inverted, keys.values[:count])
-    coded, error, excess = encode(metric, keys, count, unit), sum_error(count), excess_of(count)
+    coded, error = encode(metric, keys, count, unit), sum_error(count)
+    excess = math.inf if metric.traits.fraction else excess_of(count)
     rare, frequent, postings, norm, opposed = 0, terms.places.size, 0, 0.0, 0
     for place in range(count):
         for is_opposite in range(1 if is_gap else 2):
