@@ -76,7 +76,9 @@ class ExhaustiveSearch(NamedTuple):
         if self._is_graph(queries):
             stored = slice(queries.nnz)
             distances, indices = queries.data[stored], queries.indices[stored]
-            found = RadiusNeighbors(distances.astype(float), indices.astype(int), queries.indptr)
+            found = RadiusNeighbors(
+                np.asarray(distances, float), indices.astype(int), queries.indptr
+            )
         else:
             step = max(1, DEFAULT_MEMORY // (_BYTES_PER_PAIR * self.rows.shape[0]))
             parts = [slice(start, start + step) for start in range(0, queries.shape[0], step)]
