@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from numbaknn._index.checksum import checksum
+from numbaknn._learning.donors import find_donors, prepare_pool
 from numbaknn._metrics.parameters import compile_metrics
 from numbaknn._search.strategies import NAMES as STRATEGIES
 from numbaknn._search.strategies import restricted_to
@@ -72,6 +73,10 @@ def votes() -> None:
         classify(*_FEW, [0, 1], 1, weights=weights)
 
 
+def donors() -> None:
+    find_donors(np.array([[0, np.nan]]), prepare_pool(_ROWS[:, :2]), 1)
+
+
 def metrics() -> None:
     distance(_ROWS[0, :2], _ROWS[1, :2])
     compile_metrics()
@@ -95,7 +100,16 @@ def others_from_njit() -> None:
         call_each(few)
 
 
-FROM_PYTHON = matrices, textbook_matrices, votes, one_query, searches, radius_searches, metrics
+FROM_PYTHON = (
+    matrices,
+    textbook_matrices,
+    votes,
+    one_query,
+    searches,
+    radius_searches,
+    metrics,
+    donors,
+)
 # Each of these adds to the time of `pip install`. What is left out compiles on first use.
 IN_EVERY_WHEEL = search_from_njit, *FROM_PYTHON
 IN_A_RELEASE = *IN_EVERY_WHEEL, others_from_njit
