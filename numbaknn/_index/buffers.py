@@ -14,6 +14,7 @@ from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, keep_alive
 from numbaknn._search.collect.sorting import Pairs
+from numbaknn._search.segments import Segments
 from numbaknn._search.single import arena_for, largest_arena, search_one
 from numbaknn._search.sparse.single import search_one_sparse, sparse_scratch_size
 from numbaknn._search.supply import check_k
@@ -74,6 +75,7 @@ def _fill_by_nonzeros(
 def fill_buffers(
     snapshot: Snapshot, x: Array, distances: Array, indices: Array, scratch: Array
 ) -> None:
+    segments: Segments
     _, metric, segments = snapshot.training
     query, last = query_rows(x, "x"), segments[len(segments) - 1]
     check_widths(query, last.train)

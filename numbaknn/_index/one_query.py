@@ -156,6 +156,7 @@ class OneQuery:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._training, self._size = snapshot.training, snapshot.size
+        self._segments: Segments
         rows, self._metric, self._segments = snapshot.training
         self._numbers, self._width = rows.shape
         self._cycles = sum(_cycles_for(self._metric, segment) for segment in self._segments)

@@ -16,7 +16,7 @@ def main() -> None:
 
     QUERIES and TRAIN are each a file, a folder, a pattern or an @list of files, in any
     of these formats: .npy, .npz, .fvecs, .ivecs, .bvecs, .fbin, .f16bin, .ibin, .u8bin, .i8bin,
-    .hdf5, .parquet, .csv, .csv.gz. If a job is interrupted, the same command resumes it.
+    .hdf5, .parquet, .csv, .csv.gz, .index. If a job is interrupted, the same command resumes it.
     """
 
 
@@ -87,6 +87,17 @@ def duplicates(**arguments: Any) -> None:
     """
     found = "groups" if arguments["groups"] else "pairs"
     click.echo(f"{found}: {run('duplicates', arguments).num_results}")
+
+
+@main.command()
+@click.argument("train", nargs=-1, required=True)
+@click.option("-o", "--output", required=True, metavar="FILE", help="An .index file.")
+@options.computing
+@options.resuming
+@options.tables
+def index(train: tuple[str, ...], **arguments: Any) -> None:
+    """Build an index file, for search and for Index.load."""
+    run("index", arguments | {"inputs": train})
 
 
 @main.command()

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from numbaknn._durable import whole_file
 from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.comparison import Comparison
-from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.close_pairs import PAIR, close_pairs
 from numbaknn.batch.jobs.job import Job, JobSpec, Summary, checked_metric, started

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from numbaknn._durable import whole_file
 from numbaknn._search.collect.links import link_all, point_at_roots
 from numbaknn.batch.comparison import Comparison, naming_bad_values
-from numbaknn.batch.durable import whole_file
 from numbaknn.batch.jobs.job import Job
 from numbaknn.batch.ranges import even_size, pieces
 from numbaknn.batch.readers.dataset import LoadedRows

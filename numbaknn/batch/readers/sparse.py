@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from numbaknn._api.sparse import as_sparse
+from numbaknn._durable import whole_file
 from numbaknn._rows.sparse import SparseRows
 from numbaknn._runtime.errors import InputError
-from numbaknn.batch.durable import whole_file
 from numbaknn.batch.errors import BatchError, blaming, require
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawArray
