@@ -6,6 +6,7 @@ import numpy as np
 
 from numbaknn._matrix.cells import Matrix, cell_address, condensed_row, write_cell
 from numbaknn._matrix.fill import fill_matrix
+from numbaknn._matrix.mirror import staircase_step
 from numbaknn._matrix.plan import plan_matrix, tiles_pay
 from numbaknn._matrix.tiled import condense_by_tiles
 from numbaknn._metrics.metric import Metric
@@ -13,12 +14,10 @@ from numbaknn._rows.dense import describe
 from numbaknn._rows.rows import DENSE, Rows, slice_rows
 from numbaknn._runtime.jit import driver, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, allocate, ceil_div, keep_alive
+from numbaknn._runtime.memory import Array, allocate, keep_alive
 from numbaknn._runtime.pointers import peek
 from numbaknn._runtime.progress import Bar, expect
 
-_STEPS = 16  # A staircase of this many steps covers the triangle, with 6% to spare.
-_LEAST_STEP = 32
 _BAND_BYTES = 1 << 24
 
 
@@ -47,7 +46,7 @@ def _condense_by_bands(
     metric: Metric, rows: Rows, out: Array, budget: int, bar: Bar, is_sparse: bool | None
 ) -> None:
     """Take whatever kernel `fill_matrix` chooses. The steps, and so the bits, ignore the budget."""
-    step = max(_LEAST_STEP, ceil_div(rows.size, _STEPS))
+    step = staircase_step(rows.size)
     height = max(1, min(step, min(budget // 2, _BAND_BYTES) // (out.itemsize * rows.size)))
     cells = allocate((height * rows.size,), out.dtype)
     for start in range(0, rows.size, step):

@@ -3,6 +3,7 @@
 from numbaknn._encoding.bits import reads_as_bits
 from numbaknn._matrix.cells import Matrix
 from numbaknn._matrix.direct import fill_directly
+from numbaknn._matrix.mirror import fill_half_and_mirror, suits_mirror
 from numbaknn._matrix.plan import can_tile, plan_matrix, tiles_pay
 from numbaknn._matrix.popcount import fill_by_popcount
 from numbaknn._matrix.sparse import fill_sparse
@@ -35,5 +36,7 @@ def fill_matrix(
     if can_tile(metric, queries, train) if by_identity else tiles_pay(metric, queries, train):
         plan = plan_matrix(metric, queries, train, matrix.out.itemsize == 4, by_identity)
         fill_by_tiles(matrix, plan, budget, bar)
+    elif suits_mirror(matrix):
+        fill_half_and_mirror(matrix, budget, bar)
     else:
         fill_directly(matrix, budget, bar)

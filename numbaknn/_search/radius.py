@@ -155,7 +155,7 @@ def _rows_per_query(request: Request, reach: Reach, room: int) -> float:
 def _batch_size(request: Request, is_prepared: bool, room: int, rows_each: float, left: int) -> int:
     most = request.budget // _BUDGET_PER_QUERY
     # Each batch prepares the training rows again, which must cost less than a second search.
-    if is_prepared or request.train.size <= room:
+    if is_prepared or 3 * request.train.size <= room:
         most = min(most, int(_LOG_SHARE * room / (1 + _ENTRIES_PER_PAIR * rows_each)))
     return ceil_div(left, ceil_div(left, max(most, 1)))
 

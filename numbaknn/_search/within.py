@@ -13,6 +13,8 @@ from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
 from numbaknn._search.request import Call, Request, open_call, queries_at_once
 
+_BUDGET_PER_QUERY = 128  # So that a cell list's lists of queries take under a quarter.
+
 
 @entry_kernel
 def _list_queries(whole: Problem, first: int, pending: Array) -> int:
@@ -25,14 +27,16 @@ def _list_queries(whole: Problem, first: int, pending: Array) -> int:
 
 @driver
 def _serve_in_steps(call: Call, prepared: Prepared | None, uses_bins: bool) -> None:
-    queries, step = call.problem.queries.size, queries_at_once(call)
+    queries, piece = call.problem.queries.size, queries_at_once(call)
+    step = max(1, call.budget // _BUDGET_PER_QUERY) if uses_bins else piece
     for first in range(0, queries, step):
         pending = allocate((min(step, queries - first),), np.int64)
         pending = pending[: _list_queries(call.problem, first, pending)]
         if uses_bins and pending.size:
             pending = serve_from_bins(call, pending)
-        if pending.size:
-            serve(call, prepared, pending)
+        size = max(1, piece * 3 // 4) if pending.size > piece else piece  # Leave room for these.
+        for start in range(0, pending.size, size):
+            serve(call, prepared, pending[start : start + size])
 
 
 @driver

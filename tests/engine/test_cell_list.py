@@ -83,6 +83,14 @@ def test_work_follows_the_pairs(box):
     assert len(first) <= report.rechecked < 1.001 * len(first)
 
 
+def test_rows_along_a_diagonal_spread_over_the_bins():
+    X = np.outer(np.random.default_rng(0).random(50_000), [1, 1, 1])
+    with nk.search_report() as report:
+        nk.radius_counts(X, X, 1e-4)
+    assert report.screened < 100 * len(X)
+    assert report.served == {"cell_list": len(X)}
+
+
 def test_queries_leave_for_the_tree_when_a_few_far_rows_widen_the_bins():
     X = np.random.default_rng(0).random((6000, 2))
     X[0] = 1e9
@@ -99,8 +107,8 @@ def test_a_bad_training_row_is_refused():
         nk.radius_counts(X[:500], X, 0.1)
 
 
-def test_the_largest_cell_list_that_is_built_fits_the_budget():
-    X = np.random.default_rng(0).random((13_500, 3))
+def test_a_cell_list_fits_the_budget():
+    X = np.random.default_rng(0).random((35_000, 3))
     with nk.search_report() as report:
         assert working_memory(lambda: nk.radius_counts(X[1:], X, 0.001, memory="2MB")) <= 2e6
     assert report.served.keys() == {"cell_list"}

@@ -1,5 +1,7 @@
 """A set with itself as a mirrored or a condensed matrix, and rows against their partners."""
 
+from unittest import mock
+
 import naive
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 import numbaknn as nk
+from numbaknn._matrix import mirror
 
 
 @pytest.mark.parametrize("memory", [None, 150_000])
@@ -25,6 +28,15 @@ def test_both_triangles_have_the_bits_of_two_sets(metric, size, width, dtype, me
     assert_accurate(square, X, X, metric)
     assert_same(nk.compute_distances(X, None, metric, memory=memory), square)
     assert_same(nk.condensed_distances(X, metric, memory=memory), square[np.triu_indices(size, 1)])
+
+
+def test_a_metric_without_a_tile_computes_about_half_the_cells():
+    X = abs(sample("gaussian", 1, 1030, 5)[1])
+    with mock.patch.object(mirror, "fill_directly", wraps=mirror.fill_directly) as fill:
+        square = nk.compute_distances(X, None, "jensenshannon")
+    assert_same(square, nk.compute_distances(X, X.copy(), "jensenshannon"))
+    cells = sum(call.args[0].out.size * call.args[0].out.width for call in fill.call_args_list)
+    assert 0.5 < cells / square.size < 0.55
 
 
 def test_out_may_have_any_layout():

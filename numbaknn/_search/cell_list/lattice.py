@@ -141,9 +141,16 @@ def _measure_extents(problem: Problem, extents: Array) -> None:
 
 @inline
 def _thin_out(counts: Array, most: int) -> None:
+    """Counts with a common factor would fold rows along a diagonal onto a few bins."""
+    if float(counts[0]) * counts[1] * counts[2] <= most:
+        return
     while float(counts[0]) * counts[1] * counts[2] > most:
         axis = 0 if counts[0] > max(counts[1], counts[2]) else 1 if counts[1] > counts[2] else 2
         counts[axis] = counts[axis] * 7 // 8
+    while math.gcd(counts[0], counts[1]) > 1:
+        counts[1] -= 1
+    while math.gcd(counts[0] * counts[1], counts[2]) > 1:
+        counts[2] -= 1
 
 
 @entry_kernel
