@@ -86,7 +86,9 @@ def pair_loop(width):
                     out[i, j] = measure(queries[i], train[j])
             return out
 
-        return partial(fill, *rows.rows, np.empty((len(rows.queries), len(rows.train))))
+        call = partial(fill, *rows.rows, np.empty((len(rows.queries), len(rows.train))))
+        call()  # compiles
+        return call
 
     rows = gaussian(300, 300, width).astype(np.float64)
     rivals, check = {"hand-written loop": filling_with(by_hand)}, oracle.check_matrix
