@@ -10,6 +10,7 @@ from numba import njit
 from numbaknn._index.checksum import checksum
 from numbaknn._learning.donors import find_donors, prepare_pool
 from numbaknn._metrics.parameters import compile_metrics
+from numbaknn._rows.sparse import SparseRows
 from numbaknn._search.strategies import NAMES as STRATEGIES
 from numbaknn._search.strategies import restricted_to
 from numbaknn.classification import classify
@@ -88,6 +89,18 @@ def search_from_njit() -> None:
         search(few)
 
 
+def sparse_rows() -> None:
+    rows = SparseRows.from_dense(_ROWS * (_ROWS > 2))
+    for few in _FEW:  # As from a vectoriser, whose columns are not in order.
+        knn(
+            SparseRows(few[0, :2], np.array([1, 0], np.int32), np.array([0, 2], np.int32), (1, 80)),
+            rows,
+            1,
+        )
+    knn_graph(rows, 1, "cosine", include_self=True)
+    compute_distances(rows[:2], rows)
+
+
 def others_from_njit() -> None:
     @njit
     def call_each(rows: np.ndarray) -> None:
@@ -112,4 +125,4 @@ FROM_PYTHON = (
 )
 # Each of these adds to the time of `pip install`. What is left out compiles on first use.
 IN_EVERY_WHEEL = search_from_njit, *FROM_PYTHON
-IN_A_RELEASE = *IN_EVERY_WHEEL, others_from_njit
+IN_A_RELEASE = *IN_EVERY_WHEEL, others_from_njit, sparse_rows

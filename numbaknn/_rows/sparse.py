@@ -10,6 +10,7 @@ from numba.core import types
 from numbaknn._rows.container import Container, compile_container, with_parts
 from numbaknn._rows.dense import LAYOUTS, describe
 from numbaknn._rows.rows import SPARSE, Rows
+from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import twin
 from numbaknn._runtime.memory import Array, address_of
 
@@ -47,6 +48,8 @@ class SparseRows(Container):
 
     def between(self, start: int, stop: int) -> Self:
         data, indices, indptr, shape = self.parts
+        if stop >= len(indptr):
+            raise InputError("these sparse rows are malformed: indptr is too short for their shape")
         entries, offsets = slice(indptr[start], indptr[stop]), indptr[start : stop + 1].copy()
         offsets -= indptr[start]
         return with_parts(
@@ -59,7 +62,7 @@ class SparseRows(Container):
 
     def copy(self) -> Self:
         data, indices, indptr, shape = self.parts
-        stop = indptr[-1]
+        stop = indptr[-1] if len(indptr) else 0
         return with_parts(self, (data[:stop].copy(), indices[:stop].copy(), indptr.copy(), shape))
 
     def __getitem__(self, rows: Any) -> Self:

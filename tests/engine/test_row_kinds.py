@@ -55,7 +55,7 @@ def test_containers_inside_njit():
     @numba.njit
     def lengths(codes, bits, data, indices, indptr):
         packed = nk.PackedBits(codes, 77)[2:9].copy()
-        sparse = as_array(nk.SparseRows(data, indices, indptr, (300, 77)), "X")[-5:]
+        sparse = as_array(nk.SparseRows(data, indices, indptr, (300, 77)), "X")[-5:].copy()
         one = nk.PackedBits(codes[0])
         return packed.shape, len(bits), sparse.shape, one.shape, one.as_table().shape, one.ndim
 

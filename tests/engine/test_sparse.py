@@ -188,6 +188,19 @@ def test_few_rows_get_the_reference_distance(values, metric):
     assert report.rechecked < 30 * 40
 
 
+@pytest.mark.parametrize("metric", SUMMED)
+def test_terms_that_a_float32_sum_would_lose(metric):
+    """Each small term is below half the last bit of the first, so only the bound keeps the row."""
+    X_train = np.zeros((40, 3000))
+    X_train[30] = 5e-8 if metric == "manhattan" else 2.2e-4
+    X_train[[5, 30], 0] = 1
+    X_train[5, 1] = 5e-5 if metric == "manhattan" else 0.2 * (metric == "inner_product")
+    X = X_train[[30, 30]]
+    radius = naive.distances(X, X_train, metric)[0, 30]
+    assert_same(nk.knn(widened(X), widened(X_train), 1, metric), naive.knn(X, X_train, 1, metric))
+    assert nk.radius_counts(widened(X), widened(X_train), radius, metric).tolist() == [1, 1]
+
+
 def test_threads_build_one_index():
     X, X_train = sample("weights", 10, 8000)
     with threads(2):
@@ -287,6 +300,11 @@ def test_malformed_matrices_are_refused(form, part, values):
     setattr(matrix, part, np.int32(values))
     with pytest.raises(nk.InputError, match=r"^X_train is a malformed sparse matrix"):
         nk.knn(np.eye(3), matrix, 1)
+
+
+def test_a_slice_stays_within_the_offsets():
+    with pytest.raises(nk.InputError, match="malformed"):
+        nk.SparseRows([1.0], [0], [0, 1], (5, 2))[1:4]
 
 
 def test_bad_values_are_named():
