@@ -351,3 +351,15 @@ def test_an_index_is_prepared_once(metric):
         assert_same(found, (expected[0][query], expected[1][query]))
     with pytest.raises(nk.InputError, match="scratch is too small"):
         index.knn_into(widened(X)[2], *found, scratch[:1000])
+
+
+def test_an_index_from_njit():
+    @numba.njit
+    def neighbours_of_one(rows):
+        index, found = nk.Index(rows, "cosine"), (np.empty(2), np.empty(2, np.int64))
+        index.knn_into(rows[3:4], found[0], found[1], index.scratch(2))
+        return found
+
+    X = sp.csr_array(sample("counts")[1])
+    found = neighbours_of_one(nk.SparseRows(X.data, X.indices, X.indptr, X.shape))
+    assert_same(found, tuple(nk.knn(X[3].toarray(), X.toarray(), 2, "cosine")))

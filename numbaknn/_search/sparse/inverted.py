@@ -305,7 +305,7 @@ def invert(metric: Metric, train: Rows, first: int, size: int, scratch: int) -> 
     index = _with_room(index, cursors)
     run(_fill_lists, _Pass(metric, rows, step, index, *memory), work, None)
     sizes, norms = index.summaries.sizes[:size], index.summaries.frequent_norms
-    ranges = Ranges(float(sizes.min()), float(norms.max()), bool(has_tiny[0]))
+    ranges = Ranges(np.float64(sizes.min()), np.float64(norms.max()), bool(has_tiny[0]))
     return Inverted(
         first, size, index.extent, unit, index.lists, index.panels, index.summaries, ranges
     )
