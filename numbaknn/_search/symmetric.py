@@ -1,8 +1,8 @@
 """Screen a set against itself, with one tile for both directions of a pair.
 
 The rows are cut into sections, two of which fit the budget with a list of candidates for each row.
-Sections are cut into blocks, which meet as in a round-robin tournament. A block has one partner in
-a round, so no two threads share a list.
+Sections are cut into blocks, which meet as in a round-robin tournament. A thread locks the two
+blocks that it plays. It seldom has to wait, since a block has only one partner in each round.
 """
 
 from typing import NamedTuple
@@ -15,8 +15,8 @@ from numbaknn._runtime.grid import Grid, new_locks
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
-from numbaknn._runtime.pointers import address_in, refer
-from numbaknn._runtime.progress import advance, expect
+from numbaknn._runtime.pointers import address_in, atomic_swap, refer
+from numbaknn._runtime.progress import expect
 from numbaknn._search.collect.filters import NO_LABELS
 from numbaknn._search.passes import encoding_workers
 from numbaknn._search.report import count_pairs
@@ -46,12 +46,15 @@ _MOST_GRAINS, _BLOCKS_PER_WORKER = 8, 16
 _OPEN, _PLAY, _CLOSE = range(3)
 
 
-class _Round(NamedTuple):
+class _Job(NamedTuple):
     screen: Screen  # Its pending queries are its chunk's rows, in the same order.
     states: Array  # The part of a QueryBlock that all workers share.
     block_size: int
+    split: (
+        int  # If not 0, the blocks before this play only the others, which are no more in number.
+    )
+    locks: Array  # One for each block.
     phase: int
-    partners: Array  # For each block, the block that it plays, or -1.
 
 
 @formula
@@ -68,7 +71,7 @@ def _sizes(encoding: Encoding, rows: int, capacity: int) -> tuple[int, int]:
     return position(shared), position(own)
 
 
-@inline
+@kernel
 def _play(job: Screen, block: QueryBlock, slots: range, others: range) -> None:
     """A block that plays itself holds both directions of each pair already."""
     for start in range(slots.start, slots.stop, GRAIN):
@@ -83,15 +86,37 @@ def _play(job: Screen, block: QueryBlock, slots: range, others: range) -> None:
 
 
 @inline
-def _slots_of(job: _Round, number: int) -> range:
+def _slots_of(job: _Job, number: int) -> range:
     return range(
         number * job.block_size, min((number + 1) * job.block_size, job.screen.pending.size)
     )
 
 
+@inline
+def _partner(job: _Job, number: int, round_number: int) -> int:
+    """The later block that a block plays in a round, or -1."""
+    blocks, split = job.locks.size, job.split
+    other = split + (number + round_number) % split if split else (round_number - number) % blocks
+    return other if number < (split or other) and other < blocks else -1
+
+
+@inline
+def _play_locked(job: _Job, block: QueryBlock, number: int, other: int) -> None:
+    """The earlier block is always locked first, so two threads cannot wait for each other."""
+    slots, others, locks = _slots_of(job, number), _slots_of(job, other), address_in(job.locks)
+    for held in number, other:
+        while atomic_swap(locks + 8 * held, 1):
+            pass
+    if anyone_stays(block, slots) or anyone_stays(block, others):
+        _play(job.screen, block, slots, others)
+    for held in number, other:
+        atomic_swap(locks + 8 * held, 0)
+
+
 @kernel
-def _serve_block(job: _Round, item: int, worker: int) -> int:
-    screen, slots = job.screen, _slots_of(job, item)
+def _serve_block(job: _Job, item: int, worker: int) -> int:
+    round_number, number = divmod(item, job.locks.size)
+    screen, slots = job.screen, _slots_of(job, number)
     cursors = cursor_at(address_in(job.states)), cursor_at(address_in(screen.arenas[worker]))
     encoding, lanes, capacity = (
         screen.chunk.encoding,
@@ -102,10 +127,10 @@ def _serve_block(job: _Round, item: int, worker: int) -> int:
     block.pair_counts[SCREENED] = block.pair_counts[RECHECKED] = 0
     if job.phase == _OPEN:
         open_slots(screen, block, slots, 0)
-    if job.phase != _CLOSE and job.partners[item] >= 0:
-        others = _slots_of(job, job.partners[item])
-        if anyone_stays(block, slots) or anyone_stays(block, others):
-            _play(screen, block, slots, others)
+        if job.split == 0:  # Each block starts against itself, which suits rows that are sorted.
+            _play(screen, block, slots, slots)
+    elif job.phase == _PLAY and _partner(job, number, round_number) >= 0:
+        _play_locked(job, block, number, _partner(job, number, round_number))
     close_slots(screen, block, slots if job.phase == _CLOSE else range(0), 0)
     return 0
 
@@ -129,35 +154,27 @@ def _open_screen(
 
 
 @driver
-def _partners(blocks: int, split: int, number: int) -> Array:
-    """The pairs of one round: among all blocks, or across `split` if that is not 0."""
-    own = np.arange(blocks)
-    if split == 0:
-        other = (number - own) % blocks
-        return np.where(other > own, other, -1)
-    other = split + (own + number) % split
-    return np.where((own < split) & (other < blocks), other, -1)
-
-
-@driver
 def _tournament(call: Call, screen: Screen, size: int, split: int) -> None:
-    """Let blocks of `size` rows meet. The first `split` meet only the others, which are no more."""
+    """Let blocks of `size` rows meet, as `_Job.split` says."""
     rows, encoding = screen.pending.size, screen.chunk.encoding
     states = allocate_arenas(
         1, _sizes(encoding, screen.chunk.order.size, screen.limits.capacity)[0]
     )
     blocks, workers = ceil_div(rows, size), len(screen.arenas)
-    work = Work(blocks, workers, rows * (size * pair_cycles(encoding.tile) + COSTS.query), 0)
-    # Each block starts against itself, which suits rows that are sorted.
-    first = np.arange(blocks) if split == 0 else np.full(blocks, -1)
-    run(_serve_block, _Round(screen, states, size, _OPEN, first), work, None)
-    rounds = split or blocks
-    pairs = 2 * split * size * (rows - split * size) if split else rows * rows
-    for number in range(rounds):
-        partners = _partners(blocks, split, number)
-        run(_serve_block, _Round(screen, states, size, _PLAY, partners), work, None)
-        advance(call.bar, pairs * (number + 1) // rounds - pairs * number // rounds)
-    run(_serve_block, _Round(screen, states, size, _CLOSE, first), work, None)
+    cycles, locks = (
+        rows * (size * pair_cycles(encoding.tile) + COSTS.query),
+        np.zeros(blocks, np.int64),
+    )
+    rounds, pairs = (
+        split or blocks,
+        2 * split * size * (rows - split * size) if split else rows * rows,
+    )
+    once, all_rounds = (
+        Work(blocks, workers, cycles, 0),
+        Work(blocks * rounds, workers, cycles * rounds, pairs),
+    )
+    for phase, work in (_OPEN, once), (_PLAY, all_rounds), (_CLOSE, once):
+        run(_serve_block, _Job(screen, states, size, split, locks, phase), work, call.bar)
     count_pairs(screen.pair_counts[SCREENED], screen.pair_counts[RECHECKED])
 
 
