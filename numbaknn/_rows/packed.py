@@ -61,7 +61,7 @@ class PackedBits(Container):
         """One row by its number, or some rows."""
         if self.ndim == 2 and isinstance(rows, int | np.integer) and not isinstance(rows, bool):
             return with_parts(self, (self.parts[0][rows], self.parts[1]))
-        return super().__getitem__(rows)  # type: ignore[arg-type]
+        return super().__getitem__(rows)
 
     def take(self, numbers: Array) -> Self:
         return with_parts(self, (self.codes[numbers], self.parts[1]))

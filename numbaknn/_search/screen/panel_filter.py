@@ -5,6 +5,7 @@ no branch, and a second loop works through the notes.
 """
 
 import numpy as np
+from numba import int64
 
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.pointers import address_in, view
@@ -54,7 +55,7 @@ def _note_hits(job: Screen, block: QueryBlock, panel: int, strip: range, word: i
     offsets = row_offsets(job.chunk.form, load(terms.square, first, PANEL), margin)
     slots = block.slots[strip.start :]
     for place in range(len(strip)):
-        slot = np.int64(np.uint32(slots[place]))
+        slot = int64(np.uint32(slots[place]))
         sums = scaled_sums(word, block, slot, (place, 0), scale)
         lanes = ~ruled_out(block.terms, slot, sums, offsets, margin) & eligible
         block.hits[place] = lanes
@@ -106,7 +107,7 @@ def _list_hits(job: Screen, block: QueryBlock, panel: int, first: int, hit_place
         unseen, hit_places = hit_places, 0
         while unseen:
             place, unseen = lowest_bit(unseen), without_lowest_bit(unseen)
-            slot, lanes = np.int64(block.slots[first + place]), block.hits[place]
+            slot, lanes = int64(block.slots[first + place]), block.hits[place]
             start = lowest_bit(lanes) & -LANES
             block.hits[place] = rest = lanes & ~(_GROUP_BITS << start)
             hit_places |= (rest != 0) << place
@@ -120,7 +121,7 @@ def _list_hits(job: Screen, block: QueryBlock, panel: int, first: int, hit_place
             )
             due |= (block.lists.counts[slot] >= block.due[slot]) << place
     while due:
-        tighten(job, block, np.int64(block.slots[first + lowest_bit(due)]))
+        tighten(job, block, int64(block.slots[first + lowest_bit(due)]))
         due = without_lowest_bit(due)
 
 

@@ -4,6 +4,7 @@ This is for a graph, in which slot i of the block and lane i of the chunk are th
 """
 
 import numpy as np
+from numba import int64
 
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.pointers import stack_buffer, view
@@ -44,7 +45,7 @@ def filter_in_reverse(job: Screen, block: QueryBlock, panel: int, strip: range) 
     scale, thresholds = load(terms.scale, first, PANEL), load(block.terms.threshold, first, PANEL)
     square, margin = load(terms.square, first, PANEL), load(terms.margin, first, PANEL)
     offsets, reach = reverse_terms(form, thresholds, square, margin)
-    first_slot, present = np.int64(block.slots[strip.start]), job.eligible[panel]
+    first_slot, present = int64(block.slots[strip.start]), job.eligible[panel]
     for place in range(len(strip)):
         slot = first_slot + place
         sums = scaled_sums(BYTES, block, slot, (place, 0), scale)

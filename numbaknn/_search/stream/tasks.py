@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import float32, int64
 
 from numbaknn._metrics.metric import read_point, reference_distance
 from numbaknn._rows.rows import Rows
@@ -181,10 +182,10 @@ def _serve_query(job: Stream, scratch: _Scratch, place: int, query: int) -> int:
     problem, metric, train = job.problem, job.problem.metric, job.problem.train
     limit, farthest = _limit_for(job, scratch, place, query), cutoff(problem.collector, query)
     point, other, found, near = scratch.points[0], scratch.points[1], scratch.found, 0
-    picked = scratch.bounds.rows[0, : _list_within(job.packed, scratch.bounds, np.float32(limit))]
+    picked = scratch.bounds.rows[0, : _list_within(job.packed, scratch.bounds, float32(limit))]
     read_point(metric, problem.queries, query, point)
     for row in picked:
-        read_point(metric, train, np.int64(row), other)
+        read_point(metric, train, int64(row), other)
         found.distances[near] = distance = reference_distance(metric, point, other, train.width)
         found.indices[near], near = row, near + (distance <= farthest)
     offer(problem.collector, query, slice_pairs(found, 0, near), scratch.sorter, 0)
