@@ -192,6 +192,7 @@ def test_a_stored_index_opens(name):
 
 def test_stored_files_of_the_other_kinds_of_row_open():
     rows = np.arange(110).reshape(10, 11) ** 2 % 7 < 2
-    for kind in "sparse", "packed":
-        index = nk.Index.load(STORED / f"index-file-1-{kind}.index")
+    pickled = pickle.loads((STORED / "index-format-3-sparse-and-packed.pickle").read_bytes())
+    loaded = [nk.Index.load(STORED / f"index-file-1-{kind}.index") for kind in ("sparse", "packed")]
+    for index in *loaded, *pickled:
         assert_same(index.knn(rows, 3), naive.knn(rows, rows, 3, "manhattan"))
