@@ -200,9 +200,13 @@ def _parallel_loops(state: Any) -> list[Any]:
     ]
 
 
+def _is_ours(module: str | None) -> bool:
+    return str(module).startswith("numbaknn.")
+
+
 def _refuses_by_itself(state: Any) -> bool:
     ends = (block.terminator for block in state.func_ir.blocks.values())
-    return str(state.func_id.func.__module__).startswith("numbaknn.") and any(
+    return _is_ours(state.func_id.modname) and any(
         issubclass(getattr(end, "exc_class", None) or object, ValueError) for end in ends
     )
 
@@ -219,16 +223,18 @@ def _refusing_callees(state: Any, value: Any) -> list[Any]:
 def _unwind(state: Any) -> None:
     if not state.flags.nrt:  # Kernels hold no references, and do not refuse.
         return
-    if _refuses_by_itself(state):
-        state.reload_init.append(_CAN_REFUSE)
     calls, callees = [], []
     for label, block in state.func_ir.blocks.items():
         for statement in block.find_insts(ir.Assign):
             if refusing := _refusing_callees(state, statement.value):
                 calls.append((label, statement))
                 callees += refusing
+    if calls or _refuses_by_itself(state):
+        state.reload_init.append(_CAN_REFUSE)
     if calls:
-        compat.inherit_load_actions(state, callees)  # The mark is among them.
+        # Ours are reached through links, each of which loads the rest.
+        users_own = [callee for callee in callees if not _is_ours(callee.fndesc.modname)]
+        compat.inherit_load_actions(state, users_own)
         _guard_calls(state, calls)
 
 
