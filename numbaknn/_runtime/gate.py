@@ -49,6 +49,8 @@ def _avoid_inherited_openmp() -> None:
 def _reset_in_child() -> None:
     _shut.value = 0
     _avoid_inherited_openmp()
+    if _layer() == "tbb":  # A thread that the child lacks may have held one of its locks.
+        _most_threads.value = 1
 
 
 if hasattr(os, "register_at_fork"):

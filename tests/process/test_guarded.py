@@ -1,5 +1,6 @@
 """Searches and matrices on more threads than cores, with guard bytes around all scratch memory."""
 
+import itertools
 import math
 import os
 import sys
@@ -62,6 +63,24 @@ class Guards:
         assert all((margin == PATTERN).all() for margin in self.margins), context
 
 
+def other_kinds_of_work():
+    """Arenas are sized by formulas, so the widths are of both parities and the budgets small."""
+    from numbaknn._search.strategies import restricted_to
+
+    rng = np.random.default_rng(0)
+    for width, memory in itertools.product([3, 66, 129, 130], [None, "400kB"]):
+        X = rng.random((701, width))
+        for strategy in "planes", "popcount", "symmetric", "scan":
+            with restricted_to(strategy, "bytes"):
+                nk.knn_graph(X, 5, memory=memory)
+                nk.knn_graph(X > 0.5, 5, "jaccard", memory=memory)
+        nk.radius_pairs(X, 0.3 * width**0.5, memory=memory)
+        nk.duplicate_groups(X, 0.1, memory=memory)
+        for metric in "canberra", "hamming":
+            nk.compute_distances(X > 0.5, None, metric, memory=memory)
+        nk.condensed_distances(X)
+
+
 def work_between_guards():
     from engine.checks import STRATEGIES, assert_matrices_accurate, assert_same, forced
     from engine.samples import sample
@@ -91,6 +110,8 @@ def work_between_guards():
             guards.margins.clear()
         assert_matrices_accurate(X, X_train, metric)
         guards.check("matrices")
+    other_kinds_of_work()
+    guards.check("other kinds of work")
     assert guards.most_workers == nk.runtime_info().threads
 
 
