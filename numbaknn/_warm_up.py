@@ -18,10 +18,13 @@ from numbaknn.distances import (
     compute_distances,
     compute_distances_one_loop,
     compute_distances_two_loop,
+    condensed_distances,
     distance,
+    paired_distances,
 )
 from numbaknn.index import Index
 from numbaknn.neighbors import knn, knn_graph, radius_neighbors
+from numbaknn.pairs import duplicate_groups, radius_pairs
 
 _ROWS = np.random.default_rng(0).normal(size=(600, 80))
 _ROWS[:200] = 0  # Under cosine, zero rows make queries leave each screen.
@@ -37,6 +40,34 @@ def searches() -> None:
     numbers = np.arange(len(_ROWS))
     knn_graph(_ROWS, 1, mask=numbers < 9, radius=1.0)
     knn_graph(_ROWS[:2], 1, groups=numbers[:2])
+
+
+def whole_set_searches() -> None:
+    with restricted_to("symmetric", "bytes"):
+        knn_graph(_ROWS, 3, "cosine")
+    with restricted_to("stream"):
+        knn(_ROWS[:3], np.tile(_ROWS, (2, 1)), 1)
+        knn(np.tile(_ROWS, (2, 1)), _ROWS[:3], 1)
+    with restricted_to("tree"):  # A small budget cuts the points into regions.
+        points = _ROWS.reshape(-1, 2)
+        knn_graph(points, 1, groups=np.arange(len(points)) % 2, memory="1MB")
+
+
+def bits() -> None:
+    for strategy in "planes", "popcount":
+        with restricted_to(strategy):
+            knn(_ROWS, _ROWS, 1, "jaccard")
+            knn(np.sign(_ROWS) ** 2, _ROWS > 0, 1, "hamming")
+    compute_distances(_ROWS, _ROWS, "jaccard")
+
+
+def pairs() -> None:
+    for table in _ROWS, _ROWS[:, :3]:
+        radius_pairs(table, 1.0)
+        duplicate_groups(table)
+    condensed_distances(_ROWS)
+    condensed_distances(_ROWS[:3])
+    paired_distances(_ROWS, _ROWS)
 
 
 def radius_searches() -> None:
@@ -99,6 +130,10 @@ def sparse_rows() -> None:
         )
     knn_graph(rows, 1, "cosine", include_self=True)
     compute_distances(rows[:2], rows)
+    radius_pairs(rows, 0.1)
+    duplicate_groups(rows)
+    condensed_distances(rows)
+    paired_distances(rows, rows)
 
 
 def others_from_njit() -> None:
@@ -113,7 +148,7 @@ def others_from_njit() -> None:
         call_each(few)
 
 
-FROM_PYTHON = (
+_COMMON = (
     matrices,
     textbook_matrices,
     votes,
@@ -121,8 +156,11 @@ FROM_PYTHON = (
     searches,
     radius_searches,
     metrics,
+    whole_set_searches,
+    bits,
     donors,
 )
+FROM_PYTHON = *_COMMON, pairs, sparse_rows
 # Each of these adds to the time of `pip install`. What is left out compiles on first use.
-IN_EVERY_WHEEL = search_from_njit, *FROM_PYTHON
-IN_A_RELEASE = *IN_EVERY_WHEEL, others_from_njit, sparse_rows
+IN_EVERY_WHEEL = search_from_njit, *_COMMON
+IN_A_RELEASE = search_from_njit, *FROM_PYTHON, others_from_njit

@@ -51,7 +51,7 @@ def test_targets(result, verdict):
 def test_the_table_uses_the_fastest_rival_and_keeps_losses():
     text = publish.figures(RESULTS)
     assert "1 of 2 targets are met" in text
-    assert "| 100 ms | intelex, 500 ms | 5.0x | 3x |" in text
+    assert "| 100 ms | intelex, 500 ms | 5.0x | 4.5x |" in text
     assert "| 4 ms | FAISS, 2 ms | 0.50x | 1x, **missed** |" in text
     assert "`fashion/uint8` was skipped" in text
 

@@ -143,7 +143,9 @@ def test_ten_times_the_points_take_about_ten_times_the_work(kind, memory):
     work = []
     for size in 6000, 60_000:
         X, groups = points(kind, size)
-        found, report = reported(nk.knn_graph, X, 5, groups=groups, memory=memory)
+        # Left alone, the planner may serve the few queries near borders by a flat screen.
+        with forced("tree" if memory else "planned"):
+            found, report = reported(nk.knn_graph, X, 5, groups=groups, memory=memory)
         assert_some_rows_exact(found, X, X, groups=np.arange(size) if groups is None else groups)
         work.append(report.screened + 10 * report.rechecked)
     assert work[1] < (40 if "places" in kind else 14) * work[0]

@@ -202,19 +202,20 @@ def test_a_users_cached_function_works_on_its_second_run(layer):
 
 
 def use_everything():
-    from engine.checks import STRATEGIES, forced
+    from engine.checks import STRATEGIES, forced, power_for
     from engine.samples import sample
+    from scipy.sparse import csr_array
 
     def calls():
         for dtype in "u1", "f2", "f4", "f8":
             X, X_train = sample("low_rank", 40, 600, 70, dtype)
             for metric in "euclidean", "cosine", "inner_product", "manhattan", "minkowski":
-                nk.distance(X[0], X[1], metric, p=3)
-                nk.compute_distances(X, X_train, metric, p=3)
-                nk.compute_distances(X, None, metric, p=3)
+                nk.distance(X[0], X[1], metric, p=power_for(metric))
+                nk.compute_distances(X, X_train, metric, p=power_for(metric))
+                nk.compute_distances(X, None, metric, p=power_for(metric))
                 for strategy in STRATEGIES:
                     with forced(strategy):
-                        nk.knn(X, X_train, 3, metric, p=3, mask=np.arange(600) > 5)
+                        nk.knn(X, X_train, 3, metric, p=power_for(metric), mask=np.arange(600) > 5)
                         nk.knn_graph(X, 3, metric, True, groups=np.arange(40) % 4)
                         nk.radius_neighbors(X, X_train, 1.0, metric)
                         nk.Index(X_train, metric).knn(X, 3)
@@ -222,6 +223,14 @@ def use_everything():
             nk.compute_distances_one_loop(X, X_train)
             nk.compute_distances_no_loop(X, X_train)
             list(nk.distance_blocks(X, X_train))
+            for rows in X_train, X_train[:, :3], csr_array(X_train.astype("f4")):
+                nk.knn(rows, rows, 2, "cosine")
+                nk.knn(rows, rows, 2, "jaccard")
+                nk.radius_pairs(rows, 1.0)
+                nk.radius_counts(rows, rows, 1.0)
+                nk.duplicate_groups(rows)
+                nk.condensed_distances(rows)
+                nk.paired_distances(rows, rows)
 
     from numbaknn._runtime.jit import KERNELS
 
