@@ -19,12 +19,13 @@ class Guards:
     """Stands in for the functions that hand out memory and launch tasks, and checks their use."""
 
     def __init__(self):
-        from numbaknn._runtime import arenas, launch, memory
+        from numbaknn._runtime import arenas, growing, launch, memory
 
         self.margins, self.job_types, self.most_workers, self._run = [], {}, 0, launch.run
         stand_ins = {
             id(memory.allocate): self.allocate,
             id(arenas.allocate_arenas): self.allocate_arenas,
+            id(growing.grown): self.grown,
             id(launch.run): self.run,
         }
         for module in [module for name, module in sys.modules.items() if "numbaknn." in name]:
@@ -43,6 +44,11 @@ class Guards:
 
     def allocate_arenas(self, count, size):
         return self.allocate((count, -(-size // 64) * 64), np.uint8)
+
+    def grown(self, array, size):
+        longer = self.allocate((size,), array.dtype)
+        longer[: array.size] = array[:size]
+        return longer
 
     def run(self, task, job, work, bar=None):
         assert self.job_types.setdefault(task, typeof(job)) == typeof(job), task
