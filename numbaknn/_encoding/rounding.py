@@ -11,7 +11,7 @@ from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, poke, view
 from numbaknn._simd.contract import BYTES, GAP, SHORTS, SINGLES
-from numbaknn._simd.targets import NARROW_CHUNK, PANEL_BIAS
+from numbaknn._simd.targets import NARROW_CHUNK, PANEL_BIAS, TARGET
 from numbaknn._simd.tile import holds_codes
 from numbaknn._simd.vectors import (
     Vector,
@@ -32,6 +32,7 @@ from numbaknn._simd.vectors import (
 from numbaknn._simd.widen import LANES
 
 _LARGEST_SHORT, _LARGEST_SHORT_NORM = 32_767, 46_340  # The product of two such norms fits int32.
+_SPAN = 16 if TARGET.vector_bytes == 64 else 8  # Columns at a time, so four sums fit the registers.
 _CHUNK_COLUMNS = 4 * NARROW_CHUNK
 _CHUNK_ROUNDING = math.sqrt(_CHUNK_COLUMNS / 2) / 2 + 0.1  # The most that rounding adds to a norm.
 
@@ -58,11 +59,11 @@ def _scale_for_range(point: Array, top: int) -> float:
 @inline
 def _round_to_codes(point: Array, needed: float, dtype: type, address: int) -> Rounded:
     """Write codes of about the scale `needed`, and refit that so the error is at right angles."""
-    errors = overlaps = squares = sums = splat(0.0, LANES)
+    errors = overlaps = squares = sums = splat(0.0, _SPAN)
     scale = np.float64(np.float32(needed))
     words, inverse = view(address, (point.size,), dtype), 1 / scale
-    for column in range(0, point.size, LANES):
-        values = load(point, column, LANES)
+    for column in range(0, point.size, _SPAN):
+        values = load(point, column, _SPAN)
         rounded = nearest_integer(values * inverse)
         store(words, column, rounded)
         lost = multiply_add(rounded, -scale, values)

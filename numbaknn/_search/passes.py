@@ -38,7 +38,7 @@ _CHUNK_BYTES_PER_QUERY = 1 << 16
 _LEAST_CHUNK_BYTES = 1 << 23
 _QUERIES_WORTH_A_CHECK = 4096
 _ROWS_PER_QUERY = 64  # With more rows for each query, finding an index's copies would not pay.
-_LEAST_GAIN = 0.85  # A projection must cost less than this share of the plain 8-bit screen.
+_LEAST_GAIN = 0.65  # A projection must cost less than this share of the plain 8-bit screen.
 
 
 @entry_kernel
@@ -87,7 +87,9 @@ def chunk_capacity(call: Call, strategy: Strategy, encoding: Encoding, queries: 
         room -= 512 * encoding.width
     else:
         size += ordering_bytes(len(encoding.leading)) + 5 if strategy.projects else 0
-        wanted = max(_LEAST_CHUNK_BYTES, queries * _CHUNK_BYTES_PER_QUERY)
+        # Each further chunk costs a query about k more rechecks.
+        each = max(_CHUNK_BYTES_PER_QUERY, call.problem.collector.k * encoding.width)
+        wanted = max(_LEAST_CHUNK_BYTES, queries * each)
         room = min(room - encoding.basis.size, wanted)
     has_workers = encoding_workers(call, encoding) > 0
     return max(0, min(room // size, MOST_ROWS) // PANEL) if has_workers else 0

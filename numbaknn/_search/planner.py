@@ -55,6 +55,8 @@ from numbaknn._simd.tile import Tile, multiplies
 WIDEST_TREE = 64
 
 _NARROWEST_BYTES = 7  # Below this, 8 bits are too coarse to separate neighbours.
+# Narrower rows that defeat 8 bits mostly do so by tight clusters, which defeat 16 bits too.
+_NARROWEST_SECOND_CHANCE = 512
 _HEADROOM = 1.7  # A shared scale clips values beyond this many times a typical row's largest.
 _BYTE_ERROR = 0.025 if NARROW_CHUNK else 0.016  # Of a query and a row together, over their norm.
 _SPIKY_CREST = 1.4  # Rows are rotated if their crest is this many times that of Gaussian rows.
@@ -180,7 +182,8 @@ def _bytes_beat_shorts(demand: Demand, effective_width: float) -> bool:
     saved = pair_cycles(_tile_of(SHORT_SCREEN, metric, train)) - pair_cycles(
         _tile_of(BYTE_SCREEN, metric, train)
     )
-    return 2 * extra * recheck < saved  # Thresholds take a while to fall, which doubles the doubt.
+    # Thresholds take a while to fall, and each chunk rechecks its own candidates.
+    return 4 * extra * recheck < saved
 
 
 @driver
@@ -203,6 +206,8 @@ def is_promising(strategy: Strategy, demand: Demand, stats: SampleStats) -> bool
         return screens_pay(demand) and (
             is_exact or _bytes_beat_shorts(demand, stats.effective_width)
         )
+    if strategy == SHORT_SCREEN and width < _NARROWEST_SECOND_CHANCE:
+        return screens_pay(demand) and not _bytes_beat_shorts(demand, stats.effective_width)
     return screens_pay(demand)
 
 

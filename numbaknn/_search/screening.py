@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding.codes import Encoding, row_size
+from numbaknn._encoding.codes import Encoding, row_size, tile_for
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, new_locks, plan_grid
 from numbaknn._runtime.jit import driver, formula, kernel
@@ -36,6 +36,7 @@ from numbaknn._search.screen.verify import (
 )
 from numbaknn._search.tree.labels import node_labels
 from numbaknn._search.tree.walk import carve_path, walk
+from numbaknn._simd.contract import BYTES, PRODUCT
 from numbaknn._simd.costs import leaf_cycles, pair_cycles
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP, TILE_QUERIES
@@ -153,7 +154,8 @@ def limits_for(chunk: Chunk, k: int, width: int, spans: int) -> Limits:
     rows = chunk.order.size // spans
     is_coarse = chunk.strategy.code_bits == 8 or chunk.strategy.walks_tree
     rows_per_check = 12 if chunk.strategy.projects else 32 if is_coarse else 4
-    visits = 16 + k // 8 + int(rows * (0.4 + width / 64) / leaf_cycles(width))
+    flat_cycles = 2 * rows * pair_cycles(tile_for(BYTES, PRODUCT, width))
+    visits = 16 + k // 8 + int(flat_cycles / leaf_cycles(width))
     return Limits(capacity_for(k, width), 4 * k + 64 + rows // rows_per_check, visits)
 
 

@@ -24,7 +24,7 @@ class Costs(NamedTuple):
 
 _BY_TARGET = {
     "avx512-vnni": Costs((2.0, 2.0, 2.0, 4.0), 12.0, 80.0, 1.2, 500.0, 4e5),  # AMD Zen 5.
-    "avx2": Costs((1.45, 1.35, 1.0, 2.0), 10.0, 150.0, 2.5, 700.0, 6e5),  # AMD Zen 3.
+    "avx2": Costs((1.75, 1.4, 0.9, 1.8), 14.0, 180.0, 4.0, 700.0, 8e5),  # AMD Zen 3.
 }
 # These have not been measured. Their words are scaled from a measured path by instruction counts.
 _BY_TARGET |= {

@@ -161,11 +161,11 @@ CASES = [
     case("start/import", "import numbaknn", 1 / 1.3, contests.importing),
     case("start/warm", "New process, warm cache, less the search", 1 / 1.5, contests.warm_start),
 
-    case("cold/textbook", "First call ever, textbook example", Target(seconds=3),
+    case("cold/textbook", "First call, no shipped kernels, textbook example", Target(seconds=3),
          lambda: contests.cold_start("textbook")),
-    case("cold/search", "First call ever, large search", Target(seconds=15),
+    case("cold/search", "First call, no shipped kernels, large search", Target(seconds=6),
          lambda: contests.cold_start("search")),
-    case("cold/njit", "First call ever, large search from @njit", Target(),
+    case("cold/njit", "The same from @njit", Target(),
          lambda: contests.cold_start("search_from_njit")),
 
     sweep("w1", "One column", lambda: gaussian(10_000, 100_000, 1), TREES),
