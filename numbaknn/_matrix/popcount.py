@@ -30,7 +30,7 @@ _STRETCH_WORDS = 1024  # Training rows that stay in the nearest cache while the 
 _LONGEST_STRETCH = 256
 
 
-class Sweep(NamedTuple):
+class BitScan(NamedTuple):
     """A worker's block of queries, the stretch of rows that it is at, and one query's distances."""
 
     queries: BitPanels
@@ -45,9 +45,9 @@ class _Job(NamedTuple):
 
 
 @formula
-def carve_sweep(cursor: Cursor, queries: int, width: int) -> Sweep:
+def carve_bit_scan(cursor: Cursor, queries: int, width: int) -> BitScan:
     stretch = max(LINE, min(_STRETCH_WORDS // words_in(width), _LONGEST_STRETCH) & -LINE)
-    return Sweep(
+    return BitScan(
         carve_bit_panels(cursor, queries, width),
         carve_bit_panels(cursor, stretch, width),
         carve(cursor, (stretch,), np.float64),
@@ -55,7 +55,7 @@ def carve_sweep(cursor: Cursor, queries: int, width: int) -> Sweep:
 
 
 @formula
-def sweep_cycles(queries: int, train: Rows) -> float:
+def popcount_cycles(queries: int, train: Rows) -> float:
     return train.size * (reading_cycles(train) + queries * (2 + 0.6 * words_in(train.width)))
 
 
@@ -75,7 +75,7 @@ def plan_bit_blocks(
 @formula
 def _arena(queries: int, width: int) -> int:
     cursor = cursor_at(0)
-    carve_sweep(cursor, queries, width)
+    carve_bit_scan(cursor, queries, width)
     return position(cursor)
 
 
@@ -84,16 +84,16 @@ def _fill_item(job: _Job, item: int, worker: int) -> int:
     matrix = job.matrix
     queries, rows = locate(job.grid, item, matrix.queries.size, matrix.train.size)
     cursor = cursor_at(address_in(job.arenas[worker]))
-    sweep = refer(carve_sweep(cursor, len(queries), matrix.train.width))
+    scan = refer(carve_bit_scan(cursor, len(queries), matrix.train.width))
     good, distances = (
-        read_run(matrix.queries, queries.start, len(queries), sweep.queries),
-        sweep.distances,
+        read_run(matrix.queries, queries.start, len(queries), scan.queries),
+        scan.distances,
     )
     for first in range(rows.start, rows.stop, distances.size):
         count = min(distances.size, rows.stop - first)
-        good &= read_run(matrix.train, first, count, sweep.train)
+        good &= read_run(matrix.train, first, count, scan.train)
         for slot in range(len(queries)):
-            popcount_distances(matrix.metric, sweep.queries, slot, sweep.train, count, distances)
+            popcount_distances(matrix.metric, scan.queries, slot, scan.train, count, distances)
             for place in range(count):
                 write_cell(matrix.out, queries.start + slot, first + place, distances[place])
     return int(not good)
@@ -106,7 +106,7 @@ def fill_by_popcount(matrix: Matrix, budget: int, bar: Bar) -> bool:
     sizes = _arena(LINE, train.width), _arena(2 * LINE, train.width)
     if sizes[0] > budget or queries.size * train.size == 0:
         return False
-    cycles = sweep_cycles(queries.size, train)
+    cycles = popcount_cycles(queries.size, train)
     plan = plan_bit_blocks(queries.size, train.size, cycles, sizes, budget)
     job = _Job(matrix, plan.grid, allocate_arenas(plan.work.workers, plan.arena))
     if not run(_fill_item, job, plan.work, bar):

@@ -48,8 +48,8 @@ def _count_hits(job: _Census, item: int, worker: int) -> int:
     x, y = job.points[worker, 0], job.points[worker, 1]
     for draw in range(item * _PAIRS_PER_ITEM, (item + 1) * _PAIRS_PER_ITEM):
         query, row = mixed(2 * draw + 1) % job.queries.size, mixed(2 * draw + 2) % job.train.size
-        is_offered = passes_mask(filters.mask, row) and may_match(filters, query, row)
-        if is_offered and row >= job.reach.first_row + query and asks(filters, job.reach, query):
+        is_eligible = passes_mask(filters.mask, row) and may_match(filters, query, row)
+        if is_eligible and row >= job.reach.first_row + query and asks(filters, job.reach, query):
             read_point(metric, job.queries, query, x)
             read_point(metric, job.train, row, y)  # The search will report a bad value.
             hits += reference_distance(metric, x, y, job.train.width) <= radius_of(job.reach, query)

@@ -20,7 +20,7 @@ from numbaknn._search.collect.filters import (
     NOT_AMONG_ROWS,
     Filters,
     Labels,
-    count_offered,
+    count_eligible,
     passes_mask,
     read_label,
 )
@@ -85,7 +85,7 @@ def close_route(route: Route) -> None:
 
 @entry_kernel
 def _pick(filters: Filters, start: int, stop: int, picked: Array, groups: Array) -> int:
-    """List the offered rows from `start`, and their groups, until there is no room. Count them."""
+    """List the eligible rows from `start`, and their groups, until there is no room. Count them."""
     count, row = 0, start
     while count < picked.size and row < stop:
         picked[count] = row - start
@@ -105,13 +105,13 @@ def _rows_to_copy(request: Request, train: Rows, mask: Labels) -> int:
     if request.filters.own_row != NOT_AMONG_ROWS:
         room -= 8 * queries
     most = train.size * queries // (queries + max(queries, _COPY_COST))
-    offered = count_offered(mask, train.size, most + 1)
-    return max(0, min(offered + 1, room // (stored_bytes(train) + 16))) if offered <= most else 0
+    eligible = count_eligible(mask, train.size, most + 1)
+    return max(0, min(eligible + 1, room // (stored_bytes(train) + 16))) if eligible <= most else 0
 
 
 @driver
 def _copied(request: Request, start: int, most: int) -> tuple[Request, Array, Any]:
-    """The request for copies of up to `most` offered rows, which rows they are, and its arrays."""
+    """The request for copies of up to `most` eligible rows, which rows they are, and its arrays."""
     metric, queries, train, filters, budget, progress, is_sparse = request
     # A query is no longer known by its position, so each row becomes a group of its own.
     is_graph = filters.own_row != NOT_AMONG_ROWS and filters.groups.address == 0

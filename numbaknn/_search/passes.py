@@ -26,7 +26,7 @@ from numbaknn._search.screen.chunk import (
 )
 from numbaknn._search.screen.copies import COPIES_BYTES
 from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
-from numbaknn._search.screen.pilot import Goal, best_width
+from numbaknn._search.screen.pilot import Wanted, best_width
 from numbaknn._search.screening import Batch, plan_workers, screen
 from numbaknn._search.strategies import PROJECTION, Strategy, is_planned, uses_kd_order
 from numbaknn._search.tree.order import kd_order_of, ordering_bytes
@@ -159,7 +159,7 @@ def projected_encoding(
         return plain
     directions = find_directions(plain, train, sample, room)
     length = _wanted_length(problem, query, plain.scaling.unit)
-    goal = Goal(queries, problem.collector.k / train.size, length)
+    goal = Wanted(queries, problem.collector.k / train.size, length)
     columns, cycles = best_width(plain, train, directions, goal, room)
     if is_planned() and cycles > share * pair_cycles(plain.tile):
         return plain

@@ -55,7 +55,7 @@ def number_of(segment: Segment, row: int) -> int:
 
 
 @inline
-def is_offered(segment: Segment, mask: Labels, row: int) -> bool:
+def is_eligible(segment: Segment, mask: Labels, row: int) -> bool:
     """Whether a row is present, and allowed by a mask that has a value for each number."""
     is_present = segment.present.size == 0 or segment.present[row]
     return bool(is_present & passes_mask(mask, number_of(segment, row)))
@@ -65,7 +65,7 @@ def is_offered(segment: Segment, mask: Labels, row: int) -> bool:
 def _gather_filters(gaps: Segment, filters: Filters, mask: Array, groups: Array) -> None:
     segment = refer(gaps)
     for row in range(mask.size):
-        mask[row] = is_offered(segment, filters.mask, row)
+        mask[row] = is_eligible(segment, filters.mask, row)
     for row in range(groups.size):
         groups[row] = read_label(filters.train_groups, number_of(segment, row))
 

@@ -39,7 +39,7 @@ from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_s
 from numbaknn._search.problem import Problem
 from numbaknn._search.screen.state import RECHECKED, Screen, capacity_for
 from numbaknn._search.screening import arena_size, limits_for, screen_panels, screen_tree
-from numbaknn._search.segments import Segment, Segments, home_segment, is_offered, renumber
+from numbaknn._search.segments import Segment, Segments, home_segment, is_eligible, renumber
 from numbaknn._search.strategies import NAMES, PLANES, SCAN
 from numbaknn._simd.vectors import first_bits, load, lowest_bit, without_lowest_bit
 
@@ -116,7 +116,7 @@ def _grid(job: Lookup) -> Grid:
 
 
 @inline
-def _pick_offered(segment: Segment, mask: Labels, rows: range, picked: Array) -> tuple[int, int]:
+def _pick_eligible(segment: Segment, mask: Labels, rows: range, picked: Array) -> tuple[int, int]:
     """List offered rows while there is room. Return their count, and the first row not seen."""
     count, row = 0, rows.start
     if mask.address and segment.numbers.size == 0:  # Few are kept, so skip a vector at a time.
@@ -125,13 +125,13 @@ def _pick_offered(segment: Segment, mask: Labels, rows: range, picked: Array) ->
             kept = ~(load(values, row, _MASK_LANES) == 0) & first_bits(_MASK_LANES)
             while kept:
                 picked[count], kept = row + lowest_bit(kept), without_lowest_bit(kept)
-                count += is_offered(segment, mask, picked[count])
+                count += is_eligible(segment, mask, picked[count])
             row += _MASK_LANES
         if row + _MASK_LANES <= rows.stop:
             return count, row
     while count < picked.size and row < rows.stop:
         picked[count] = row
-        count, row = count + is_offered(segment, mask, row), row + 1
+        count, row = count + is_eligible(segment, mask, row), row + 1
     return count, row
 
 
@@ -160,7 +160,7 @@ def _measure_span(job: Lookup, problem: Problem, segment: Segment, span: int) ->
     mask = dereference(job.mask)
     read_point(problem.metric, problem.queries, 0, space.point)
     while row < rows.stop:
-        count, row = _pick_offered(segment, mask, range(row, rows.stop), picked)
+        count, row = _pick_eligible(segment, mask, range(row, rows.stop), picked)
         near = _measure_picked(problem, space, count)
         if near < 0:
             return False

@@ -9,7 +9,7 @@ from numbaknn._search.collect.filters import (
     NOT_AMONG_ROWS,
     Filters,
     Labels,
-    count_offered,
+    count_eligible,
     passes_mask,
     read_label,
 )
@@ -30,7 +30,7 @@ def _slot_for(table: Array, group: int) -> int:
 def _add_witnesses(filters: Filters, num_train: int, k: int, table: Array, size: int) -> int:
     """Count more witnesses by group, and return how many there are now.
 
-    Witnesses are offered rows, at most k of a group. Once there are 2k, every query has k.
+    Witnesses are eligible rows, at most k of a group. Once there are 2k, every query has k.
     """
     row = 0
     while size < 2 * k and row < num_train:
@@ -67,7 +67,7 @@ def fewest_on_offer(filters: Filters, num_queries: int, segments: Segments, k: i
         if has_groups:
             size = _add_witnesses(own, segment.train.size, k, table, size)
         else:
-            size += count_offered(own.mask, segment.train.size, 2 * k - size)
+            size += count_eligible(own.mask, segment.train.size, 2 * k - size)
         keep_alive(arrays)
     if has_groups and size < 2 * k:
         return size - _most_of_own_group(filters.groups, num_queries, table)

@@ -152,7 +152,7 @@ def mark_lanes(counter: Counter, tile: int, offsets: Array, goal: Goal) -> Vecto
 
 
 @inline
-def settle(counter: Counter, goal: Goal) -> int:
+def finish_counts(counter: Counter, goal: Goal) -> int:
     """After `mark_lanes`, make each lane hold its count plus a base, and return the base."""
     if not goal.counts_zeros:
         return _seed_for(goal)

@@ -6,7 +6,7 @@ Half of the budget is for one chunk of planes, and a quarter for the workers.
 import numpy as np
 
 from numbaknn._encoding.bits import reads_as_bits
-from numbaknn._matrix.popcount import plan_bit_blocks, sweep_cycles
+from numbaknn._matrix.popcount import plan_bit_blocks, popcount_cycles
 from numbaknn._metrics.metric import Metric
 from numbaknn._rows.rows import Rows, slice_rows
 from numbaknn._rows.values import refuse_values
@@ -28,7 +28,7 @@ from numbaknn._search.bits.planes import (
     order_by_count,
     tile_bytes,
 )
-from numbaknn._search.bits.sweep import sweep_rows
+from numbaknn._search.bits.scan import scan_bits
 from numbaknn._search.bits.tiles import TileSearch, search_tiles, tiles_arena
 from numbaknn._search.bits.waiting import room_for
 from numbaknn._search.problem import Problem
@@ -102,7 +102,7 @@ def _chunk_rows(problem: Problem, queries: int, budget: int) -> int:
     cycles = making_cycles(train) + chunks * (
         _SETUP_CYCLES + tiles_cycles(queries, step, train.width)
     )
-    return step if cycles < sweep_cycles(queries, train) or not is_planned() else 0
+    return step if cycles < popcount_cycles(queries, train) or not is_planned() else 0
 
 
 @driver
@@ -142,4 +142,4 @@ def search_bits(call: Call, prepared: Planes, pending: Array) -> bool:
         return False
     if is_allowed(PLANES) and _by_planes(problem, prepared, pending, budget, bar):
         return True
-    return is_allowed(POPCOUNT) and sweep_rows(problem, pending, budget // 2, bar)
+    return is_allowed(POPCOUNT) and scan_bits(problem, pending, budget // 2, bar)

@@ -31,10 +31,10 @@ from numbaknn._search.bits.counter import (
     Goal,
     carve_counter,
     count_in_lane,
+    finish_counts,
     highest_lanes,
     lanes_in,
     mark_lanes,
-    settle,
 )
 from numbaknn._search.bits.planes import TILE, Planes, plane_offset, zero_plane
 from numbaknn._search.bits.waiting import (
@@ -77,7 +77,7 @@ class TileSearch(NamedTuple):
     arenas: Array
 
 
-class _Block(NamedTuple):
+class _Scratch(NamedTuple):
     reader: BitPanels
     counts: Array  # Each query's yeses.
     starts: Array  # Where each query's offsets start.
@@ -92,8 +92,8 @@ class _Block(NamedTuple):
 
 
 @formula
-def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Block:
-    return _Block(
+def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Scratch:
+    return _Scratch(
         carve_bit_panels(cursor, 1, width),
         carve(cursor, (queries,), np.int64),
         carve(cursor, (queries + LINE,), np.int64),
@@ -117,23 +117,23 @@ def tiles_arena(queries: int, width: int, room: int) -> int:
 
 
 @inline
-def _lists_noes(block: _Block, slot: int) -> bool:
+def _lists_noes(block: _Scratch, slot: int) -> bool:
     return 2 * block.counts[slot] > block.reader.width
 
 
 @inline
-def _like_listed(block: _Block, slot: int, yeses: int) -> int:
+def _like_listed(block: _Scratch, slot: int, yeses: int) -> int:
     """How often a row with this many yeses gives the answer that a query lists."""
     return block.reader.width - yeses if _lists_noes(block, slot) else yeses
 
 
 @inline
-def _listed(block: _Block, slot: int) -> int:
+def _listed(block: _Scratch, slot: int) -> int:
     return _like_listed(block, slot, block.counts[slot])
 
 
 @inline
-def _range_in(planes: Planes, tile: int, block: _Block, slot: int) -> tuple[int, int]:
+def _range_in(planes: Planes, tile: int, block: _Scratch, slot: int) -> tuple[int, int]:
     """The least and the greatest `_like_listed` in a tile."""
     first = _like_listed(block, slot, planes.counts[tile * TILE])
     last = _like_listed(block, slot, planes.counts[tile * TILE + TILE - 1])
@@ -141,7 +141,7 @@ def _range_in(planes: Planes, tile: int, block: _Block, slot: int) -> tuple[int,
 
 
 @kernel
-def _read_query(job: TileSearch, block: _Block, slot: int, query: int) -> bool:
+def _read_query(job: TileSearch, block: _Scratch, slot: int, query: int) -> bool:
     """List a query's planes, and fill their last group with the plane of zeros."""
     width, offsets, start = block.reader.width, block.offsets, block.starts[slot]
     good, cell = read_run(job.problem.queries, query, 1, block.reader), start
@@ -162,7 +162,7 @@ def _read_query(job: TileSearch, block: _Block, slot: int, query: int) -> bool:
 
 
 @inline
-def _distance(job: TileSearch, block: _Block, slot: int, shared: int, in_row: int) -> float:
+def _distance(job: TileSearch, block: _Scratch, slot: int, shared: int, in_row: int) -> float:
     """To a row that gives the listed answer `in_row` times. A count below 0 is taken as 0."""
     both, only_x, only_y, rest = counts_from(
         float(shared), _listed(block, slot), in_row, block.reader.width
@@ -174,7 +174,7 @@ def _distance(job: TileSearch, block: _Block, slot: int, shared: int, in_row: in
 
 
 @inline
-def _may_want(job: TileSearch, block: _Block, tile: int, slot: int, shared: int) -> bool:
+def _may_want(job: TileSearch, block: _Scratch, tile: int, slot: int, shared: int) -> bool:
     """Whether a query would want the best row that shares this much and fits in a tile."""
     planes, fewest = job.planes, _range_in(job.planes, tile, block, slot)[0]
     distance = _distance(job, block, slot, shared, max(fewest, shared))
@@ -182,7 +182,7 @@ def _may_want(job: TileSearch, block: _Block, tile: int, slot: int, shared: int)
 
 
 @kernel
-def _least_shared(job: TileSearch, block: _Block, tile: int, slot: int) -> int:
+def _least_shared(job: TileSearch, block: _Scratch, tile: int, slot: int) -> int:
     """The least that a wanted row of a tile can share with a query, or more than it lists."""
     guess = low = high = block.needed[slot]
     step, beyond = 1, _listed(block, slot) + 1
@@ -198,7 +198,7 @@ def _least_shared(job: TileSearch, block: _Block, tile: int, slot: int) -> int:
 
 
 @inline
-def _eligible_lanes(job: TileSearch, block: _Block, tile: int) -> Vector:
+def _eligible_lanes(job: TileSearch, block: _Scratch, tile: int) -> Vector:
     """A tile's lanes that hold a row which passes the mask. Most tiles are never asked."""
     planes, mask = job.planes, job.problem.filters.mask
     if mask.address == 0 and tile < len(planes.tiles) - 1:
@@ -215,7 +215,7 @@ def _eligible_lanes(job: TileSearch, block: _Block, tile: int) -> Vector:
 
 
 @kernel
-def _measure_lanes(job: TileSearch, block: _Block, tile: int, slot: int, base: int) -> None:
+def _measure_lanes(job: TileSearch, block: _Scratch, tile: int, slot: int, base: int) -> None:
     """Give `block.lanes` their distances."""
     planes, listed = job.planes, _listed(block, slot)
     places = (load(block.lanes, 0, LINE) == 0) ^ first_bits(LINE)
@@ -232,7 +232,7 @@ def _measure_lanes(job: TileSearch, block: _Block, tile: int, slot: int, base: i
 
 
 @kernel
-def _take_marked(job: TileSearch, block: _Block, tile: int, slot: int, base: int) -> None:
+def _take_marked(job: TileSearch, block: _Scratch, tile: int, slot: int, base: int) -> None:
     """Measure the marked rows. Of many, the k that share most go first, to rule out the rest."""
     collector = job.problem.collector
     lanes = load(block.lanes, 0, LINE) & _eligible_lanes(job, block, tile)
@@ -257,7 +257,7 @@ def _last_row(planes: Planes, tile: int) -> int:
 
 
 @inline
-def _search_tile(job: TileSearch, block: _Block, tile: int) -> None:
+def _search_tile(job: TileSearch, block: _Scratch, tile: int) -> None:
     planes, needs, cases, lasts = job.planes, block.needed, block.cases, block.waiting.last.indices
     address, least_row = address_in(planes.tiles[tile]), planes.first + planes.least_rows[tile]
     last_row = _last_row(planes, tile)
@@ -280,7 +280,7 @@ def _search_tile(job: TileSearch, block: _Block, tile: int) -> None:
         if union_of_words(marked):
             store(block.lanes, 0, marked)
             last = lasts[slot]
-            _take_marked(job, block, tile, slot, settle(block.counter, goal))
+            _take_marked(job, block, tile, slot, finish_counts(block.counter, goal))
             cases[slot] = case if lasts[slot] == last else _NO_CASE
 
 

@@ -12,7 +12,7 @@ from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.progress import expect
 from numbaknn._search.cell_list.binning import BYTES_PER_ROW, bin_rows, order_queries
 from numbaknn._search.cell_list.lattice import AXES, axes_of, lattice_for
-from numbaknn._search.cell_list.sweep import RECHECKED, SCREENED, Sweep, sweep_arena, sweep_item
+from numbaknn._search.cell_list.visit import RECHECKED, SCREENED, Visit, visit_arena, visit_item
 from numbaknn._search.report import count_pairs, count_served
 from numbaknn._search.request import Call
 from numbaknn._search.strategies import CELL_LIST, is_allowed, is_planned
@@ -28,7 +28,7 @@ _CYCLES_PER_QUERY = 800.0
 @driver
 def _most_workers(call: Call) -> int:
     """A quarter of the budget is for the lists of queries."""
-    return (call.budget * 3 // 4 - BYTES_PER_ROW * call.problem.train.size) // sweep_arena()
+    return (call.budget * 3 // 4 - BYTES_PER_ROW * call.problem.train.size) // visit_arena()
 
 
 @driver
@@ -52,7 +52,7 @@ def serve_from_bins(call: Call, pending: Array) -> Array:
     if not bins.error < math.inf:
         return pending
     workers = min(threads_for(cycles), _most_workers(call))
-    job = Sweep(
+    job = Visit(
         problem,
         bins,
         pending,
@@ -61,11 +61,11 @@ def serve_from_bins(call: Call, pending: Array) -> Array:
         max(1, min(_MOST_PER_ITEM, _PAIRS_PER_ITEM // size, pending.size // workers // 4)),
         np.zeros((workers, 2), np.int64),
         np.zeros(2, np.int64),
-        allocate_arenas(workers, sweep_arena()),
+        allocate_arenas(workers, visit_arena()),
     )
     work = Work(ceil_div(pending.size, job.step), workers, cycles, pending.size * size)
     expect(call.bar, work.pairs)
-    run(sweep_item, job, work, call.bar)
+    run(visit_item, job, work, call.bar)
     leavers = pending[job.has_left]
     count_served(CELL_LIST, pending.size - leavers.size)
     count_pairs(job.pair_counts[SCREENED], job.pair_counts[RECHECKED])

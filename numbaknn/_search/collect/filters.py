@@ -63,7 +63,7 @@ def may_match(filters: Filters, query: int, row: int) -> bool:
 
 
 @entry_kernel
-def count_offered(mask: Labels, num_train: int, enough: int) -> int:
+def count_eligible(mask: Labels, num_train: int, enough: int) -> int:
     """How many rows a mask allows. The count stops at `enough`."""
     if mask.address == 0:
         return min(num_train, enough)

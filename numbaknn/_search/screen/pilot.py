@@ -25,7 +25,7 @@ _THINNING = 1.5  # Between what images and sentence embeddings show.
 _BOX_LOOSENESS = 1.5  # A query meets a panel's box at about this many times its threshold.
 
 
-class Goal(NamedTuple):
+class Wanted(NamedTuple):
     """What the queries will look for."""
 
     queries: int
@@ -114,7 +114,7 @@ def _open_trial(plain: Encoding, rows: Rows, directions: Array, room: int) -> _T
 
 @driver
 def best_width(
-    plain: Encoding, rows: Rows, directions: Array, goal: Goal, room: int
+    plain: Encoding, rows: Rows, directions: Array, goal: Wanted, room: int
 ) -> tuple[int, float]:
     """The number of columns to project to, and about what each pair would then cost."""
     trial, rank = (

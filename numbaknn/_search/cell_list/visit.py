@@ -50,7 +50,7 @@ _MOST_IN_GROUP = 32
 _PATIENCE, _PATIENCE_PER_ROW = 2048, 64
 
 
-class Sweep(NamedTuple):
+class Visit(NamedTuple):
     """The job of one cell list."""
 
     problem: Problem
@@ -96,14 +96,14 @@ def _carve_group(cursor: Cursor) -> _Group:
 
 
 @formula
-def sweep_arena() -> int:
+def visit_arena() -> int:
     cursor = cursor_at(0)
     _carve_group(cursor)
     return position(cursor)
 
 
 @kernel
-def _offer_candidates(job: Sweep, group: _Group, size: int, count: int, unit: float) -> int:
+def _offer_candidates(job: Visit, group: _Group, size: int, count: int, unit: float) -> int:
     """Offer each query the candidates that it wants. Count the rows in the queries' balls."""
     problem, collector, found, in_balls = job.problem, job.problem.collector, group.found, 0
     unit *= math.sqrt(AXES) if problem.metric.traits.operation == LARGEST_GAP else 1.0
@@ -137,7 +137,7 @@ def _fit_box(group: _Group, size: int) -> float:
 
 
 @kernel
-def _sweep_group(job: Sweep, group: _Group, size: int) -> bool:
+def _visit_group(job: Visit, group: _Group, size: int) -> bool:
     """Offer the queries all that they want. False if the bins have stopped helping."""
     bins, lattice, length = job.bins, job.bins.lattice, _fit_box(group, size)
     across, deep, high = lattice.counts[0], lattice.counts[1], lattice.counts[2]
@@ -171,7 +171,7 @@ def _wrapped(number: int, count: int) -> int:
 
 
 @inline
-def _read_query(job: Sweep, group: _Group, slot: int, turn: int) -> bool:
+def _read_query(job: Visit, group: _Group, slot: int, turn: int) -> bool:
     """Put a query in a slot. False if its position has overflowed."""
     problem, order = job.problem, job.order
     if address_in(order) == address_in(job.bins.order):  # The queries are the binned rows.
@@ -192,7 +192,7 @@ def _read_query(job: Sweep, group: _Group, slot: int, turn: int) -> bool:
 
 
 @inline
-def _joins_group(job: Sweep, group: _Group, slot: int) -> bool:
+def _joins_group(job: Visit, group: _Group, slot: int) -> bool:
     densities, centres, is_near = job.bins.lattice.densities, group.centres, True
     for axis in range(AXES):
         step = np.floor(centres[slot, axis] * densities[axis])
@@ -201,14 +201,14 @@ def _joins_group(job: Sweep, group: _Group, slot: int) -> bool:
 
 
 @inline
-def _give_up(job: Sweep, first: int, stop: int) -> None:
+def _give_up(job: Visit, first: int, stop: int) -> None:
     for turn in range(first, stop):
         job.has_left[job.order[turn]] = True
         retract(job.problem.collector, job.pending[job.order[turn]], job.problem.train.size)
 
 
 @kernel
-def sweep_item(job: Sweep, item: int, worker: int) -> int:
+def visit_item(job: Visit, item: int, worker: int) -> int:
     group = refer(_carve_group(cursor_at(address_in(job.arenas[worker]))))
     for lane in range(LANES):
         group.lists.lanes[lane] = lane
@@ -223,7 +223,7 @@ def sweep_item(job: Sweep, item: int, worker: int) -> int:
             and _joins_group(job, group, size)
         ):
             size += 1
-        if size == 0 or not _sweep_group(job, group, size):
+        if size == 0 or not _visit_group(job, group, size):
             size = max(size, 1)
             _give_up(job, first, first + size)
         first += size

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from numbaknn._encoding.bits import popcount_distances, read_named_rows, read_run
-from numbaknn._matrix.popcount import Sweep, carve_sweep, plan_bit_blocks, sweep_cycles
+from numbaknn._matrix.popcount import BitScan, carve_bit_scan, plan_bit_blocks, popcount_cycles
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, lock_for, new_locks
@@ -38,14 +38,14 @@ class _Job(NamedTuple):
     arenas: Array
 
 
-class _Block(NamedTuple):
-    sweep: Sweep
+class _Scratch(NamedTuple):
+    scan: BitScan
     waiting: Waiting
 
 
 @formula
-def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Block:
-    return _Block(carve_sweep(cursor, queries, width), carve_waiting(cursor, queries, room))
+def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Scratch:
+    return _Scratch(carve_bit_scan(cursor, queries, width), carve_waiting(cursor, queries, room))
 
 
 @formula
@@ -56,8 +56,8 @@ def _arena(queries: int, width: int, room: int) -> int:
 
 
 @inline
-def _keep_near(problem: Problem, block: _Block, slot: int, first: int, count: int) -> None:
-    waiting, distances = block.waiting, block.sweep.distances
+def _keep_near(problem: Problem, block: _Scratch, slot: int, first: int, count: int) -> None:
+    waiting, distances = block.waiting, block.scan.distances
     for start in range(0, count, LINE):
         line, cutoff = load(distances, start, LINE), waiting.last.distances[slot]
         near = line <= cutoff if is_wanted(waiting, slot, cutoff, first + start) else line < cutoff
@@ -69,20 +69,20 @@ def _keep_near(problem: Problem, block: _Block, slot: int, first: int, count: in
 
 
 @kernel
-def _sweep_item(job: _Job, item: int, worker: int) -> int:
+def _scan_item(job: _Job, item: int, worker: int) -> int:
     problem, cursor = job.problem, cursor_at(address_in(job.arenas[worker]))
     places, rows = locate(job.grid, item, job.pending.size, problem.train.size)
     block = refer(_carve_block(cursor, len(places), problem.train.width, job.room))
-    sweep, distances = block.sweep, block.sweep.distances
+    scan, distances = block.scan, block.scan.distances
     for slot in range(len(places)):
-        sweep.queries.rows[slot] = query = job.pending[places.start + slot]
+        scan.queries.rows[slot] = query = job.pending[places.start + slot]
         open_slot(problem, block.waiting, slot, query, lock_for(job.grid, job.locks, query))
-    good = read_named_rows(problem.queries, sweep.queries, len(places))
+    good = read_named_rows(problem.queries, scan.queries, len(places))
     for first in range(rows.start, rows.stop, distances.size):
         count = min(distances.size, rows.stop - first)
-        good &= read_run(problem.train, first, count, sweep.train)
+        good &= read_run(problem.train, first, count, scan.train)
         for slot in range(len(places)):
-            popcount_distances(problem.metric, sweep.queries, slot, sweep.train, count, distances)
+            popcount_distances(problem.metric, scan.queries, slot, scan.train, count, distances)
             _keep_near(problem, block, slot, first, count)
     for slot in range(len(places)):
         offer_waiting(problem, block.waiting, slot)
@@ -90,17 +90,17 @@ def _sweep_item(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
-def sweep_rows(problem: Problem, pending: Array, budget: int, bar: Bar) -> bool:
+def scan_bits(problem: Problem, pending: Array, budget: int, bar: Bar) -> bool:
     """Serve some queries. False if the budget is too small for that."""
     queries, train, room = pending.size, problem.train, room_for(problem.collector, budget)
     sizes = _arena(LINE, train.width, room), _arena(2 * LINE, train.width, room)
     if sizes[0] > budget:
         return False
-    plan = plan_bit_blocks(queries, train.size, sweep_cycles(queries, train), sizes, budget)
+    plan = plan_bit_blocks(queries, train.size, popcount_cycles(queries, train), sizes, budget)
     arenas = allocate_arenas(plan.work.workers, plan.arena)
     job = _Job(problem, pending, room, plan.grid, new_locks(plan.grid), arenas)
     expect(bar, plan.work.pairs)
-    if not run(_sweep_item, job, plan.work, bar):
+    if not run(_scan_item, job, plan.work, bar):
         refuse_values(problem.queries, train)
     count_served(POPCOUNT, queries)
     count_pairs(0, plan.work.pairs)
