@@ -44,7 +44,6 @@ __all__ = [
     "populate_array",
 ]
 
-LLVM_VERSION: int = binding.llvm_version_info[0]
 dumps: Callable[[Any], bytes] = serialize.dumps  # Unlike pickle's, it takes every Numba type.
 
 

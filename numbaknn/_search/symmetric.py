@@ -14,14 +14,14 @@ from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, new_locks
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
+from numbaknn._runtime.memory import Array, allocate, ceil_div
 from numbaknn._runtime.pointers import address_in, atomic_swap, refer
 from numbaknn._runtime.progress import expect
 from numbaknn._search.collect.filters import NO_LABELS
 from numbaknn._search.passes import encoding_workers
 from numbaknn._search.report import count_pairs
 from numbaknn._search.request import Call
-from numbaknn._search.screen.chunk import PADDING, bytes_per_row, encode_chunk
+from numbaknn._search.screen.chunk import bytes_per_row, encode_chunk, listed_order
 from numbaknn._search.screen.eligible import eligible_lanes
 from numbaknn._search.screen.panel_filter import filter_panel
 from numbaknn._search.screen.reverse import filter_in_reverse
@@ -140,8 +140,7 @@ def _open_screen(
     call: Call, strategy: Strategy, encoding: Encoding, rows: Array, has_left: Array, workers: int
 ) -> Screen:
     problem, grid = call.problem, Grid(GRAIN, 1, 1)
-    order = np.full(round_up(rows.size, PANEL), PADDING, np.int32)
-    order[: rows.size] = rows
+    order = listed_order(rows)
     chunk = encode_chunk(
         strategy, encoding, problem.train, 0, order, encoding_workers(call, encoding)
     )

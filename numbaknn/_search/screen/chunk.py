@@ -91,6 +91,14 @@ def scrambled_order(size: int) -> Array:
     return order
 
 
+@driver
+def listed_order(rows: Array) -> Array:
+    """Some rows in the order given, padded to whole panels."""
+    order = np.full(round_up(rows.size, PANEL), PADDING, np.int32)
+    order[: rows.size] = rows
+    return order
+
+
 @inline
 def _name_rows(chunk: Chunk, train: Rows, lane: int, codes: Codes) -> None:
     """Padding repeats its panel's first row, which keeps the panel's box tight."""

@@ -19,7 +19,7 @@ from numbaknn._search.collect.filters import NOT_AMONG_ROWS
 from numbaknn._search.report import count_pairs, count_served
 from numbaknn._search.request import Call, demand_of
 from numbaknn._search.screen.bounds import CEILING
-from numbaknn._search.screen.chunk import MOST_ROWS, PADDING, encode_chunk
+from numbaknn._search.screen.chunk import MOST_ROWS, encode_chunk, listed_order
 from numbaknn._search.strategies import STREAM, is_allowed, is_planned
 from numbaknn._search.stream.bounds import Packed, with_terms
 from numbaknn._search.stream.tasks import Stream, carve_scratch, stream_queries, stream_rows
@@ -92,8 +92,7 @@ def _cycles_streaming_queries(call: Call, pending: Array) -> float:
 
 @driver
 def _pack(call: Call, rows: Rows, members: Array, tile: Tile, centre: Array) -> Packed:
-    order = np.full(round_up(members.size, PANEL), PADDING, np.int32)
-    order[: members.size] = members
+    order = listed_order(members)
     encoding = plain_encoding(
         call.problem.metric, tile, rows.width, centre, Scaling(1.0, LEAST_SCALE, CEILING)
     )
