@@ -26,7 +26,7 @@ from numbaknn._matrix.fill import fill_matrix
 from numbaknn._matrix.pair import pair_distance
 from numbaknn._matrix.paired import measure_paired
 from numbaknn._matrix.textbook import fill_by_loops
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.dense import describe
 from numbaknn._rows.rows import slice_rows
 from numbaknn._rows.sparse import sparse_or_none
@@ -41,7 +41,7 @@ from numbaknn._runtime.progress import close_bar, expect, open_bar
 
 @driver
 def _open_matrix(
-    X: Array, X_train: Array, metric: Metric, out: Array | None, check_first: bool
+    X: Array, X_train: Array, metric: KernelMetric, out: Array | None, check_first: bool
 ) -> tuple[Matrix, Array]:
     """Check the arguments, and find the array to fill."""
     queries, train = query_rows(X, "X"), table_rows(X_train, "X_train")

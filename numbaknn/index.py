@@ -16,7 +16,7 @@ from numbaknn._api.scalars import as_integer
 from numbaknn._index.buffers import fill_buffers, new_scratch
 from numbaknn._index.compiled import build_snapshot
 from numbaknn._index.contents import Contents, Snapshot, contents_of
-from numbaknn._index.file import Settings, read_index, write_index
+from numbaknn._index.file import IndexSettings, read_index, write_index
 from numbaknn._index.filters import index_options
 from numbaknn._index.one_query import OneQuery
 from numbaknn._index.tables import as_numbers, copy_of, is_unchanging
@@ -84,9 +84,11 @@ class Index:
             )
         with naming_columns(None, names):
             contents = contents_of(measure, copy_of(rows) if copy else rows, 0, len(rows))
-        self._start(contents, Settings(metric, float(p), None if names is None else tuple(names)))
+        self._start(
+            contents, IndexSettings(metric, float(p), None if names is None else tuple(names))
+        )
 
-    def _start(self, contents: Contents, settings: Settings) -> None:
+    def _start(self, contents: Contents, settings: IndexSettings) -> None:
         self._contents, self._settings = contents, settings
         self._changing = threading.Lock()  # Searches do not take it.
         self._first_numbers = contents.next_number
@@ -266,7 +268,7 @@ class Index:
             0 if numbers is None else np.array(numbers, np.int64),
             stored.get("next_number", len(rows)),
         )
-        self._start(contents, Settings(metric, p, stored.get("columns")))
+        self._start(contents, IndexSettings(metric, p, stored.get("columns")))
 
 
 def _constructor(wrap: Any) -> Any:

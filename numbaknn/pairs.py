@@ -8,7 +8,7 @@ from numbaknn._api.metrics import MetricLike, as_metric
 from numbaknn._api.radii import as_radii
 from numbaknn._api.requests import Options, TrainingSet, open_request
 from numbaknn._api.scalars import as_real
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.memory import Array, Memory, keep_alive
 from numbaknn._search.duplicates import linked_groups
@@ -21,7 +21,7 @@ __all__ = ["RadiusPairs", "duplicate_groups", "radius_pairs"]
 
 @driver
 def _open_set(
-    X: ArrayLike, radius: float, metric: Metric, options: Options
+    X: ArrayLike, radius: float, metric: KernelMetric, options: Options
 ) -> tuple[Request, Array, Any]:
     """A request, its one radius, and the arrays that must outlive them."""
     rows = as_array(X, "X")

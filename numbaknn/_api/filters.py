@@ -10,7 +10,7 @@ from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, address_of
 from numbaknn._runtime.optional import is_none
-from numbaknn._search.collect.filters import NO_LABELS, Labels
+from numbaknn._search.collect.filters import NO_LABELS, RowLabels
 
 
 def as_mask(mask: ArrayLike | None) -> Array | None:
@@ -32,14 +32,14 @@ def _as_mask_compiled(mask: Any) -> Any:
 
 
 @driver
-def labels_for(values: Array | None, name: str, rows: int) -> Labels:
+def labels_for(values: Array | None, name: str, rows: int) -> RowLabels:
     """Describe one value for each of `rows` rows."""
     if values is None:
         return NO_LABELS
     if values.ndim != 1 or values.size != rows:
         raise InputError("{} must be 1-D, with one value for each of {} rows", name, rows)
     size = -values.itemsize if _is_signed(values) else values.itemsize
-    return Labels(address_of(values), values.strides[0], size)
+    return RowLabels(address_of(values), values.strides[0], size)
 
 
 def _is_signed(values: Array) -> bool:

@@ -19,7 +19,7 @@ from numba.core import types
 from numbaknn._api.metrics import as_metric
 from numbaknn._api.scalars import as_real
 from numbaknn._matrix.pair import STACK_CELLS, measure_pair
-from numbaknn._metrics.metric import NO_PARAMETERS, Kernels, Metric
+from numbaknn._metrics.metric import NO_PARAMETERS, KernelMetric, Kernels
 from numbaknn._metrics.table import DEFAULT_P, NUMBERS, TABLE
 from numbaknn._rows.dense import describe
 from numbaknn._rows.domains import FINITE
@@ -44,7 +44,7 @@ def _fit(x: Array, y: Array, required_width: int) -> bool:
 
 
 @inline
-def _keep_values(metric: Metric, row: Array, width: int) -> None:
+def _keep_values(metric: KernelMetric, row: Array, width: int) -> None:
     pass
 
 
@@ -57,7 +57,7 @@ def _inlined_for(number: int) -> Attempt:
     @inline
     def measure(first: Array, second: Array, width: int, zeros: Vector) -> float:
         """`zeros` holds 0 times the differences, so NaN if a value is not finite."""
-        metric = refer(Metric(number, _NO_KERNELS, traits, DEFAULT_P, NO_PARAMETERS, 0))
+        metric = refer(KernelMetric(number, _NO_KERNELS, traits, DEFAULT_P, NO_PARAMETERS, 0))
         to_point(metric, first, width)
         to_point(metric, second, width)
         return float(pair(metric, first, second, width) + total(zeros))

@@ -1,7 +1,7 @@
 """`Metric`: a metric's name with its parameters, as users give them.
 
-Kernels never see this class. They take the named tuple that is also called Metric, in
-`_metrics.metric`, which holds addresses and traits and lasts only as long as the process.
+Kernels never see this class. They take a `KernelMetric`, which holds addresses and traits and lasts
+only as long as the process.
 """
 
 import functools
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from numbaknn._metrics import metric as compiled
 from numbaknn._metrics.parameters import checked_parameters, metric_with
 from numbaknn._metrics.table import NAMES, NUMBERS
 from numbaknn._runtime.classes import accept_instances
@@ -36,7 +35,7 @@ class Metric:
             raise InputError("name must be one of {}; got {!r}", ", ".join(NAMES), name)
         self._name = NAMES[NUMBERS[name]]
         self._parameters = checked_parameters(self._name, parameters)
-        self._state: compiled.Metric = metric_with(self._name, self._parameters)
+        self._state = metric_with(self._name, self._parameters)
 
     @property
     def name(self) -> str:

@@ -8,7 +8,7 @@ from numba.core import types
 
 from numbaknn._api.arrays import ArrayLike
 from numbaknn._api.scalars import as_real
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array
@@ -45,7 +45,7 @@ def _check_shape(radii: Array, queries: int) -> None:
 
 
 @driver
-def as_radii(radius: ArrayLike, metric: Metric, queries: int) -> Array:
+def as_radii(radius: ArrayLike, metric: KernelMetric, queries: int) -> Array:
     """A contiguous float64 array of one radius for all the queries, or of one for each."""
     radii = _as_floats(radius, queries)
     least = 0.0 if radii.size == 0 else radii[0] if radii.size == 1 else radii.min()

@@ -17,7 +17,7 @@ from numbaknn._api.groups import as_groups
 from numbaknn._api.metrics import check_metric_width
 from numbaknn._api.radii import as_radii
 from numbaknn._api.scalars import as_integer
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.sparse import sparse_or_none
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.jit import driver, twin
@@ -35,7 +35,7 @@ class TrainingSet(NamedTuple):
     """What is searched."""
 
     rows: Array
-    metric: Metric
+    metric: KernelMetric
     segments: Segments | None  # If these are an index's, `rows` gives only their shape.
 
 

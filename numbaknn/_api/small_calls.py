@@ -16,7 +16,7 @@ from numbaknn._api.metrics import DEFAULT_P, as_metric
 from numbaknn._matrix.cells import Matrix
 from numbaknn._matrix.direct import fill_on_stack
 from numbaknn._matrix.plan import tiles_pay
-from numbaknn._metrics.metric import Metric, reference_cycles
+from numbaknn._metrics.metric import KernelMetric, reference_cycles
 from numbaknn._rows.dense import describe
 from numbaknn._runtime.jit import Function, entry_kernel
 from numbaknn._runtime.memory import Array
@@ -52,7 +52,7 @@ def with_shortcut(shortcut: Callable[..., Any]) -> Callable[[Function], Function
     return decorate
 
 
-def _metric_if_small(X: Any, X_train: Any, metric: Any) -> Metric | None:
+def _metric_if_small(X: Any, X_train: Any, metric: Any) -> KernelMetric | None:
     are_floats = type(X) is type(X_train) is np.ndarray and X.dtype in _FLOATS
     if not (are_floats and X.dtype is X_train.dtype and X.ndim == X_train.ndim == 2):
         return None
@@ -64,13 +64,15 @@ def _metric_if_small(X: Any, X_train: Any, metric: Any) -> Metric | None:
 
 
 @entry_kernel
-def _fill(X: Array, X_train: Array, metric: Metric, out: Array) -> bool:
+def _fill(X: Array, X_train: Array, metric: KernelMetric, out: Array) -> bool:
     matrix = Matrix(metric, describe(X), describe(X_train), describe(out))
     return not tiles_pay(metric, matrix.queries, matrix.train) and fill_on_stack(matrix)
 
 
 @entry_kernel
-def _search(X: Array, X_train: Array, metric: Metric, distances: Array, indices: Array) -> bool:
+def _search(
+    X: Array, X_train: Array, metric: KernelMetric, distances: Array, indices: Array
+) -> bool:
     kept = slice_pairs(Pairs(distances[0], indices[0]), 0, indices.size)
     collector = collect_into(kept, indices.shape[1])
     return scan_on_stack(Problem(metric, describe(X), describe(X_train), UNFILTERED, collector))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._metrics.yes_or_no import HAMMING, as_fraction, counts_from
 from numbaknn._rows.rows import DENSE, PACKED, SPARSE, Rows, holds_bytes, padded, read_row
 from numbaknn._runtime.arenas import Cursor, carve
@@ -72,13 +72,13 @@ def are_zeros_and_ones(rows: Rows, start: int, stop: int, buffer: Array) -> bool
 
 
 @formula
-def compares_values(metric: Metric, rows: Rows) -> bool:
+def compares_values(metric: KernelMetric, rows: Rows) -> bool:
     """Whether a yes-or-no metric could tell two yeses of these rows apart."""
     return metric.traits.fraction == HAMMING and rows.kind != _BOOL
 
 
 @driver
-def reads_as_bits(metric: Metric, rows: Rows) -> bool:
+def reads_as_bits(metric: KernelMetric, rows: Rows) -> bool:
     """Whether the rows' bits hold all that the metric looks at."""
     widest = _WIDEST_SPARSE if rows.storage == SPARSE else _WIDEST
     if not metric.traits.fraction or rows.width > widest:
@@ -186,7 +186,7 @@ def word_of(panels: BitPanels, slot: int, place: int) -> int:
 
 @kernel
 def popcount_distances(
-    metric: Metric, queries: BitPanels, slot: int, train: BitPanels, count: int, out: Array
+    metric: KernelMetric, queries: BitPanels, slot: int, train: BitPanels, count: int, out: Array
 ) -> None:
     """The reference distances from one query to the first `count` rows, in whole panels."""
     for panel in range(ceil_div(count, LINE)):

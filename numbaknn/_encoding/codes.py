@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import driver, formula
@@ -33,7 +33,7 @@ class Scaling(NamedTuple):
 class Encoding(NamedTuple):
     """How rows become words."""
 
-    metric: Metric
+    metric: KernelMetric
     tile: Tile
     width: int  # The coordinates in a row, before any projection.
     centre: Array
@@ -75,7 +75,12 @@ def tile_for(word: int, operation: int, width: int) -> Tile:
 
 @driver
 def plain_encoding(
-    metric: Metric, tile: Tile, width: int, centre: Array, scaling: Scaling, rotates: bool = False
+    metric: KernelMetric,
+    tile: Tile,
+    width: int,
+    centre: Array,
+    scaling: Scaling,
+    rotates: bool = False,
 ) -> Encoding:
     """An encoding that does not project."""
     no_basis, no_leading = np.empty((0, 0), np.uint8), np.empty((0, 0))
@@ -83,7 +88,7 @@ def plain_encoding(
 
 
 @driver
-def native_encoding(metric: Metric, tile: Tile, rows: Rows, ceiling: float) -> Encoding:
+def native_encoding(metric: KernelMetric, tile: Tile, rows: Rows, ceiling: float) -> Encoding:
     """The encoding under which 8-bit rows are their own codes."""
     centre = np.zeros(padded(rows.width))
     centre[: rows.width].fill(0 if rows.kind == INT8 else FULL_RANGE)

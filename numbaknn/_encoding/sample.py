@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric, coordinate_count, read_coordinates
+from numbaknn._metrics.metric import KernelMetric, coordinate_count, read_coordinates
 from numbaknn._metrics.sums import sum_of_products
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -36,7 +36,7 @@ class SampleStats(NamedTuple):
 
 
 class _Job(NamedTuple):
-    metric: Metric
+    metric: KernelMetric
     rows: Rows
     centred: int
     centre: Array
@@ -111,7 +111,7 @@ def _gather_stats(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
-def sample_stats(metric: Metric, rows: Rows, centred: bool) -> SampleStats:
+def sample_stats(metric: KernelMetric, rows: Rows, centred: bool) -> SampleStats:
     """Describe the rows as seen from their centre, or from the origin."""
     width = padded(coordinate_count(metric, rows.width))
     centre, findings = np.zeros(width), np.zeros(5)

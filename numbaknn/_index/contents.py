@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numbaknn._api.requests import TrainingSet
-from numbaknn._index.stored import Stored, merged, sealed, stored
+from numbaknn._index.stored import HeldSegment, merged, sealed, stored
 from numbaknn._index.tables import Table, copy_of, frozen, in_kind_of, joined
 from numbaknn._index.tail import Tail, tail_for
 from numbaknn._index.upkeep import tidied
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.container import Container
 from numbaknn._rows.dense import describe
 from numbaknn._rows.sparse import SparseRows
@@ -39,12 +39,12 @@ class Snapshot(NamedTuple):
 class Format(NamedTuple):
     """What all of an index's rows have in common."""
 
-    metric: Metric
+    metric: KernelMetric
     model: Table  # No rows, of the right kind and width.
     blank: Prepared  # For rows that are not prepared.
 
 
-def format_for(metric: Metric, rows: Table) -> Format:
+def format_for(metric: KernelMetric, rows: Table) -> Format:
     model = copy_of(rows[:0])
     return Format(metric, model, unprepared(metric, describe(model)))
 
@@ -55,7 +55,7 @@ class Contents:
     def __init__(
         self,
         form: Format,
-        segments: tuple[Stored, ...],
+        segments: tuple[HeldSegment, ...],
         next_number: int,
         tail: Tail | None = None,
         filled: int = 0,
@@ -78,11 +78,11 @@ class Contents:
         training = TrainingSet(shape, self.form.metric, Records(segments, members))
         return Snapshot(training, self.count(), None)
 
-    def _newest(self) -> Stored:
+    def _newest(self) -> HeldSegment:
         rows = self.form.model if self.tail is None else frozen(self.tail.rows[: self.filled])
         return stored(rows, self.next_number - self.filled, self.form.blank)
 
-    def members(self) -> list[Stored]:
+    def members(self) -> list[HeldSegment]:
         """Every segment that has rows, the tail's included."""
         return [*self.segments, self._newest()] if self.filled else [*self.segments]
 
@@ -151,14 +151,16 @@ class Contents:
             return self
         return Contents(self.form, (merged(self.form.metric, members),), self.next_number)
 
-    def _all_sealed(self) -> list[Stored]:
+    def _all_sealed(self) -> list[HeldSegment]:
         if self.tail is None or self.filled == 0:
             return [*self.segments]
         rows, first = copy_of(self.tail.rows[: self.filled]), self.next_number - self.filled
         return [*self.segments, sealed(self.form.metric, rows, first)]
 
 
-def contents_of(metric: Metric, rows: Table, numbers: Array | int, next_number: int) -> Contents:
+def contents_of(
+    metric: KernelMetric, rows: Table, numbers: Array | int, next_number: int
+) -> Contents:
     """Contents of one table, which nothing may change from now on."""
     segments = (sealed(metric, rows, numbers),) if len(rows) else ()
     return Contents(format_for(metric, rows), segments, next_number)

@@ -13,9 +13,9 @@ from numbaknn._api.public_metric import Metric
 from numbaknn._index.archive import Archive, Writer, new_archive
 from numbaknn._index.contents import Contents, format_for
 from numbaknn._index.forms import layout, restored, saved_form
-from numbaknn._index.stored import Stored, merged, stored
+from numbaknn._index.stored import HeldSegment, merged, stored
 from numbaknn._index.tables import Table, frozen
-from numbaknn._metrics.metric import Metric as Measure
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.dense import describe
 from numbaknn._rows.packed import PackedBits
 from numbaknn._rows.sparse import SparseRows
@@ -27,7 +27,7 @@ _MOST_NUMBERS = 2**62
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 
-class Settings(NamedTuple):
+class IndexSettings(NamedTuple):
     """What an index was given, besides its rows."""
 
     metric: MetricLike
@@ -38,13 +38,13 @@ class Settings(NamedTuple):
 class Heading(NamedTuple):
     """All that a file holds besides its segments."""
 
-    settings: Settings
+    settings: IndexSettings
     model: Table
     next_number: int
 
 
-def write_index(path: str | os.PathLike[str], contents: Contents, settings: Settings) -> None:
-    def finished(place: int, member: Stored) -> Stored:
+def write_index(path: str | os.PathLike[str], contents: Contents, settings: IndexSettings) -> None:
+    def finished(place: int, member: HeldSegment) -> HeldSegment:
         """No removed row reaches the file, and nor does an unprepared one."""
         is_ready = member.size == len(member.rows) and place < len(contents.segments)
         return member if is_ready else merged(contents.form.metric, [member])
@@ -54,7 +54,7 @@ def write_index(path: str | os.PathLike[str], contents: Contents, settings: Sett
 
 
 def write_segments(
-    path: str | os.PathLike[str], heading: Heading, members: Iterable[Stored]
+    path: str | os.PathLike[str], heading: Heading, members: Iterable[HeldSegment]
 ) -> None:
     """Write an index from segments that need be in memory only one at a time."""
     settings, metric = heading.settings, heading.settings.metric
@@ -76,7 +76,7 @@ def write_segments(
         }
 
 
-def _saved_segment(member: Stored, writer: Writer) -> dict[str, Any]:
+def _saved_segment(member: HeldSegment, writer: Writer) -> dict[str, Any]:
     segment, chunk = member.segment, member.segment.prepared.chunk
     return {
         "rows": _saved_table(member.rows, writer),
@@ -96,7 +96,7 @@ def _saved_table(table: Table, writer: Writer) -> dict[str, Any]:
 
 def read_index(
     path: str | os.PathLike[str], function: MetricLike | None
-) -> tuple[Contents, Settings]:
+) -> tuple[Contents, IndexSettings]:
     """`function` is the metric of an index that was saved with one of the user's own."""
     archive = Archive(path)
     try:
@@ -131,7 +131,7 @@ def _read_metric(archive: Archive, manifest: Any) -> MetricLike | None:
 
 def _read_contents(
     archive: Archive, manifest: Any, metric: MetricLike
-) -> tuple[Contents, Settings]:
+) -> tuple[Contents, IndexSettings]:
     p, columns, stop = float(manifest["p"]), manifest["columns"], 0
     measure, model = as_metric(metric, p), _read_table(archive, manifest["model"])
     check_metric_width(measure, model.shape[1])
@@ -147,14 +147,14 @@ def _read_contents(
         stop = member.stop_number()
     number = manifest["next_number"]
     _require(type(number) is int and stop <= number < _MOST_NUMBERS, "a row number is too large")
-    return Contents(format_for(measure, model), tuple(segments), number), Settings(
+    return Contents(format_for(measure, model), tuple(segments), number), IndexSettings(
         metric, p, columns
     )
 
 
 def _read_segment(
-    archive: Archive, entry: Any, metric: Measure, model: Table, saved: Any
-) -> Stored:
+    archive: Archive, entry: Any, metric: KernelMetric, model: Table, saved: Any
+) -> HeldSegment:
     rows, numbers = _read_table(archive, entry["rows"]), entry["numbers"]
     is_alike = type(rows) is type(model) and rows.shape[1] == model.shape[1]
     _require(is_alike and len(rows) > 0, "a segment's rows do not fit the index")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.rows import DENSE, Rows
 from numbaknn._runtime.cache import fingerprint
 from numbaknn._runtime.memory import Array, round_up
@@ -46,7 +46,9 @@ def saved_form(value: Any, put: Callable[[Array], Any]) -> Any:
     return put(value) if isinstance(value, np.ndarray) else np.asarray(value).item()
 
 
-def restored(metric: Metric, train: Rows, saved: Any, read: Callable[[Any], Array]) -> Prepared:
+def restored(
+    metric: KernelMetric, train: Rows, saved: Any, read: Callable[[Any], Array]
+) -> Prepared:
     """The prepared form of some rows, from `saved_form` of their chunk if that will do."""
     if saved is not None and train.storage == DENSE:
         strategy, encoding = plan_for(metric, train)

@@ -14,7 +14,7 @@ from numba import float64, from_dtype, int64, typeof, types
 
 from numbaknn._api.requests import TrainingSet
 from numbaknn._index.contents import Snapshot
-from numbaknn._metrics.metric import Metric, reference_cycles
+from numbaknn._metrics.metric import KernelMetric, reference_cycles
 from numbaknn._rows.dense import describe
 from numbaknn._rows.packed import PackedBits, packed_rows
 from numbaknn._rows.rows import DENSE, SPARSE
@@ -34,7 +34,7 @@ from numbaknn._search.collect.collector import (
     Tally,
     collect_into,
 )
-from numbaknn._search.collect.filters import Labels
+from numbaknn._search.collect.filters import RowLabels
 from numbaknn._search.collect.sorting import Pairs, carve_sorter, slice_pairs, sort_pairs
 from numbaknn._search.nearest import MISSING
 from numbaknn._search.report import count_pairs, count_served, is_reporting
@@ -71,7 +71,7 @@ _SORTER_BYTES = 24  # For each pair, and a few cache lines more.
 class _Space(NamedTuple):
     """All that one call needs besides its arguments. Calls that do not overlap share it."""
 
-    metric: Metric
+    metric: KernelMetric
     found: Pairs
     cells: Array
     scratch: Array
@@ -102,7 +102,7 @@ def _look_up(
         collector = Collector(PLACED, 0, 0, 0, found, Reach(reach, 0, ALL_ROWS), tally)
     arenas = view(*arenas_in(scratch, spans), np.uint8)
     query = packed_rows(describe(x), packed_width) if packed_width else describe(x)
-    job = Lookup(segments, metric, query, Labels(mask, 1, 1), collector, cells, arenas)
+    job = Lookup(segments, metric, query, RowLabels(mask, 1, 1), collector, cells, arenas)
     if spans == 1:
         is_good = serve_span(refer(job), 0, 0) == 0
     else:
@@ -135,7 +135,7 @@ class _Caller:
         self.look_up = entry_point(_look_up, *lists, x, int64, int64, int64, float64, int64)
 
 
-def _cycles_for(metric: Metric, segment: Segment) -> float:
+def _cycles_for(metric: KernelMetric, segment: Segment) -> float:
     chunk, train = segment.prepared.chunk, segment.train
     if segment.prepared.planes.order.size:
         return tiles_cycles(1, train.size, train.width)
@@ -145,7 +145,7 @@ def _cycles_for(metric: Metric, segment: Segment) -> float:
     return 0.0 if chunk.strategy.walks_tree else 8 * train.size * pair_cycles(chunk.encoding.tile)
 
 
-def _dtypes_for(metric: Metric, storage: int) -> tuple[np.dtype[Any], ...]:
+def _dtypes_for(metric: KernelMetric, storage: int) -> tuple[np.dtype[Any], ...]:
     if metric.traits.fraction and storage != SPARSE:
         return *_FLOATS, *_BITS
     return _FLOATS if storage == DENSE else ()

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._index.tables import Table, frozen, joined
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.dense import describe
 from numbaknn._runtime.memory import Array
 from numbaknn._search.prepared import Prepared, prepare, without_lanes
 from numbaknn._search.segments import Segment, number_of, whole_segment
 
 
-class Stored(NamedTuple):
+class HeldSegment(NamedTuple):
     """A segment and its rows. Neither ever changes, so a search that holds them is safe."""
 
     rows: Table
@@ -50,7 +50,7 @@ class Stored(NamedTuple):
             found = rows + segment.first_number == numbers
         return rows, found & segment.present[rows] if segment.present.size else found
 
-    def without(self, rows: Array) -> "Stored":
+    def without(self, rows: Array) -> "HeldSegment":
         """The same segment, with some distinct rows that were present marked as removed."""
         segment, prepared = self.segment, self.segment.prepared
         present = segment.present.copy() if segment.present.size else np.ones(len(self.rows), bool)
@@ -60,7 +60,7 @@ class Stored(NamedTuple):
             lanes = _lanes_of(prepared.chunk.order) if lanes is None else lanes
             prepared = without_lanes(prepared, lanes[rows])
         segment = segment._replace(prepared=prepared, present=present)
-        return Stored(self.rows, segment, self.size - len(rows), lanes)
+        return HeldSegment(self.rows, segment, self.size - len(rows), lanes)
 
 
 def _lanes_of(order: Array) -> Array:
@@ -69,21 +69,21 @@ def _lanes_of(order: Array) -> Array:
     return lanes
 
 
-def stored(rows: Table, numbers: Array | int, prepared: Prepared) -> Stored:
+def stored(rows: Table, numbers: Array | int, prepared: Prepared) -> HeldSegment:
     """`numbers` are those of all the rows, or the first if they count up from it."""
     first = numbers if isinstance(numbers, int) else int(numbers[0])
     segment = whole_segment(describe(rows), prepared, first)
     if not isinstance(numbers, int) and numbers[-1] != first + len(rows) - 1:
         segment = segment._replace(numbers=numbers)
-    return Stored(rows, segment, len(rows))
+    return HeldSegment(rows, segment, len(rows))
 
 
-def sealed(metric: Metric, rows: Table, numbers: Array | int) -> Stored:
+def sealed(metric: KernelMetric, rows: Table, numbers: Array | int) -> HeldSegment:
     """Prepare one or more rows, which nothing may change from now on."""
     return stored(rows, numbers, prepare(metric, describe(rows)))
 
 
-def merged(metric: Metric, run: Sequence[Stored]) -> Stored:
+def merged(metric: KernelMetric, run: Sequence[HeldSegment]) -> HeldSegment:
     """One new segment of the present rows of some consecutive ones."""
     tables = [member.present_rows() for member in run]
     rows = joined(tables) if len(run) > 1 else tables[0]

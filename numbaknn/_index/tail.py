@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64, typeof
 
 from numbaknn._index.tables import Table
-from numbaknn._metrics.metric import Metric, read_point
+from numbaknn._metrics.metric import KernelMetric, read_point
 from numbaknn._rows.dense import describe
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import entry_kernel
@@ -20,7 +20,7 @@ _LEAST_ROWS = 16
 
 
 class _Checker(NamedTuple):
-    metric: Metric
+    metric: KernelMetric
     rows: Rows
     point: Array
 
@@ -36,7 +36,7 @@ def _are_good(checkers: Records[_Checker], start: int, stop: int) -> bool:
 class Tail:
     """A buffer that fills from the front. Searches read only rows that will not change again."""
 
-    def __init__(self, metric: Metric, rows: Array) -> None:
+    def __init__(self, metric: KernelMetric, rows: Array) -> None:
         self.rows, self.dtype = rows, rows.dtype
         checker = _Checker(metric, describe(rows), np.empty(padded(rows.shape[1])))
         self._checkers = Records([checker], rows)
@@ -53,7 +53,7 @@ class Tail:
         return stop - start if self._are_good(self._checkers, start, stop) else 0
 
 
-def tail_for(metric: Metric, rows: Table) -> Tail | None:
+def tail_for(metric: KernelMetric, rows: Table) -> Tail | None:
     """A new tail that starts with some checked rows, unless they are many or not dense."""
     if not isinstance(rows, np.ndarray):
         return None

@@ -6,9 +6,9 @@ rows that it has itself added or removed, so no pause grows with the index.
 
 import numpy as np
 
-from numbaknn._index.stored import Stored, merged, sealed
+from numbaknn._index.stored import HeldSegment, merged, sealed
 from numbaknn._index.tables import frozen
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 
 MOST_BYTES, MOST_ROWS = 1 << 25, 1 << 18  # What a small change may copy and prepare again.
 _ROWS_PER_CHANGE = 16  # What a large one may, for each row that it changes.
@@ -16,7 +16,9 @@ _FAN = 4  # About this many segments of one size become one.
 _ROWS_PER_REMOVED = 8  # With more removed rows than one in this many, a segment is made again.
 
 
-def tidied(metric: Metric, segments: list[Stored], changed: int) -> tuple[Stored, ...]:
+def tidied(
+    metric: KernelMetric, segments: list[HeldSegment], changed: int
+) -> tuple[HeldSegment, ...]:
     """The same present rows in better segments, after `changed` rows have come or gone."""
     segments = [member for member in segments if member.size]
     if not segments:
@@ -29,11 +31,11 @@ def tidied(metric: Metric, segments: list[Stored], changed: int) -> tuple[Stored
     return tuple(segments)
 
 
-def _is_wasteful(member: Stored) -> bool:
+def _is_wasteful(member: HeldSegment) -> bool:
     return (len(member.rows) - member.size) * _ROWS_PER_REMOVED > len(member.rows)
 
 
-def _drop_removed(metric: Metric, segments: list[Stored], allowance: int) -> int:
+def _drop_removed(metric: KernelMetric, segments: list[HeldSegment], allowance: int) -> int:
     """Make wasteful segments again, in place. Return what is left of the allowance."""
     whole_allowance = allowance
     while wasteful := [place for place, member in enumerate(segments) if _is_wasteful(member)]:
@@ -50,7 +52,7 @@ def _drop_removed(metric: Metric, segments: list[Stored], allowance: int) -> int
     return allowance
 
 
-def _with_neighbours(segments: list[Stored], place: int, allowance: int) -> tuple[int, int]:
+def _with_neighbours(segments: list[HeldSegment], place: int, allowance: int) -> tuple[int, int]:
     """A run about one segment. Taking in neighbours keeps shrinking segments from piling up."""
     start, stop, size = place, place + 1, segments[place].size
     most = min(allowance, _FAN * size)
@@ -61,14 +63,14 @@ def _with_neighbours(segments: list[Stored], place: int, allowance: int) -> tupl
     return start, stop
 
 
-def _split_off(metric: Metric, member: Stored, count: int) -> list[Stored]:
+def _split_off(metric: KernelMetric, member: HeldSegment, count: int) -> list[HeldSegment]:
     """Move the last rows of a segment that is too large to copy at once. Later changes go on."""
     rows, segment = np.flatnonzero(member.segment.present)[-count:], member.segment
     numbers = segment.numbers[rows] if segment.numbers.size else segment.first_number + rows
     return [member.without(rows), sealed(metric, frozen(member.rows[rows]), numbers)]
 
 
-def _merge_newest(metric: Metric, segments: list[Stored], allowance: int) -> None:
+def _merge_newest(metric: KernelMetric, segments: list[HeldSegment], allowance: int) -> None:
     """Merge the longest run at the end whose first segment is a small share of it."""
     start, size = len(segments), 0
     for place in reversed(range(len(segments))):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._api.metrics import as_metric
-from numbaknn._metrics.metric import Metric, read_point, reference_distance
+from numbaknn._metrics.metric import KernelMetric, read_point, reference_distance
 from numbaknn._rows.dense import describe
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.arenas import allocate_arenas
@@ -75,7 +75,7 @@ def prepare_pool(rows: Array) -> Pool:
 
 
 class _Search(NamedTuple):
-    metric: Metric
+    metric: KernelMetric
     queries: Rows
     train: Rows
     panels: Array

@@ -11,7 +11,7 @@ from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel, inline, kernel
 from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, keep_alive
-from numbaknn._search.collect.filters import Labels, read_label
+from numbaknn._search.collect.filters import RowLabels, read_label
 
 _FIBONACCI = -0x61C8864680B583EB  # 2**64 over the golden ratio: spreads any run of integers.
 _SLOTS_PER_BALLOT = 4  # A hash table this empty seldom needs a second look.
@@ -43,7 +43,7 @@ def prefers_nearest(ties: str) -> bool:
 class _Count(NamedTuple):
     ballots: Ballots
     spans: Spans
-    ranks: Labels  # Each training row's class.
+    ranks: RowLabels  # Each training row's class.
     by_nearest: bool
     leaders: Array  # The result.
     # The rest is scratch for one query, with a row for each worker.

@@ -8,7 +8,7 @@ import numpy as np
 from numba.core import types
 
 from numbaknn._learning.spans import Spans, divide_queries, queries_of
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, entry_kernel, kernel, twin
 from numbaknn._runtime.launch import run
@@ -25,7 +25,7 @@ _NEGATIVE_DISTANCES = (
 
 
 @driver
-def check_weights(weights: Weights, metric: Metric) -> None:
+def check_weights(weights: Weights, metric: KernelMetric) -> None:
     """Refuse, before the search, what `weigh` would refuse after it."""
     if _is_inverse(weights) and metric.traits.can_be_negative and not metric.function:
         raise InputError(_NEGATIVE_DISTANCES)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.rows import Rows
 from numbaknn._runtime.jit import formula, inline
 from numbaknn._runtime.pointers import poke
@@ -17,7 +17,7 @@ WHOLE, MIRRORED, CONDENSED = range(3)
 class Matrix(NamedTuple):
     """One matrix. `out` is float32 or float64, in any layout."""
 
-    metric: Metric
+    metric: KernelMetric
     queries: Rows
     train: Rows
     out: Rows

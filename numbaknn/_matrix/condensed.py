@@ -9,7 +9,7 @@ from numbaknn._matrix.fill import fill_matrix
 from numbaknn._matrix.mirror import staircase_step
 from numbaknn._matrix.plan import plan_matrix, tiles_pay
 from numbaknn._matrix.tiled import condense_by_tiles
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.dense import describe
 from numbaknn._rows.rows import DENSE, Rows, slice_rows
 from numbaknn._runtime.jit import driver, kernel
@@ -43,7 +43,7 @@ def _copy_row(job: _Copy, item: int, worker: int) -> int:
 
 @driver
 def _condense_by_bands(
-    metric: Metric, rows: Rows, out: Array, budget: int, bar: Bar, is_sparse: bool | None
+    metric: KernelMetric, rows: Rows, out: Array, budget: int, bar: Bar, is_sparse: bool | None
 ) -> None:
     """Take whatever kernel `fill_matrix` chooses. The steps, and so the bits, ignore the budget."""
     step = staircase_step(rows.size)
@@ -67,7 +67,7 @@ def _condense_by_bands(
 
 @driver
 def fill_condensed(
-    metric: Metric, rows: Rows, out: Array, budget: int, bar: Bar, is_sparse: bool | None
+    metric: KernelMetric, rows: Rows, out: Array, budget: int, bar: Bar, is_sparse: bool | None
 ) -> None:
     """Fill a 1-D `out`. The rows' values have been checked."""
     if rows.storage == DENSE and tiles_pay(metric, rows, rows):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from numbaknn._metrics.metric import Metric, reference_cycles
+from numbaknn._metrics.metric import KernelMetric, reference_cycles
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.grid import Grid, plan_grid
 from numbaknn._runtime.jit import driver, formula
@@ -23,7 +23,7 @@ class DirectPlan(NamedTuple):
 
 
 @formula
-def direct_cycles(metric: Metric, queries: int, train: Rows) -> float:
+def direct_cycles(metric: KernelMetric, queries: int, train: Rows) -> float:
     return (queries + 3.0) * train.size * reference_cycles(metric, train.width)
 
 
@@ -36,7 +36,7 @@ def block_on_stack(queries: int, sizes: tuple[int, int]) -> int:
 
 @driver
 def plan_direct(
-    metric: Metric, queries: int, train: Rows, sizes: tuple[int, int], budget: int
+    metric: KernelMetric, queries: int, train: Rows, sizes: tuple[int, int], budget: int
 ) -> DirectPlan:
     """`sizes` are those of the arenas for one query and for two, which no later query outgrows."""
     least, step, cycles = sizes[0], sizes[1] - sizes[0], direct_cycles(metric, queries, train)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from numbaknn._matrix.sparse import measure_sparse_pairs
-from numbaknn._metrics.metric import Metric, read_point, reference_distance
+from numbaknn._metrics.metric import KernelMetric, read_point, reference_distance
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._rows.values import check_values, refuse_values
 from numbaknn._runtime.errors import InputError
@@ -17,7 +17,7 @@ STACK_CELLS = 2048
 
 
 @kernel
-def measure_pair(metric: Metric, x: Rows, y: Rows, buffer: int) -> float:
+def measure_pair(metric: KernelMetric, x: Rows, y: Rows, buffer: int) -> float:
     """NaN for a bad value. `buffer` is the address of room for both rows, or 0 for the stack."""
     points = view(buffer or stack_buffer(STACK_CELLS), (2, padded(x.width)), np.float64)
     if read_point(metric, x, 0, points[0]) and read_point(metric, y, 0, points[1]):
@@ -26,12 +26,12 @@ def measure_pair(metric: Metric, x: Rows, y: Rows, buffer: int) -> float:
 
 
 @entry_kernel
-def _measure(metric: Metric, x: Rows, y: Rows, buffer: int) -> float:
+def _measure(metric: KernelMetric, x: Rows, y: Rows, buffer: int) -> float:
     return measure_pair(refer(metric), refer(x), refer(y), buffer)
 
 
 @driver
-def pair_distance(metric: Metric, x: Rows, y: Rows, is_sparse: bool | None) -> float:
+def pair_distance(metric: KernelMetric, x: Rows, y: Rows, is_sparse: bool | None) -> float:
     if is_sparse is not None and metric.traits.sparse_lanes:
         return float(measure_sparse_pairs(metric, x, y, ("x", "y"))[0])
     if 2 * x.width <= STACK_CELLS:
@@ -48,7 +48,9 @@ def pair_distance(metric: Metric, x: Rows, y: Rows, is_sparse: bool | None) -> f
 
 
 @entry_kernel
-def _write_own(metric: Metric, rows: Rows, point: Array, distances: Array, indices: Array) -> bool:
+def _write_own(
+    metric: KernelMetric, rows: Rows, point: Array, distances: Array, indices: Array
+) -> bool:
     measure, table, good = refer(metric), refer(rows), True
     for row in range(rows.size):
         read_point(measure, table, row, point)
@@ -62,7 +64,7 @@ def _write_own(metric: Metric, rows: Rows, point: Array, distances: Array, indic
 
 @driver
 def fill_own_distances(
-    metric: Metric, rows: Rows, distances: Array, indices: Array, is_sparse: bool | None
+    metric: KernelMetric, rows: Rows, distances: Array, indices: Array, is_sparse: bool | None
 ) -> None:
     """Put each row, and its distance from itself, in the first column."""
     if is_sparse is not None and metric.traits.sparse_lanes:

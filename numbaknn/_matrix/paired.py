@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._matrix.sparse import measure_sparse_pairs
-from numbaknn._metrics.metric import Metric, read_point, reference_cycles, reference_distance
+from numbaknn._metrics.metric import KernelMetric, read_point, reference_cycles, reference_distance
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.errors import InputError
@@ -18,7 +18,7 @@ _CYCLES_PER_ITEM = 1e5
 
 
 class _Job(NamedTuple):
-    metric: Metric
+    metric: KernelMetric
     xs: Rows
     ys: Rows
     step: int
@@ -39,7 +39,7 @@ def _measure_item(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
-def measure_paired(metric: Metric, xs: Rows, ys: Rows, is_sparse: bool | None) -> Array:
+def measure_paired(metric: KernelMetric, xs: Rows, ys: Rows, is_sparse: bool | None) -> Array:
     if is_sparse is not None and metric.traits.sparse_lanes:
         return measure_sparse_pairs(metric, xs, ys, ("X", "Y"))
     each, length = 40 + xs.width + reference_cycles(metric, xs.width), padded(xs.width)

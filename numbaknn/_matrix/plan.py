@@ -18,7 +18,7 @@ from numbaknn._encoding.codes import (
 )
 from numbaknn._encoding.sample import sample_stats
 from numbaknn._matrix.direct_plan import direct_cycles
-from numbaknn._metrics.metric import BOTH_BOUNDS, Metric, keeps_values
+from numbaknn._metrics.metric import BOTH_BOUNDS, KernelMetric, keeps_values
 from numbaknn._rows.rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula, inline
 from numbaknn._runtime.memory import Array
@@ -63,7 +63,7 @@ def floor_for(plan: Plan, square: float, error: float) -> float:
 
 
 @formula
-def can_tile(metric: Metric, queries: Rows, train: Rows) -> bool:
+def can_tile(metric: KernelMetric, queries: Rows, train: Rows) -> bool:
     """Whether the tile's length gives the distance itself, within the tolerance."""
     is_length = metric.traits.bound == BOTH_BOUNDS and metric.kernels.embedding == 0
     is_single = FLOAT16 <= min(queries.kind, train.kind) <= max(queries.kind, train.kind) <= FLOAT32
@@ -73,7 +73,7 @@ def can_tile(metric: Metric, queries: Rows, train: Rows) -> bool:
 
 
 @formula
-def tiles_pay(metric: Metric, queries: Rows, train: Rows) -> bool:
+def tiles_pay(metric: KernelMetric, queries: Rows, train: Rows) -> bool:
     width, rows = train.width, queries.size + train.size
     tiled = (
         _SETUP_CYCLES
@@ -89,19 +89,19 @@ def _sum_error(width: int) -> float:
 
 
 @formula
-def _reference_error(metric: Metric, width: int) -> float:
+def _reference_error(metric: KernelMetric, width: int) -> float:
     """1 - x.y, which may be as small as 1/2, also inherits the errors of the points' norms."""
     return _sum_error(width) * (5 if metric.traits.has_unit_points else 1)
 
 
 @formula
-def takes_root(metric: Metric) -> bool:
+def takes_root(metric: KernelMetric) -> bool:
     """Whether the distance is the square root of the tile's sum."""
     return metric.traits.operation == SQUARED_GAP and metric.traits.square_factor == 0
 
 
 @formula
-def _tolerance(metric: Metric, width: int, is_single: bool) -> float:
+def _tolerance(metric: KernelMetric, width: int, is_single: bool) -> float:
     """On a sum, against the true value. A square root halves a relative error."""
     tolerance = (1e-5 if is_single else 1e-12) - _reference_error(metric, width)
     return 2 * tolerance if takes_root(metric) else tolerance
@@ -118,7 +118,7 @@ def _trust(tile: Tile, expands: bool, tolerance: float) -> Trust:
 
 
 @driver
-def _plan(metric: Metric, tile: Tile, centre: Array, tolerance: float) -> Plan:
+def _plan(metric: KernelMetric, tile: Tile, centre: Array, tolerance: float) -> Plan:
     expands = tile.operation == PRODUCT and metric.traits.operation == SQUARED_GAP
     has_unit_squares = expands and metric.traits.has_unit_points and not centre.any()
     scaling = Scaling(1.0, LEAST_SCALE, 2.0**1000 if tile.word == DOUBLES else 2.0**110)
@@ -127,7 +127,7 @@ def _plan(metric: Metric, tile: Tile, centre: Array, tolerance: float) -> Plan:
 
 
 @formula
-def _are_own_codes(metric: Metric, queries: Rows, train: Rows) -> bool:
+def _are_own_codes(metric: KernelMetric, queries: Rows, train: Rows) -> bool:
     are_alike = (
         holds_bytes(queries)
         and holds_bytes(train)
@@ -138,7 +138,7 @@ def _are_own_codes(metric: Metric, queries: Rows, train: Rows) -> bool:
 
 
 @formula
-def _float_word(metric: Metric, queries: Rows, train: Rows, tolerance: float) -> int:
+def _float_word(metric: KernelMetric, queries: Rows, train: Rows, tolerance: float) -> int:
     operation = metric.traits.operation
     if holds_bytes(queries) and holds_bytes(train) and not multiplies(operation):
         return SINGLES  # Sums of byte differences fit its 24 bits.
@@ -147,7 +147,7 @@ def _float_word(metric: Metric, queries: Rows, train: Rows, tolerance: float) ->
 
 
 @driver
-def _plan_for_unit_points(metric: Metric, train: Rows, word: int, tolerance: float) -> Plan:
+def _plan_for_unit_points(metric: KernelMetric, train: Rows, word: int, tolerance: float) -> Plan:
     """Uncentred products are exactly 0 for disjoint rows. Other tiles must recompute such cells."""
     width, stats = train.width, sample_stats(metric, train, False)
     for precision in word, DOUBLES if stats.has_orthogonal_pairs else word:
@@ -165,7 +165,7 @@ def _plan_for_unit_points(metric: Metric, train: Rows, word: int, tolerance: flo
 
 @driver
 def plan_matrix(
-    metric: Metric, queries: Rows, train: Rows, is_single: bool, by_identity: bool
+    metric: KernelMetric, queries: Rows, train: Rows, is_single: bool, by_identity: bool
 ) -> Plan:
     """The fastest tile that few cells will fail. `by_identity` asks for the expanded square."""
     width, operation = train.width, metric.traits.operation

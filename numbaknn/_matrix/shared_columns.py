@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics.cosine import normalise
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._metrics.sums import SAFE_SUM
 from numbaknn._rows.nonzeros import Nonzeros
 from numbaknn._rows.numbering import ABSENT, Numbering, add_key, number_of, slots_for
@@ -34,7 +34,7 @@ from numbaknn._simd.widen import LANES
 BLOCK = 32  # The most queries in one table.
 
 
-class Table(NamedTuple):
+class QueryTable(NamedTuple):
     """Some queries."""
 
     numbering: Numbering
@@ -44,9 +44,9 @@ class Table(NamedTuple):
 
 
 @formula
-def carve_table(cursor: Cursor, columns: int) -> Table:
+def carve_table(cursor: Cursor, columns: int) -> QueryTable:
     slots = carve(cursor, (slots_for(2 * columns),), np.int32)  # Most look-ups find nothing.
-    return Table(
+    return QueryTable(
         Numbering(slots, carve(cursor, (columns + 1,), np.int64)),
         carve(cursor, (columns + 1, BLOCK), np.float64),
         carve(cursor, (BLOCK,), np.float64),
@@ -55,7 +55,7 @@ def carve_table(cursor: Cursor, columns: int) -> Table:
 
 
 @inline
-def clear_table(table: Table) -> None:
+def clear_table(table: QueryTable) -> None:
     table.numbering.keys[ABSENT] = 0
     for slot in range(table.numbering.slots.size):
         table.numbering.slots[slot] = ABSENT
@@ -66,7 +66,7 @@ def clear_table(table: Table) -> None:
 
 
 @inline
-def _to_point(metric: Metric, row: Nonzeros, count: int) -> float:
+def _to_point(metric: KernelMetric, row: Nonzeros, count: int) -> float:
     """Transform a row as the metric does, and return its size."""
     values, sums = row.values[: padded(count)], splat(0.0, LANES)
     if metric.traits.has_unit_points:
@@ -79,7 +79,9 @@ def _to_point(metric: Metric, row: Nonzeros, count: int) -> float:
 
 
 @kernel
-def add_query(metric: Metric, table: Table, slot: int, query: Nonzeros, count: int) -> None:
+def add_query(
+    metric: KernelMetric, table: QueryTable, slot: int, query: Nonzeros, count: int
+) -> None:
     table.sizes[slot], table.lengths[slot] = _to_point(metric, query, count), count
     for place in range(count):
         known = table.numbering.keys[ABSENT]
@@ -91,7 +93,7 @@ def add_query(metric: Metric, table: Table, slot: int, query: Nonzeros, count: i
 
 @kernel
 def trusted_cells(
-    metric: Metric, table: Table, row: Nonzeros, count: int, tolerance: float, out: Array
+    metric: KernelMetric, table: QueryTable, row: Nonzeros, count: int, tolerance: float, out: Array
 ) -> int:
     """Write the distances from a row to BLOCK queries, and set a bit for each that is accurate."""
     traits, size, sums = metric.traits, _to_point(metric, row, count), splat(0.0, BLOCK)

@@ -8,13 +8,13 @@ from numbaknn._encoding.bits import reads_as_bits
 from numbaknn._matrix.cells import Matrix, write_cell
 from numbaknn._matrix.shared_columns import (
     BLOCK,
-    Table,
+    QueryTable,
     add_query,
     carve_table,
     clear_table,
     trusted_cells,
 )
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._metrics.union import (
     Union,
     carve_union,
@@ -24,7 +24,7 @@ from numbaknn._metrics.union import (
     sums_shared_columns,
     union_cycles,
 )
-from numbaknn._rows.nonzeros import Extent, extent_of, read_nonzeros
+from numbaknn._rows.nonzeros import NonzeroLimits, extent_of, read_nonzeros
 from numbaknn._rows.rows import DENSE, SPARSE, Rows
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, cursor_at, position
@@ -40,8 +40,8 @@ _LONGEST_IN_TABLE = 1 << 17
 
 
 class _Shape(NamedTuple):
-    queries: Extent
-    train: Extent
+    queries: NonzeroLimits
+    train: NonzeroLimits
     width: int
     has_table: bool  # Without one, every cell gets the reference distance.
 
@@ -54,7 +54,7 @@ class _Job(NamedTuple):
 
 
 @formula
-def _carve_scratch(cursor: Cursor, shape: _Shape, block: int) -> tuple[Union, Table]:
+def _carve_scratch(cursor: Cursor, shape: _Shape, block: int) -> tuple[Union, QueryTable]:
     columns = min(shape.width, block * shape.queries.longest) if shape.has_table else 0
     return carve_union(cursor, shape.queries, shape.train), carve_table(cursor, columns)
 
@@ -141,7 +141,12 @@ def fill_sparse(matrix: Matrix, queries: Rows, budget: int, bar: Bar) -> bool:
 
 @entry_kernel
 def _write_pairs(
-    metric: Metric, x: Rows, y: Rows, extents: tuple[Extent, Extent], arena: Array, out: Array
+    metric: KernelMetric,
+    x: Rows,
+    y: Rows,
+    extents: tuple[NonzeroLimits, NonzeroLimits],
+    arena: Array,
+    out: Array,
 ) -> None:
     union = refer(carve_union(cursor_at(address_in(arena)), extents[0], extents[1]))
     measure, left, right = refer(metric), refer(x), refer(y)
@@ -152,7 +157,7 @@ def _write_pairs(
 
 
 @driver
-def measure_sparse_pairs(metric: Metric, x: Rows, y: Rows, names: tuple[str, str]) -> Array:
+def measure_sparse_pairs(metric: KernelMetric, x: Rows, y: Rows, names: tuple[str, str]) -> Array:
     """The reference distance from each row of `x` to the same row of `y`."""
     check_values(x, names[0], metric.traits.domain)
     check_values(y, names[1], metric.traits.domain)

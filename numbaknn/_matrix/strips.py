@@ -7,7 +7,7 @@ import numpy as np
 
 from numbaknn._metrics.across import WIDEST
 from numbaknn._metrics.metric import (
-    Metric,
+    KernelMetric,
     distances_across,
     read_point,
     reference_distance,
@@ -50,7 +50,7 @@ def carve_strip(cursor: Cursor, queries: int, width: int, length: int) -> Strip:
 
 
 @inline
-def _measure_batch(metric: Metric, strip: Strip, first: int, count: int, width: int) -> None:
+def _measure_batch(metric: KernelMetric, strip: Strip, first: int, count: int, width: int) -> None:
     points, batch, distances = strip.points, strip.batch[:count], strip.distances
     if not (metric.kernels.across and len(points) >= _FEWEST_QUERIES and count >= _FEWEST_ROWS):
         for slot in range(len(points)):
@@ -64,7 +64,7 @@ def _measure_batch(metric: Metric, strip: Strip, first: int, count: int, width: 
 
 
 @kernel
-def measure_strip(metric: Metric, train: Rows, strip: Strip, size: int) -> bool:
+def measure_strip(metric: KernelMetric, train: Rows, strip: Strip, size: int) -> bool:
     """Fill in the distances to the strip's first `size` rows. False if one holds a bad value."""
     for first in range(0, size, len(strip.batch)):
         count = min(len(strip.batch), size - first)

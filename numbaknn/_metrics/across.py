@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba.extending import intrinsic
 
-from numbaknn._metrics.metric import Metric, kernel_named_after
+from numbaknn._metrics.metric import KernelMetric, kernel_named_after
 from numbaknn._rows.rows import padded
 from numbaknn._runtime.jit import inline
 from numbaknn._runtime.memory import Array
@@ -26,8 +26,8 @@ MOST_LANES = 8
 LANES_FOR_TWO_SUMS = MOST_LANES if TARGET.vector_bytes > 32 else MOST_LANES // 2
 
 Sums = tuple[Vector, Vector]  # A metric with one sum repeats it, and the compiler drops the copy.
-Terms = Callable[[Metric, int, Vector, Vector], Sums]
-Finish = Callable[[Metric, Sums, int], Vector]
+Terms = Callable[[KernelMetric, int, Vector, Vector], Sums]
+Finish = Callable[[KernelMetric, Sums, int], Vector]
 
 
 @intrinsic
@@ -46,11 +46,11 @@ def _added(left: Sums, right: Sums) -> Sums:
     return left[0] + right[0], left[1] + right[1]
 
 
-def totals_of(terms: Terms) -> Callable[[Metric, Array, Array, float], tuple[float, float]]:
+def totals_of(terms: Terms) -> Callable[[KernelMetric, Array, Array, float], tuple[float, float]]:
     """For a reference kernel: a function that sums `terms` over two padded points, once scaled."""
 
     @inline
-    def totals(metric: Metric, x: Array, y: Array, scale: float) -> tuple[float, float]:
+    def totals(metric: KernelMetric, x: Array, y: Array, scale: float) -> tuple[float, float]:
         sums = splat(0.0, LANES), splat(0.0, LANES)
         for column in range(0, x.size, LANES):
             left, right = load(x, column, LANES) * scale, load(y, column, LANES) * scale
@@ -70,12 +70,12 @@ def across(terms: Terms, finish: Finish, lanes: int = MOST_LANES) -> Any:
     cells = WIDEST * lanes
 
     @inline
-    def plus_column(sums: Sums, metric: Metric, x: Array, panel: Array, column: int) -> Sums:
+    def plus_column(sums: Sums, metric: KernelMetric, x: Array, panel: Array, column: int) -> Sums:
         value = splat(x[np.uint64(column)], lanes)
         return _added(sums, terms(metric, column, value, load(panel, column * lanes, lanes)))
 
     @inline
-    def quarter(metric: Metric, x: Array, panel: Array, column: int) -> Sums:
+    def quarter(metric: KernelMetric, x: Array, panel: Array, column: int) -> Sums:
         """The four partial sums that the reference's fold brings together in its first steps."""
         a = b = c = d = splat(0.0, lanes), splat(0.0, lanes)
         while column < x.size:
@@ -90,12 +90,19 @@ def across(terms: Terms, finish: Finish, lanes: int = MOST_LANES) -> Any:
         return _added(_added(a, c), _added(b, d))
 
     @inline
-    def folded(metric: Metric, x: Array, panel: Array) -> Sums:
+    def folded(metric: KernelMetric, x: Array, panel: Array) -> Sums:
         even = _added(quarter(metric, x, panel, 0), quarter(metric, x, panel, 2))
         return _added(even, _added(quarter(metric, x, panel, 1), quarter(metric, x, panel, 3)))
 
     def measure(
-        metric: Metric, xs: int, count: int, ys: int, size: int, width: int, out: int, stride: int
+        metric: KernelMetric,
+        xs: int,
+        count: int,
+        ys: int,
+        size: int,
+        width: int,
+        out: int,
+        stride: int,
     ) -> int:
         panel, row_bytes = view(stack_buffer(cells), (cells,), np.float64), 8 * padded(width)
         are_numbers = first_bits(lanes)

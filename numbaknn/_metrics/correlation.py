@@ -1,7 +1,7 @@
 """Correlation distance: the cosine distance between rows that have their own means subtracted."""
 
 from numbaknn._metrics.cosine import normalise
-from numbaknn._metrics.metric import Metric, transform
+from numbaknn._metrics.metric import KernelMetric, transform
 from numbaknn._metrics.sums import RESCALE
 from numbaknn._runtime.memory import Array
 from numbaknn._simd.vectors import absolute, larger, largest, load, splat, store, total
@@ -9,7 +9,7 @@ from numbaknn._simd.widen import LANES
 
 
 @transform
-def to_centred_unit_length(metric: Metric, row: Array, width: int) -> None:
+def to_centred_unit_length(metric: KernelMetric, row: Array, width: int) -> None:
     """Subtracting the first value first makes a constant row exactly zero, and removes offsets."""
     tops = sums = splat(0.0, LANES)
     for column in range(0, row.size, LANES):

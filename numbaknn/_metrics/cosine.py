@@ -2,7 +2,7 @@
 
 import math
 
-from numbaknn._metrics.metric import Metric, reference, transform
+from numbaknn._metrics.metric import KernelMetric, reference, transform
 from numbaknn._metrics.sums import RESCALE, SAFE_SUM, largest_gap, squared_gap, sum_of_products
 from numbaknn._runtime.jit import inline
 from numbaknn._runtime.memory import Array
@@ -24,12 +24,12 @@ def normalise(x: Array) -> None:
 
 
 @transform
-def to_unit_length(metric: Metric, row: Array, width: int) -> None:
+def to_unit_length(metric: KernelMetric, row: Array, width: int) -> None:
     normalise(row)
 
 
 @reference
-def cosine(metric: Metric, x: Array, y: Array, width: int) -> float:
+def cosine(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     """The product keeps ties at 1 exact, and the difference keeps small distances accurate."""
     similarity = sum_of_products(x, y, 1.0)
     if similarity > 0.5:

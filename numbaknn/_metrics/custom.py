@@ -12,7 +12,7 @@ from numba import config, njit
 from numba.core import cgutils, errors, types
 from numba.extending import intrinsic, is_jitted
 
-from numbaknn._metrics.metric import Metric, reference
+from numbaknn._metrics.metric import KernelMetric, reference
 from numbaknn._runtime.compat import launches_threads
 from numbaknn._runtime.compiling import compiling
 from numbaknn._runtime.memory import Array
@@ -111,5 +111,5 @@ def _call_c_function(_: Any, function: Any, x: Any, y: Any, width: Any) -> Any:
 
 
 @reference
-def call_users_metric(metric: Metric, x: Array, y: Array, width: int) -> float:
+def call_users_metric(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     return _call_c_function(metric.function, address_in(x), address_in(y), width)

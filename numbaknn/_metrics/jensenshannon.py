@@ -4,7 +4,7 @@ import math
 
 from numbaknn._metrics.across import Sums, across, totals_of, zero_for_nan
 from numbaknn._metrics.logarithm import logarithm, polynomial
-from numbaknn._metrics.metric import Metric, reference, transform
+from numbaknn._metrics.metric import KernelMetric, reference, transform
 from numbaknn._metrics.sums import RESCALE
 from numbaknn._runtime.jit import inline
 from numbaknn._runtime.memory import Array
@@ -36,7 +36,7 @@ def _sum_of(row: Array, scale: float) -> float:
 
 
 @transform
-def to_shares(metric: Metric, row: Array, width: int) -> None:
+def to_shares(metric: KernelMetric, row: Array, width: int) -> None:
     """A row of zeros becomes a point of NaN."""
     scale = 1.0 if _sum_of(row, 1.0) < math.inf else 1 / RESCALE
     whole = _sum_of(row, scale)
@@ -45,7 +45,7 @@ def to_shares(metric: Metric, row: Array, width: int) -> None:
 
 
 @inline
-def _divergences(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+def _divergences(metric: KernelMetric, column: int, x: Vector, y: Vector) -> Sums:
     """Four times what each column adds to the divergence.
 
     The logarithms cancel where the values are near, so a series serves there.
@@ -63,14 +63,14 @@ _total_divergence = totals_of(_divergences)
 
 
 @reference
-def jensenshannon(metric: Metric, x: Array, y: Array, width: int) -> float:
+def jensenshannon(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     if math.isnan(x[0] + y[0]):
         return 0.0 if math.isnan(x[0]) and math.isnan(y[0]) else _FARTHEST
     return min(math.sqrt(_total_divergence(metric, x, y, 1.0)[0]) / 2, _FARTHEST)
 
 
 @inline
-def _root(metric: Metric, sums: Sums, width: int) -> Vector:
+def _root(metric: KernelMetric, sums: Sums, width: int) -> Vector:
     return smaller(_FARTHEST, square_root(sums[0]) / 2)
 
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric, embedding, reference, transform
+from numbaknn._metrics.metric import KernelMetric, embedding, reference, transform
 from numbaknn._metrics.sums import RESCALE, SAFE_SUM
 from numbaknn._rows.rows import padded
 from numbaknn._runtime.errors import InputError
@@ -72,13 +72,13 @@ def lay_out(VI: Array) -> Array:
 
 
 @inline
-def _parts(metric: Metric, width: int) -> tuple[Array, Array, Array]:
+def _parts(metric: KernelMetric, width: int) -> tuple[Array, Array, Array]:
     table = view(address_in(metric.parameters), (_FACTOR + width, padded(width)), np.float64)
     return table[_SWAPS], table[_NORMS], table[_FACTOR:]
 
 
 @transform
-def to_pivot_order(metric: Metric, row: Array, width: int) -> None:
+def to_pivot_order(metric: KernelMetric, row: Array, width: int) -> None:
     swaps = _parts(metric, width)[_SWAPS]
     for column in range(width):
         pivot = np.uint64(np.int64(swaps[column]))
@@ -99,7 +99,7 @@ def _sum_of_squares(factor: Array, x: Array, y: Array, before: float, after: flo
 
 
 @reference
-def mahalanobis(metric: Metric, x: Array, y: Array, width: int) -> float:
+def mahalanobis(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     factor = _parts(metric, width)[_FACTOR]
     squares = _sum_of_squares(factor, x, y, 1.0, 1.0)
     if SAFE_SUM < squares < math.inf:
@@ -109,7 +109,7 @@ def mahalanobis(metric: Metric, x: Array, y: Array, width: int) -> float:
 
 
 @embedding
-def to_whitened(metric: Metric, point: Array, width: int) -> float:
+def to_whitened(metric: KernelMetric, point: Array, width: int) -> float:
     """The error covers this product and the reference's, whose terms may cancel too."""
     (_, norms, factor), sizes = _parts(metric, width), splat(0.0, LANES)
     for start in range(0, point.size, LANES):

@@ -50,7 +50,7 @@ class Kernels(NamedTuple):
     across: int
 
 
-class Metric(NamedTuple):
+class KernelMetric(NamedTuple):
     """One metric with its parameters. The public `numbaknn.Metric` holds one of these."""
 
     number: int  # Its row in the table.
@@ -73,11 +73,13 @@ def kernel_named_after(helper: Any, body: Any) -> Any:
     return made
 
 
-def reference(distance: Callable[[Metric, Array, Array, int], float]) -> Any:
+def reference(distance: Callable[[KernelMetric, Array, Array, int], float]) -> Any:
     """Make a kernel of `distance(metric, x, y, width)`, for points that are padded with zeros."""
     pair = inline(distance)
 
-    def measure(metric: Metric, point: int, points: int, count: int, width: int, out: int) -> int:
+    def measure(
+        metric: KernelMetric, point: int, points: int, count: int, width: int, out: int
+    ) -> int:
         ys = view(points, (count, padded(width)), np.float64)
         x, distances = view(point, (padded(width),), np.float64), view(out, (count,), np.float64)
         for slot in range(count):
@@ -87,18 +89,18 @@ def reference(distance: Callable[[Metric, Array, Array, int], float]) -> Any:
     return kernel_named_after(pair, measure)
 
 
-def transform(function: Callable[[Metric, Array, int], None]) -> Any:
+def transform(function: Callable[[KernelMetric, Array, int], None]) -> Any:
     """Make a kernel of `function(metric, row, width)`, which turns a row into a point in place."""
     body = inline(function)
 
-    def apply(metric: Metric, row: int, width: int) -> int:
+    def apply(metric: KernelMetric, row: int, width: int) -> int:
         body(metric, view(row, (padded(width),), np.float64), width)
         return 0
 
     return kernel_named_after(body, apply)
 
 
-def embedding(function: Callable[[Metric, Array, int], float]) -> Any:
+def embedding(function: Callable[[KernelMetric, Array, int], float]) -> Any:
     """Make a kernel of `function(metric, point, width)`, which writes coordinates over a point.
 
     It leaves zeros after the coordinates, and returns a bound on their error, as a length. That
@@ -106,7 +108,7 @@ def embedding(function: Callable[[Metric, Array, int], float]) -> Any:
     """
     body = inline(function)
 
-    def apply(metric: Metric, point: int, width: int) -> float:
+    def apply(metric: KernelMetric, point: int, width: int) -> float:
         size = padded(coordinate_count(metric, width))
         return body(metric, view(point, (size,), np.float64), width)
 
@@ -114,31 +116,31 @@ def embedding(function: Callable[[Metric, Array, int], float]) -> Any:
 
 
 @formula
-def coordinate_count(metric: Metric, width: int) -> int:
+def coordinate_count(metric: KernelMetric, width: int) -> int:
     """The width of an embedded row. It is never below the row's own."""
     return metric.traits.coordinates_per_column * width + metric.traits.extra_coordinates
 
 
 @formula
-def keeps_values(metric: Metric) -> bool:
+def keeps_values(metric: KernelMetric) -> bool:
     """Whether a row's coordinates are just its values."""
     return metric.kernels.transform == 0 and metric.kernels.embedding == 0
 
 
 @formula
-def reference_cycles(metric: Metric, width: int) -> float:
+def reference_cycles(metric: KernelMetric, width: int) -> float:
     return metric.traits.cycles_per_pair + metric.traits.cycles_per_column * width
 
 
 @formula
-def stretch_for(metric: Metric, width: int) -> float:
+def stretch_for(metric: KernelMetric, width: int) -> float:
     """How many times its distance a length can be, by Hölder's inequality."""
     norm = metric.traits.bounding_norm
     return float(width) ** max(0.0, 1 / norm - 1 / metric.p) if norm else 1.0
 
 
 @inline
-def to_length(metric: Metric, distance: float, unit: float) -> float:
+def to_length(metric: KernelMetric, distance: float, unit: float) -> float:
     """A distance as the screens measure it: a length (or a product) of rows scaled by `unit`."""
     if metric.traits.square_factor:
         return math.sqrt(metric.traits.square_factor * distance) * unit
@@ -146,7 +148,7 @@ def to_length(metric: Metric, distance: float, unit: float) -> float:
 
 
 @inline
-def read_point(metric: Metric, rows: Rows, row: int, out: Array) -> bool:
+def read_point(metric: KernelMetric, rows: Rows, row: int, out: Array) -> bool:
     """Read a row as the reference distance takes it. False for a bad value."""
     good = read_row_in(metric.traits.domain, rows, row, out)
     if metric.kernels.transform:
@@ -156,7 +158,7 @@ def read_point(metric: Metric, rows: Rows, row: int, out: Array) -> bool:
 
 
 @inline
-def read_coordinates(metric: Metric, rows: Rows, row: int, out: Array) -> float:
+def read_coordinates(metric: KernelMetric, rows: Rows, row: int, out: Array) -> float:
     """Read a row as the screens take it. Return the coordinates' error, or NaN for a bad value."""
     good, error = read_point(metric, rows, row, out), 0.0
     if metric.kernels.embedding:
@@ -166,14 +168,14 @@ def read_coordinates(metric: Metric, rows: Rows, row: int, out: Array) -> float:
 
 
 @inline
-def reference_distances(metric: Metric, x: Array, ys: Array, width: int, out: Array) -> None:
+def reference_distances(metric: KernelMetric, x: Array, ys: Array, width: int, out: Array) -> None:
     """From `x` to each row of `ys`, all from `read_point`. NaN only if a user's metric fails."""
     arguments = address_in(metric), address_in(x), address_in(ys), len(ys), width, address_in(out)
     call_at(metric.kernels.reference, np.int64, arguments)
 
 
 @inline
-def reference_distance(metric: Metric, x: Array, y: Array, width: int) -> float:
+def reference_distance(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     cell = stack_cell(0)
     arguments = address_in(metric), address_in(x), address_in(y), 1, width, cell
     call_at(metric.kernels.reference, np.int64, arguments)
@@ -181,7 +183,7 @@ def reference_distance(metric: Metric, x: Array, y: Array, width: int) -> float:
 
 
 @inline
-def distances_across(metric: Metric, xs: Array, ys: Array, width: int, out: Array) -> bool:
+def distances_across(metric: KernelMetric, xs: Array, ys: Array, width: int, out: Array) -> bool:
     """Run the kernel that `across` makes. True if it left some cell as NaN."""
     rows = address_in(xs), len(xs), address_in(ys), len(ys), width
     arguments = address_in(metric), *rows, address_in(out), out.strides[0]

@@ -3,7 +3,7 @@
 import math
 
 from numbaknn._metrics.across import LANES_FOR_TWO_SUMS, Sums, across, zero_for_nan
-from numbaknn._metrics.metric import Metric, reference
+from numbaknn._metrics.metric import KernelMetric, reference
 from numbaknn._metrics.sums import RESCALE, SAFE_SUM, safe_or_nan
 from numbaknn._runtime.jit import inline
 from numbaknn._runtime.memory import Array
@@ -22,7 +22,7 @@ def _scaled_up_squares(x: Array, y: Array, width: int, scale: float) -> float:
 
 
 @reference
-def nan_euclidean(metric: Metric, x: Array, y: Array, width: int) -> float:
+def nan_euclidean(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     squares = _scaled_up_squares(x, y, width, 1.0)
     if SAFE_SUM < squares < math.inf:
         return math.sqrt(squares)
@@ -33,13 +33,13 @@ def nan_euclidean(metric: Metric, x: Array, y: Array, width: int) -> float:
 
 
 @inline
-def _squares_and_shared(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+def _squares_and_shared(metric: KernelMetric, column: int, x: Vector, y: Vector) -> Sums:
     gaps = x - y
     return zero_for_nan(gaps * gaps, gaps), zero_for_nan(splat(1.0, LANES_FOR_TWO_SUMS), gaps)
 
 
 @inline
-def _scaled_up_root(metric: Metric, sums: Sums, width: int) -> Vector:
+def _scaled_up_root(metric: KernelMetric, sums: Sums, width: int) -> Vector:
     return square_root(safe_or_nan(sums[0] * (width / sums[1])))
 
 

@@ -3,7 +3,7 @@
 import math
 
 from numbaknn._metrics.across import Sums, across
-from numbaknn._metrics.metric import LOWER_BOUND, Metric, Traits, reference
+from numbaknn._metrics.metric import LOWER_BOUND, KernelMetric, Traits, reference
 from numbaknn._metrics.sums import (
     SAFE_SUM,
     euclidean_gap,
@@ -32,22 +32,22 @@ _UNBOUNDED, _BY_1_NORM, _BY_2_NORM, _BY_LARGEST_GAP = (
 
 
 @reference
-def euclidean(metric: Metric, x: Array, y: Array, width: int) -> float:
+def euclidean(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     return euclidean_gap(x, y)
 
 
 @reference
-def sqeuclidean(metric: Metric, x: Array, y: Array, width: int) -> float:
+def sqeuclidean(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     return squared_gap(x, y)
 
 
 @inline
-def _squared_gaps(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+def _squared_gaps(metric: KernelMetric, column: int, x: Vector, y: Vector) -> Sums:
     return (x - y) * (x - y), (x - y) * (x - y)
 
 
 @inline
-def root_unless_squared(metric: Metric, sums: Sums, width: int) -> Vector:
+def root_unless_squared(metric: KernelMetric, sums: Sums, width: int) -> Vector:
     squares = safe_or_nan(sums[0])
     return squares if metric.traits.square_factor else square_root(squares)
 
@@ -56,7 +56,7 @@ squares_across = across(_squared_gaps, root_unless_squared)
 
 
 @reference
-def inner_product(metric: Metric, x: Array, y: Array, width: int) -> float:
+def inner_product(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     product = sum_of_products(x, y, 1.0)
     if not abs(product) < math.inf:
         product = sum_of_products(x, y, 2.0**-540) * 2.0**540 * 2.0**540
@@ -64,7 +64,7 @@ def inner_product(metric: Metric, x: Array, y: Array, width: int) -> float:
 
 
 @reference
-def manhattan(metric: Metric, x: Array, y: Array, width: int) -> float:
+def manhattan(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     sums = splat(0.0, LANES)
     for column in range(0, x.size, LANES):
         sums += absolute(load(x, column, LANES) - load(y, column, LANES))
@@ -72,12 +72,12 @@ def manhattan(metric: Metric, x: Array, y: Array, width: int) -> float:
 
 
 @inline
-def _gaps(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+def _gaps(metric: KernelMetric, column: int, x: Vector, y: Vector) -> Sums:
     return absolute(x - y), absolute(x - y)
 
 
 @inline
-def _as_summed(metric: Metric, sums: Sums, width: int) -> Vector:
+def _as_summed(metric: KernelMetric, sums: Sums, width: int) -> Vector:
     return sums[0]
 
 
@@ -85,7 +85,7 @@ manhattan_across = across(_gaps, _as_summed)
 
 
 @reference
-def chebyshev(metric: Metric, x: Array, y: Array, width: int) -> float:
+def chebyshev(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     return largest_gap(x, y)
 
 
@@ -113,7 +113,7 @@ def _sum_of_powers(x: Array, y: Array, p: float, divisor: float) -> float:
 
 
 @reference
-def minkowski(metric: Metric, x: Array, y: Array, width: int) -> float:
+def minkowski(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     powers, scale = _sum_of_powers(x, y, metric.p, 1.0), 1.0
     if not SAFE_SUM < powers < math.inf:
         scale = largest_gap(x, y)

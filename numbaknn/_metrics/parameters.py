@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from numbaknn._metrics import mahalanobis, weighted
-from numbaknn._metrics.metric import LOWER_BOUND, Metric
+from numbaknn._metrics.metric import LOWER_BOUND, KernelMetric
 from numbaknn._metrics.table import (
     DEFAULT_P,
     NUMBERS,
@@ -68,7 +68,7 @@ def _read_only(array: Array) -> Array:
     return array
 
 
-def metric_with(name: str, parameters: Parameters) -> Metric:
+def metric_with(name: str, parameters: Parameters) -> KernelMetric:
     """The metric for a name and checked parameters."""
     plain = metric_for(NUMBERS[name], parameters.get("p", DEFAULT_P), 0)
     if "VI" in parameters:
@@ -83,7 +83,7 @@ def metric_with(name: str, parameters: Parameters) -> Metric:
     return _weighted(plain, weights, np.asarray(parameters.get("box", math.inf)))
 
 
-def _weighted(plain: Metric, weights: Array | None, box: Array) -> Metric:
+def _weighted(plain: KernelMetric, weights: Array | None, box: Array) -> KernelMetric:
     """A norm with weights, a box, or both."""
     width = box.size * box.ndim if weights is None else len(weights)
     if box.ndim and box.size != width:

@@ -3,7 +3,7 @@
 import math
 
 from numbaknn._metrics.across import LANES_FOR_TWO_SUMS, Sums, across, totals_of, zero_for_nan
-from numbaknn._metrics.metric import Metric, reference
+from numbaknn._metrics.metric import KernelMetric, reference
 from numbaknn._runtime.jit import inline
 from numbaknn._runtime.memory import Array
 from numbaknn._simd.vectors import Vector, absolute
@@ -12,12 +12,12 @@ _SHRINK = 2.0**-64  # After which no sum of values overflows.
 
 
 @inline
-def _gaps_and_sizes(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+def _gaps_and_sizes(metric: KernelMetric, column: int, x: Vector, y: Vector) -> Sums:
     return absolute(x - y), absolute(x + y)
 
 
 @inline
-def _ratios_and_sizes(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+def _ratios_and_sizes(metric: KernelMetric, column: int, x: Vector, y: Vector) -> Sums:
     sizes = absolute(x) + absolute(y)
     ratios = absolute(x - y) / sizes
     return zero_for_nan(ratios, ratios), sizes
@@ -28,7 +28,7 @@ _total_ratios_and_sizes = totals_of(_ratios_and_sizes)
 
 
 @reference
-def braycurtis(metric: Metric, x: Array, y: Array, width: int) -> float:
+def braycurtis(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     gaps, sizes = _total_gaps_and_sizes(metric, x, y, 1.0)
     if gaps + sizes == math.inf:
         gaps, sizes = _total_gaps_and_sizes(metric, x, y, _SHRINK)
@@ -36,18 +36,18 @@ def braycurtis(metric: Metric, x: Array, y: Array, width: int) -> float:
 
 
 @reference
-def canberra(metric: Metric, x: Array, y: Array, width: int) -> float:
+def canberra(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     ratios, sizes = _total_ratios_and_sizes(metric, x, y, 1.0)
     return ratios if sizes < math.inf else _total_ratios_and_sizes(metric, x, y, 0.5)[0]
 
 
 @inline
-def _quotient(metric: Metric, sums: Sums, width: int) -> Vector:
+def _quotient(metric: KernelMetric, sums: Sums, width: int) -> Vector:
     return sums[0] / sums[1] + 0 * (sums[0] + sums[1])  # NaN after an overflow.
 
 
 @inline
-def _sum_of_ratios(metric: Metric, sums: Sums, width: int) -> Vector:
+def _sum_of_ratios(metric: KernelMetric, sums: Sums, width: int) -> Vector:
     return sums[0] + 0 * sums[1]  # NaN after an overflow.
 
 

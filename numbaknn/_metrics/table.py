@@ -21,7 +21,7 @@ from numbaknn._metrics import (
     weighted,
     yes_or_no,
 )
-from numbaknn._metrics.metric import BOTH_BOUNDS, NO_PARAMETERS, Kernels, Metric, Traits
+from numbaknn._metrics.metric import BOTH_BOUNDS, NO_PARAMETERS, KernelMetric, Kernels, Traits
 from numbaknn._metrics.norms import minkowski_traits
 from numbaknn._rows.domains import FINITE, FINITE_OR_NAN, NOT_NEGATIVE
 from numbaknn._runtime.indirect import emit_kernel_address, kernel_address
@@ -176,7 +176,9 @@ _MINKOWSKI, _MANHATTAN, _CHEBYSHEV = (NUMBERS[name] for name in ("minkowski", "l
 @functools.cache
 def _signatures() -> tuple[tuple[Any, ...], ...]:
     """The argument types of the four kernels, as `metric` and `across` define them."""
-    metric = Reference(typeof(Metric(0, Kernels(0, 0, 0, 0), Traits(), 2.0, NO_PARAMETERS, 0)))
+    metric = Reference(
+        typeof(KernelMetric(0, Kernels(0, 0, 0, 0), Traits(), 2.0, NO_PARAMETERS, 0))
+    )
     return tuple((metric, *[types.int64] * count) for count in (5, 2, 2, 7))
 
 
@@ -214,9 +216,9 @@ twin(_addresses)(lambda number: lambda number: _linked_addresses(number))
 
 
 @driver
-def metric_for(number: int, p: float, function: int) -> Metric:
+def metric_for(number: int, p: float, function: int) -> KernelMetric:
     """The metric in a row of the table, or CUSTOM with the address of the user's function."""
     if number == _MINKOWSKI and (p == 1 or p == 2 or p == math.inf):
         number = _MANHATTAN if p == 1 else EUCLIDEAN if p == 2 else _CHEBYSHEV
     traits = minkowski_traits(p) if number == _MINKOWSKI else _TRAITS[number]
-    return Metric(number, Kernels(*_addresses(number)), traits, p, NO_PARAMETERS, function)
+    return KernelMetric(number, Kernels(*_addresses(number)), traits, p, NO_PARAMETERS, function)

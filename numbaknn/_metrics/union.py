@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import BOTH_BOUNDS, Metric, reference_distance
+from numbaknn._metrics.metric import BOTH_BOUNDS, KernelMetric, reference_distance
 from numbaknn._rows.nonzeros import (
     END,
-    Extent,
+    NonzeroLimits,
     Nonzeros,
     carve_nonzeros,
     count_entries,
@@ -42,7 +42,7 @@ class Union(NamedTuple):
 
 
 @formula
-def sums_shared_columns(metric: Metric) -> bool:
+def sums_shared_columns(metric: KernelMetric) -> bool:
     """Whether a distance follows from each row's own size and one sum over their shared columns."""
     traits = metric.traits
     is_sum = traits.bound == BOTH_BOUNDS and traits.operation != LARGEST_GAP
@@ -50,7 +50,7 @@ def sums_shared_columns(metric: Metric) -> bool:
 
 
 @driver
-def is_worth_merging(metric: Metric, rows: Rows) -> bool:
+def is_worth_merging(metric: KernelMetric, rows: Rows) -> bool:
     """Whether to work on these rows' nonzeros, rather than on their dense form."""
     if rows.storage != SPARSE or not metric.traits.sparse_lanes:
         return False
@@ -59,7 +59,7 @@ def is_worth_merging(metric: Metric, rows: Rows) -> bool:
 
 
 @formula
-def carve_union(cursor: Cursor, queries: Extent, train: Extent) -> Union:
+def carve_union(cursor: Cursor, queries: NonzeroLimits, train: NonzeroLimits) -> Union:
     """Call `clear_union` before its first use."""
     size = LANES * (queries.deepest + train.deepest + 1)
     return Union(
@@ -113,7 +113,7 @@ def _gather(union: Union, lanes: int) -> int:
 
 
 @kernel
-def distance_to(metric: Metric, union: Union, rows: Rows, row: int) -> float:
+def distance_to(metric: KernelMetric, union: Union, rows: Rows, row: int) -> float:
     """From the query that has been read into `union`, to one of `rows`."""
     read_nonzeros(rows, row, union.row)
     width = _gather(union, metric.traits.sparse_lanes)

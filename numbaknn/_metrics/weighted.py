@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from numbaknn._metrics.across import Sums, across
-from numbaknn._metrics.metric import Metric, embedding, reference, transform
+from numbaknn._metrics.metric import KernelMetric, embedding, reference, transform
 from numbaknn._metrics.norms import is_multiplied, root_unless_squared
 from numbaknn._metrics.sums import SAFE_SUM, euclidean_norm
 from numbaknn._rows.rows import padded
@@ -40,31 +40,31 @@ def lay_out(weights: Array, scales: Array, periods: Array) -> Array:
 
 
 @inline
-def weight_scale_and_period(metric: Metric, column: int) -> tuple[float, float, float]:
+def weight_scale_and_period(metric: KernelMetric, column: int) -> tuple[float, float, float]:
     """Of one of the first LANES columns."""
     values, size = metric.parameters, metric.parameters.size // 3
     return values[column], values[size + column], values[2 * size + column]
 
 
 @inline
-def _place(metric: Metric, row: int, column: int) -> int:
+def _place(metric: KernelMetric, row: int, column: int) -> int:
     size = metric.parameters.size // 3
     return row * size + min(column, size - LANES)
 
 
 @inline
-def _lanes(metric: Metric, row: int, column: int) -> Vector:
+def _lanes(metric: KernelMetric, row: int, column: int) -> Vector:
     return load(metric.parameters, _place(metric, row, column), LANES)
 
 
 @inline
-def _value(metric: Metric, row: int, column: int) -> float:
+def _value(metric: KernelMetric, row: int, column: int) -> float:
     place = _place(metric, row, column & -LANES) + (column & LANES - 1)
     return float(metric.parameters[np.uint64(place)])
 
 
 @inline
-def _gaps(metric: Metric, x: Array, y: Array, column: int, wraps: bool) -> Vector:
+def _gaps(metric: KernelMetric, x: Array, y: Array, column: int, wraps: bool) -> Vector:
     gaps = absolute(load(x, column, LANES) - load(y, column, LANES))
     if wraps:  # Points are less than two periods apart.
         periods = _lanes(metric, _PERIODS, column)
@@ -74,7 +74,7 @@ def _gaps(metric: Metric, x: Array, y: Array, column: int, wraps: bool) -> Vecto
 
 
 @inline
-def _by_largest_gap(metric: Metric, x: Array, y: Array, wraps: bool) -> float:
+def _by_largest_gap(metric: KernelMetric, x: Array, y: Array, wraps: bool) -> float:
     """The norm, from gaps that are scaled to at most 1, so that no power leaves the range."""
     tops, powers = splat(0.0, LANES), 0.0
     for column in range(0, x.size, LANES):
@@ -93,7 +93,7 @@ def _by_largest_gap(metric: Metric, x: Array, y: Array, wraps: bool) -> float:
 
 
 @inline
-def _sum_of_powers(metric: Metric, x: Array, y: Array, p: int, wraps: bool) -> float:
+def _sum_of_powers(metric: KernelMetric, x: Array, y: Array, p: int, wraps: bool) -> float:
     sums = splat(0.0, LANES)
     for column in range(0, x.size, LANES):
         terms, gaps = _lanes(metric, _WEIGHTS, column), _gaps(metric, x, y, column, wraps)
@@ -104,7 +104,7 @@ def _sum_of_powers(metric: Metric, x: Array, y: Array, p: int, wraps: bool) -> f
 
 
 @inline
-def _norm(metric: Metric, x: Array, y: Array, wraps: bool) -> float:
+def _norm(metric: KernelMetric, x: Array, y: Array, wraps: bool) -> float:
     p, is_squared = metric.p, metric.traits.square_factor != 0
     if p == 2:
         squares = _sum_of_powers(metric, x, y, 2, wraps)
@@ -119,12 +119,12 @@ def _norm(metric: Metric, x: Array, y: Array, wraps: bool) -> float:
 
 
 @reference
-def weighted_norm(metric: Metric, x: Array, y: Array, width: int) -> float:
+def weighted_norm(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     return _norm(metric, x, y, False)
 
 
 @inline
-def _weighted_squares(metric: Metric, column: int, x: Vector, y: Vector) -> Sums:
+def _weighted_squares(metric: KernelMetric, column: int, x: Vector, y: Vector) -> Sums:
     squares = metric.parameters[np.uint64(column)] * (x - y) * (x - y)
     return squares, squares
 
@@ -133,12 +133,12 @@ squares_across = across(_weighted_squares, root_unless_squared)  # For p = 2, an
 
 
 @reference
-def periodic_norm(metric: Metric, x: Array, y: Array, width: int) -> float:
+def periodic_norm(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     return _norm(metric, x, y, True)
 
 
 @embedding
-def to_scaled_columns(metric: Metric, point: Array, width: int) -> float:
+def to_scaled_columns(metric: KernelMetric, point: Array, width: int) -> float:
     for column in range(0, point.size, LANES):
         store(point, column, load(point, column, LANES) * _lanes(metric, _SCALES, column))
     to_tile_norm = math.sqrt(width) if metric.traits.operation == GAP else 1.0
@@ -146,7 +146,7 @@ def to_scaled_columns(metric: Metric, point: Array, width: int) -> float:
 
 
 @transform
-def to_one_period(metric: Metric, row: Array, width: int) -> None:
+def to_one_period(metric: KernelMetric, row: Array, width: int) -> None:
     """Take whole periods off. That is exact, since the sign is kept."""
     for start in range(0, width, LANES):
         if _lanes(metric, _PERIODS, start) <= absolute(load(row, start, LANES)):
@@ -155,7 +155,7 @@ def to_one_period(metric: Metric, row: Array, width: int) -> None:
 
 
 @embedding
-def to_squares(metric: Metric, point: Array, width: int) -> float:
+def to_squares(metric: KernelMetric, point: Array, width: int) -> float:
     """Bend each column into the outline of a square. No chord is longer than the way round."""
     error = 0.0
     for column in range(2 * width, point.size):

@@ -5,7 +5,7 @@ A value other than zero is a yes. Only Hamming's distance compares the values th
 
 from typing import Any, NamedTuple
 
-from numbaknn._metrics.metric import Metric, reference
+from numbaknn._metrics.metric import KernelMetric, reference
 from numbaknn._runtime.jit import inline
 from numbaknn._runtime.memory import Array
 from numbaknn._simd.vectors import count_bits, load
@@ -29,7 +29,7 @@ def counts_from(both: Any, in_x: Any, in_y: Any, width: int) -> Counts:
 
 
 @inline
-def as_fraction(metric: Metric, counts: Counts) -> tuple[Any, Any]:
+def as_fraction(metric: KernelMetric, counts: Counts) -> tuple[Any, Any]:
     """A numerator and a denominator, where 0 / 0 stands for 0.
 
     No fraction rises with `both` or `neither`, and none falls with the other two counts. The
@@ -53,13 +53,13 @@ def as_fraction(metric: Metric, counts: Counts) -> tuple[Any, Any]:
 
 
 @inline
-def distance_from(metric: Metric, counts: Counts) -> float:
+def distance_from(metric: KernelMetric, counts: Counts) -> float:
     numerator, denominator = as_fraction(metric, counts)
     return float(numerator / max(denominator, 1.0))
 
 
 @reference
-def from_counts(metric: Metric, x: Array, y: Array, width: int) -> float:
+def from_counts(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     if metric.traits.fraction == HAMMING:
         unequal = float(x.size)
         for column in range(0, x.size, LANES):

@@ -24,7 +24,7 @@ class Nonzeros(NamedTuple):
     values: Array
 
 
-class Extent(NamedTuple):
+class NonzeroLimits(NamedTuple):
     """Upper bounds on the nonzeros of some rows."""
 
     total: int
@@ -99,7 +99,7 @@ def _count_by_lane(rows: Rows, row: int) -> tuple[int, int]:
 
 
 @entry_kernel
-def extent_of(rows: Rows) -> Extent:
+def extent_of(rows: Rows) -> NonzeroLimits:
     table, total, longest, deepest = refer(rows), 0, 0, 0
     for row in range(rows.size):
         length = depth = _stored(table, row)
@@ -107,7 +107,7 @@ def extent_of(rows: Rows) -> Extent:
             nonzeros, depth = _count_by_lane(table, row)
             length = length if rows.storage == SPARSE else nonzeros
         total, longest, deepest = total + length, max(longest, length), max(deepest, depth)
-    return Extent(total, longest, deepest)
+    return NonzeroLimits(total, longest, deepest)
 
 
 @entry_kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric, read_point, reference_cycles, reference_distance
+from numbaknn._metrics.metric import KernelMetric, read_point, reference_cycles, reference_distance
 from numbaknn._metrics.union import is_worth_merging
 from numbaknn._rows.equality import mixed
 from numbaknn._rows.rows import Rows, padded
@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
 
 
 class _Census(NamedTuple):
-    metric: Metric
+    metric: KernelMetric
     queries: Rows
     train: Rows
     filters: Filters

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._matrix.sparse import measure_sparse_pairs
-from numbaknn._metrics.metric import Metric, read_point, reference_distance
+from numbaknn._metrics.metric import KernelMetric, read_point, reference_distance
 from numbaknn._rows.equality import are_copies, hash_row
 from numbaknn._rows.nonzeros import extent_of
 from numbaknn._rows.rows import Rows, padded
@@ -19,7 +19,7 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, address_of, allocate, ceil_div, check_budget, keep_alive
 from numbaknn._runtime.pointers import address_in
 from numbaknn._search.collect.collector import LINKED, Tally, radius_collector
-from numbaknn._search.collect.filters import NO_LABELS, Filters, Labels, may_match, passes_mask
+from numbaknn._search.collect.filters import NO_LABELS, Filters, RowLabels, may_match, passes_mask
 from numbaknn._search.collect.links import root_of
 from numbaknn._search.radius import new_pairs, reach_for
 from numbaknn._search.request import Request
@@ -33,7 +33,7 @@ _SET_ASIDE, _SEARCHED, _PAIRED = range(3)
 
 
 class _Job(NamedTuple):
-    metric: Metric
+    metric: KernelMetric
     rows: Rows
     filters: Filters
     radius: float
@@ -99,7 +99,7 @@ def _set_copies_aside(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
-def _room_for_rows(metric: Metric, rows: Rows, is_sparse: bool | None) -> tuple[int, Array]:
+def _room_for_rows(metric: KernelMetric, rows: Rows, is_sparse: bool | None) -> tuple[int, Array]:
     """The length of a buffer that a row is read into, and the job's `own_distances`."""
     if is_sparse is not None and metric.traits.sparse_lanes:
         return padded(extent_of(rows).longest + 1), measure_sparse_pairs(
@@ -152,7 +152,7 @@ def linked_groups(request: Request, radii: Array) -> Array:
     """For each row of one set, the least row that a chain of pairs links it to."""
     metric, rows, _, filters, budget, progress, is_sparse = request
     parents, standing = _find_copies(request, float(radii[0]))
-    mask = NO_LABELS if standing.all() else Labels(address_of(standing), 1, 1)
+    mask = NO_LABELS if standing.all() else RowLabels(address_of(standing), 1, 1)
     searched = Filters(mask, *filters[1:])
     tally = Tally(address_of(parents), 0, 0)
     collector = radius_collector(LINKED, new_pairs(0), reach_for(radii, 1), tally)

@@ -19,7 +19,7 @@ from numbaknn._search.collect.filters import (
     NO_LABELS,
     NOT_AMONG_ROWS,
     Filters,
-    Labels,
+    RowLabels,
     count_eligible,
     passes_mask,
     read_label,
@@ -97,7 +97,7 @@ def _pick(filters: Filters, start: int, stop: int, picked: Array, groups: Array)
 
 
 @driver
-def _rows_to_copy(request: Request, train: Rows, mask: Labels) -> int:
+def _rows_to_copy(request: Request, train: Rows, mask: RowLabels) -> int:
     """How many rows a part may copy, or 0 if the mask is better applied in place."""
     queries, room = request.queries.size, request.budget // 4
     if mask.address == 0 or train.storage == SPARSE or train.size < _LEAST_ROWS:
@@ -116,12 +116,12 @@ def _copied(request: Request, start: int, most: int) -> tuple[Request, Array, An
     # A query is no longer known by its position, so each row becomes a group of its own.
     is_graph = filters.own_row != NOT_AMONG_ROWS and filters.groups.address == 0
     own = np.arange(filters.own_row, filters.own_row + queries.size * is_graph)
-    groups = Labels(address_of(own), 8, 8) if is_graph else filters.groups
+    groups = RowLabels(address_of(own), 8, 8) if is_graph else filters.groups
     picked = allocate((most,), np.int64)
     labels = allocate((most if groups.address else 0,), np.int64)
     picked = picked[: _pick(filters, start, train.size, picked, labels)]
     rows, copies = gather_rows(slice_rows(train, start, train.size), picked)
-    kept = Filters(NO_LABELS, groups, Labels(address_of(labels), 8, 8), NOT_AMONG_ROWS)
+    kept = Filters(NO_LABELS, groups, RowLabels(address_of(labels), 8, 8), NOT_AMONG_ROWS)
     narrow = Request(metric, queries, rows, kept, budget - budget // 4, progress, is_sparse)
     return narrow, picked, (own, labels, copies)
 

@@ -19,7 +19,7 @@ from numbaknn._encoding.sample import SampleStats, sample_stats
 from numbaknn._matrix.direct_plan import direct_cycles
 from numbaknn._metrics.metric import (
     NO_BOUND,
-    Metric,
+    KernelMetric,
     coordinate_count,
     keeps_values,
     reference_cycles,
@@ -69,14 +69,14 @@ _FINER_DOUBLES = (
 class Demand(NamedTuple):
     """What a strategy would be asked to do."""
 
-    metric: Metric
+    metric: KernelMetric
     train: Rows
     queries: int
     k: int
 
 
 @formula
-def is_valid(strategy: Strategy, metric: Metric, width: int) -> bool:
+def is_valid(strategy: Strategy, metric: KernelMetric, width: int) -> bool:
     operation = metric.traits.operation
     if strategy.walks_tree:
         return operation != PRODUCT and width <= WIDEST_TREE
@@ -88,7 +88,7 @@ def is_valid(strategy: Strategy, metric: Metric, width: int) -> bool:
 
 
 @formula
-def _tile_of(strategy: Strategy, metric: Metric, train: Rows) -> Tile:
+def _tile_of(strategy: Strategy, metric: KernelMetric, train: Rows) -> Tile:
     width, operation = coordinate_count(metric, train.width), metric.traits.operation
     if strategy.code_bits:
         return tile_for(
@@ -100,7 +100,7 @@ def _tile_of(strategy: Strategy, metric: Metric, train: Rows) -> Tile:
 
 
 @formula
-def _is_native(metric: Metric, train: Rows) -> bool:
+def _is_native(metric: KernelMetric, train: Rows) -> bool:
     """Whether the rows can be their own 8-bit codes."""
     operation = metric.traits.operation
     may_shift = keeps_values(metric) and operation != PRODUCT
@@ -220,13 +220,15 @@ def basis_sample(demand: Demand, stats: SampleStats) -> int:
 
 
 @driver
-def first_look(metric: Metric, train: Rows) -> SampleStats:
+def first_look(metric: KernelMetric, train: Rows) -> SampleStats:
     """Centring would change inner products."""
     return sample_stats(metric, train, metric.traits.operation != PRODUCT)
 
 
 @driver
-def encoding_for(strategy: Strategy, metric: Metric, train: Rows, stats: SampleStats) -> Encoding:
+def encoding_for(
+    strategy: Strategy, metric: KernelMetric, train: Rows, stats: SampleStats
+) -> Encoding:
     """For a strategy that projects, the encoding to which a basis must still be added."""
     tile, width = _tile_of(strategy, metric, train), coordinate_count(metric, train.width)
     if strategy == BYTE_SCREEN and _is_native(metric, train):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._encoding.codes import Encoding, Scaling, plain_encoding, tile_for
-from numbaknn._metrics.metric import NO_BOUND, Metric, coordinate_count
+from numbaknn._metrics.metric import NO_BOUND, KernelMetric, coordinate_count
 from numbaknn._metrics.union import is_worth_merging
 from numbaknn._rows.rows import SPARSE, Rows, padded, slice_rows
 from numbaknn._rows.values import check_values
@@ -58,7 +58,7 @@ def prepare_chunk(
 
 
 @driver
-def _blank_encoding(metric: Metric, train: Rows) -> Encoding:
+def _blank_encoding(metric: KernelMetric, train: Rows) -> Encoding:
     """It needs no rows to look at, and no other encoding takes more room for a query."""
     width = 1 if train.storage == SPARSE else coordinate_count(metric, train.width)
     tile = tile_for(DOUBLES, metric.traits.operation, width)
@@ -66,7 +66,7 @@ def _blank_encoding(metric: Metric, train: Rows) -> Encoding:
 
 
 @driver
-def plan_for(metric: Metric, train: Rows) -> tuple[Strategy, Encoding]:
+def plan_for(metric: KernelMetric, train: Rows) -> tuple[Strategy, Encoding]:
     """The strategy that serves single queries best. The same rows always get the same plan."""
     strategy = SCAN
     is_screened = metric.traits.bound != NO_BOUND and not is_worth_merging(metric, train)
@@ -80,7 +80,7 @@ def plan_for(metric: Metric, train: Rows) -> tuple[Strategy, Encoding]:
 
 
 @driver
-def unprepared(metric: Metric, train: Rows) -> Prepared:
+def unprepared(metric: KernelMetric, train: Rows) -> Prepared:
     """What stands in for the prepared form of rows that have none."""
     return prepare(metric, slice_rows(train, 0, 0), None)
 
@@ -93,7 +93,7 @@ def without_lanes(prepared: Prepared, lanes: Array) -> Prepared:
 
 
 @driver
-def prepare(metric: Metric, train: Rows, is_sparse: bool | None = True) -> Prepared:
+def prepare(metric: KernelMetric, train: Rows, is_sparse: bool | None = True) -> Prepared:
     """Check the rows, and encode them by their plan. `is_sparse` is from `sparse_or_none`."""
     strategy, encoding = plan_for(metric, train)
     if strategy == SCAN:

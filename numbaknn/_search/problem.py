@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.rows import Rows
 from numbaknn._search.collect.collector import Collector
 from numbaknn._search.collect.filters import Filters
@@ -11,7 +11,7 @@ from numbaknn._search.collect.filters import Filters
 class Problem(NamedTuple):
     """One search."""
 
-    metric: Metric
+    metric: KernelMetric
     queries: Rows
     train: Rows
     filters: Filters

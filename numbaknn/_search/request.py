@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from numbaknn._encoding.codes import LEADING
 from numbaknn._encoding.sample import STATS_ROWS
-from numbaknn._metrics.metric import Metric, coordinate_count
+from numbaknn._metrics.metric import KernelMetric, coordinate_count
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.progress import Bar, open_bar
@@ -18,7 +18,7 @@ from numbaknn._search.tree.order import ordering_bytes
 class Request(NamedTuple):
     """A search as the user asked for it."""
 
-    metric: Metric
+    metric: KernelMetric
     queries: Rows
     train: Rows
     filters: Filters

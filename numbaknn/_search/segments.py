@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric, read_point, reference_distance
+from numbaknn._metrics.metric import KernelMetric, read_point, reference_distance
 from numbaknn._rows.rows import SPARSE, Rows, padded
 from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.memory import Array, address_of, allocate, ceil_div
@@ -22,7 +22,7 @@ from numbaknn._search.collect.collector import NO_ROW
 from numbaknn._search.collect.filters import (
     NO_LABELS,
     Filters,
-    Labels,
+    RowLabels,
     labels_from,
     passes_mask,
     read_label,
@@ -55,7 +55,7 @@ def number_of(segment: Segment, row: int) -> int:
 
 
 @inline
-def is_eligible(segment: Segment, mask: Labels, row: int) -> bool:
+def is_eligible(segment: Segment, mask: RowLabels, row: int) -> bool:
     """Whether a row is present, and allowed by a mask that has a value for each number."""
     is_present = segment.present.size == 0 or segment.present[row]
     return bool(is_present & passes_mask(mask, number_of(segment, row)))
@@ -71,9 +71,9 @@ def _gather_filters(gaps: Segment, filters: Filters, mask: Array, groups: Array)
 
 
 @driver
-def _labels_in(labels: Labels, segment: Segment, gathered: Array) -> Labels:
+def _labels_in(labels: RowLabels, segment: Segment, gathered: Array) -> RowLabels:
     if gathered.size:
-        return Labels(address_of(gathered), gathered.itemsize, gathered.itemsize)
+        return RowLabels(address_of(gathered), gathered.itemsize, gathered.itemsize)
     return labels_from(labels, segment.first_number) if labels.address else NO_LABELS
 
 
@@ -116,7 +116,7 @@ def needs_renumbering(segments: Segments) -> bool:
 
 
 @kernel
-def home_segment(segments: Segments, metric: Metric, point: Array, other: Array) -> int:
+def home_segment(segments: Segments, metric: KernelMetric, point: Array, other: Array) -> int:
     """The segment with a sample row nearest to a point.
 
     A search starts there. If the rows have drifted, a segment far from the query cannot tell its
@@ -133,14 +133,14 @@ def home_segment(segments: Segments, metric: Metric, point: Array, other: Array)
 
 
 @entry_kernel
-def _home_of_first(segments: Segments, whole: Metric, queries: Rows, points: Array) -> int:
+def _home_of_first(segments: Segments, whole: KernelMetric, queries: Rows, points: Array) -> int:
     metric = refer(whole)
     read_point(metric, refer(queries), 0, points[0])
     return home_segment(segments, metric, points[0], points[1])
 
 
 @driver
-def home_of_queries(segments: Segments, metric: Metric, queries: Rows) -> int:
+def home_of_queries(segments: Segments, metric: KernelMetric, queries: Rows) -> int:
     """The home segment of the first query."""
     if len(segments) == 1 or queries.size == 0 or segments[0].train.storage == SPARSE:
         return 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._encoding.bits import are_zeros_and_ones, compares_values
-from numbaknn._metrics.metric import Metric, read_point, reference_distance
+from numbaknn._metrics.metric import KernelMetric, read_point, reference_distance
 from numbaknn._rows.rows import Rows, padded, prefetch_row, rows_ahead
 from numbaknn._runtime.arenas import Cursor, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, lock_for
@@ -34,7 +34,7 @@ from numbaknn._search.collect.collector import (
     offer,
     retract,
 )
-from numbaknn._search.collect.filters import NO_LABELS, UNFILTERED, Filters, Labels
+from numbaknn._search.collect.filters import NO_LABELS, UNFILTERED, Filters, RowLabels
 from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
 from numbaknn._search.problem import Problem
 from numbaknn._search.screen.state import RECHECKED, Screen, capacity_for
@@ -56,9 +56,11 @@ class Lookup(NamedTuple):
     """The job of one query."""
 
     segments: Segments
-    metric: Metric
+    metric: KernelMetric
     query: Rows
-    mask: Labels  # Contiguous, by number. With one no screen is used, so it should keep few rows.
+    mask: (
+        RowLabels  # Contiguous, by number. With one no screen is used, so it should keep few rows.
+    )
     collector: Collector
     cells: Array
     arenas: Array  # One for each span.
@@ -116,7 +118,9 @@ def _grid(job: Lookup) -> Grid:
 
 
 @inline
-def _pick_eligible(segment: Segment, mask: Labels, rows: range, picked: Array) -> tuple[int, int]:
+def _pick_eligible(
+    segment: Segment, mask: RowLabels, rows: range, picked: Array
+) -> tuple[int, int]:
     """List offered rows while there is room. Return their count, and the first row not seen."""
     count, row = 0, rows.start
     if mask.address and segment.numbers.size == 0:  # Few are kept, so skip a vector at a time.
@@ -206,7 +210,7 @@ def _takes_planes(job: Lookup, problem: Problem, segment: Segment, span: int) ->
 
 @inline
 def _search_planes(job: Lookup, problem: Problem, segment: Segment, span: int) -> None:
-    present = Labels(address_in(segment.present), 1, 1) if segment.present.size else NO_LABELS
+    present = RowLabels(address_in(segment.present), 1, 1) if segment.present.size else NO_LABELS
     filters, cells = Filters(present, *UNFILTERED[1:]), job.cells
     search = TileSearch(
         Problem(problem.metric, problem.queries, problem.train, filters, problem.collector),
@@ -265,7 +269,9 @@ def serve_span(job: Lookup, span: int, worker: int) -> int:
 
 
 @entry_kernel
-def search_one(segments: Segments, metric: Metric, query: Rows, out: Pairs, scratch: Array) -> bool:
+def search_one(
+    segments: Segments, metric: KernelMetric, query: Rows, out: Pairs, scratch: Array
+) -> bool:
     """Fill `out` with the nearest rows, on this thread. False for a bad query or failing metric."""
     cells, collector = view(stack_buffer(CELLS), (CELLS,), np.int64), collect_into(out, out[0].size)
     for cell in range(CELLS):

@@ -8,7 +8,7 @@ from numbaknn._runtime.memory import Array, keep_alive
 from numbaknn._search.collect.filters import (
     NOT_AMONG_ROWS,
     Filters,
-    Labels,
+    RowLabels,
     count_eligible,
     passes_mask,
     read_label,
@@ -44,7 +44,7 @@ def _add_witnesses(filters: Filters, num_train: int, k: int, table: Array, size:
 
 
 @entry_kernel
-def _most_of_own_group(groups: Labels, num_queries: int, table: Array) -> int:
+def _most_of_own_group(groups: RowLabels, num_queries: int, table: Array) -> int:
     most = 0
     for query in range(num_queries):
         most = max(most, table[_slot_for(table, read_label(groups, query)), _COUNT])

@@ -7,7 +7,7 @@ import numpy as np
 
 from numbaknn._encoding.bits import reads_as_bits
 from numbaknn._matrix.popcount import plan_bit_blocks, popcount_cycles
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.rows import Rows, slice_rows
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import allocate_arenas
@@ -48,7 +48,7 @@ def tiles_cycles(queries: int, rows: int, width: int) -> float:
 
 
 @driver
-def planes_for(metric: Metric, train: Rows) -> Planes:
+def planes_for(metric: KernelMetric, train: Rows) -> Planes:
     """All the rows of an Index, if they can be planes."""
     if (
         train.width <= WIDEST

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.rows import Rows, prefetch_row
 from numbaknn._runtime.jit import driver, entry_kernel, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
@@ -19,7 +19,7 @@ from numbaknn._search.cell_list.lattice import (
     read_position,
     wrapping_error,
 )
-from numbaknn._search.collect.filters import NO_LABELS, Labels, passes_mask
+from numbaknn._search.collect.filters import NO_LABELS, RowLabels, passes_mask
 from numbaknn._search.problem import Problem
 from numbaknn._simd.widen import LANES
 
@@ -40,16 +40,16 @@ class Bins(NamedTuple):
 
 
 class _Keying(NamedTuple):
-    metric: Metric
+    metric: KernelMetric
     rows: Rows
     chosen: Array  # Empty for all the rows.
-    mask: Labels
+    mask: RowLabels
     lattice: Lattice
     keys: Array
 
 
 class _Copying(NamedTuple):
-    metric: Metric
+    metric: KernelMetric
     rows: Rows
     order: Array
     positions: Array
@@ -86,7 +86,7 @@ def _work_for(rows: int) -> Work:
 
 @driver
 def _sorted(
-    metric: Metric, rows: Rows, chosen: Array, mask: Labels, lattice: Lattice
+    metric: KernelMetric, rows: Rows, chosen: Array, mask: RowLabels, lattice: Lattice
 ) -> tuple[Array, Array]:
     size = chosen.size or rows.size
     job = _Keying(metric, rows, chosen, mask, lattice, allocate((size,), np.int32))

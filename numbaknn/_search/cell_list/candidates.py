@@ -39,7 +39,7 @@ class Frame(NamedTuple):
     turns: Array  # The inverse of the period, or 0.
 
 
-class Candidates(NamedTuple):
+class NearbyPoints(NamedTuple):
     """Lists of one length."""
 
     offsets: Array  # By axis.
@@ -58,8 +58,8 @@ def carve_frame(cursor: Cursor) -> Frame:
 
 
 @formula
-def carve_candidates(cursor: Cursor) -> Candidates:
-    return Candidates(
+def carve_candidates(cursor: Cursor) -> NearbyPoints:
+    return NearbyPoints(
         carve(cursor, (AXES, ROOM), np.float32),
         carve(cursor, (ROOM,), np.int32),
         carve(cursor, (ROOM,), np.int32),
@@ -85,7 +85,7 @@ def set_frame(frame: Frame, lattice: Lattice, corners: Array, length: float) -> 
 
 
 @inline
-def add_vector(lists: Candidates, count: int, frame: Frame, bins: Bins, place: int) -> None:
+def add_vector(lists: NearbyPoints, count: int, frame: Frame, bins: Bins, place: int) -> None:
     """Copy a vector of rows to the end of the lists."""
     for axis in range(AXES):
         gaps, turn = (
@@ -100,7 +100,7 @@ def add_vector(lists: Candidates, count: int, frame: Frame, bins: Bins, place: i
 
 
 @inline
-def end_lists(lists: Candidates, count: int) -> None:
+def end_lists(lists: NearbyPoints, count: int) -> None:
     store(lists.offsets, (0, count), splat(np.float32(math.inf), LANES))
     store(lists.rows, count, splat(np.int32(-1), LANES))
 
@@ -115,7 +115,7 @@ def offset_of(frame: Frame, position: Array) -> tuple[float, float, float]:
 
 @inline
 def pick_near(
-    lists: Candidates, count: int, ball: tuple[float, ...], earliest: int, picked: Array
+    lists: NearbyPoints, count: int, ball: tuple[float, ...], earliest: int, picked: Array
 ) -> tuple[int, int]:
     """Pick the places of the rows from `earliest` on that may be in a ball, (x, y, z, radius).
 

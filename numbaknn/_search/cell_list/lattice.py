@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics.metric import (
-    Metric,
+    KernelMetric,
     coordinate_count,
     read_coordinates,
     read_point,
@@ -49,17 +49,17 @@ class Lattice(NamedTuple):
 
 
 @formula
-def axes_of(metric: Metric, width: int) -> int:
+def axes_of(metric: KernelMetric, width: int) -> int:
     return width if metric.number == PERIODIC else coordinate_count(metric, width)
 
 
 @formula
-def positions_are_points(metric: Metric) -> bool:
+def positions_are_points(metric: KernelMetric) -> bool:
     return metric.number == PERIODIC or metric.kernels.embedding == 0
 
 
 @inline
-def read_position(metric: Metric, rows: Rows, row: int, out: Array) -> float:
+def read_position(metric: KernelMetric, rows: Rows, row: int, out: Array) -> float:
     """As `read_coordinates`, but a periodic row stays a point, within one period of 0."""
     if positions_are_points(metric):
         return 0.0 if read_point(metric, rows, row, out) else math.nan
@@ -67,7 +67,7 @@ def read_position(metric: Metric, rows: Rows, row: int, out: Array) -> float:
 
 
 @inline
-def length_for(metric: Metric, width: int, radius: float) -> float:
+def length_for(metric: KernelMetric, width: int, radius: float) -> float:
     """No two rows within `radius` have true positions that are farther apart than this."""
     return to_length(metric, radius, 1.0) * stretch_for(metric, width) * (1 + ROUNDING) + _FLOOR
 

@@ -14,8 +14,8 @@ from numbaknn._search.cell_list.binning import ROWS_AHEAD, Bins
 from numbaknn._search.cell_list.candidates import (
     CAPACITY,
     ROOM,
-    Candidates,
     Frame,
+    NearbyPoints,
     add_vector,
     carve_candidates,
     carve_frame,
@@ -72,7 +72,7 @@ class _Group(NamedTuple):
     lengths: Array  # Every wanted row's position is within this of the centre.
     corners: Array  # The low one and the high one, of the box round the centres.
     frame: Frame
-    lists: Candidates
+    lists: NearbyPoints
     picked: Array
     found: Pairs
     slab: Array

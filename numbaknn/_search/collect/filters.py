@@ -10,7 +10,7 @@ from numbaknn._runtime.pointers import peek
 NOT_AMONG_ROWS = -(2**62)
 
 
-class Labels(NamedTuple):
+class RowLabels(NamedTuple):
     """One integer or bool for each row, in an array that the caller keeps alive."""
 
     address: int  # 0 if there are none.
@@ -21,28 +21,28 @@ class Labels(NamedTuple):
 class Filters(NamedTuple):
     """Which rows are on offer."""
 
-    mask: Labels
-    groups: Labels
-    train_groups: Labels
+    mask: RowLabels
+    groups: RowLabels
+    train_groups: RowLabels
     own_row: int  # Query i is training row own_row + i, which it never matches.
 
 
-NO_LABELS = Labels(0, 0, 0)
+NO_LABELS = RowLabels(0, 0, 0)
 UNFILTERED = Filters(NO_LABELS, NO_LABELS, NO_LABELS, NOT_AMONG_ROWS)
 
 
 @formula
-def labels_from(labels: Labels, row: int) -> Labels:
-    return Labels(labels.address + row * labels.stride, labels.stride, labels.size)
+def labels_from(labels: RowLabels, row: int) -> RowLabels:
+    return RowLabels(labels.address + row * labels.stride, labels.stride, labels.size)
 
 
 @inline
-def passes_mask(mask: Labels, row: int) -> bool:
+def passes_mask(mask: RowLabels, row: int) -> bool:
     return mask.address == 0 or peek(mask.address + row * mask.stride, np.uint8) != 0
 
 
 @inline
-def read_label(labels: Labels, row: int) -> int:
+def read_label(labels: RowLabels, row: int) -> int:
     address, size = labels.address + row * labels.stride, abs(labels.size)
     if size == 8:
         return peek(address, np.int64)
@@ -63,7 +63,7 @@ def may_match(filters: Filters, query: int, row: int) -> bool:
 
 
 @entry_kernel
-def count_eligible(mask: Labels, num_train: int, enough: int) -> int:
+def count_eligible(mask: RowLabels, num_train: int, enough: int) -> int:
     """How many rows a mask allows. The count stops at `enough`."""
     if mask.address == 0:
         return min(num_train, enough)

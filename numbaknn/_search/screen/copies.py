@@ -7,13 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric, read_point
+from numbaknn._metrics.metric import KernelMetric, read_point
 from numbaknn._metrics.sums import largest_gap, sum_of_products
 from numbaknn._rows.rows import Rows, padded, slice_rows
 from numbaknn._runtime.jit import driver, entry_kernel, inline
 from numbaknn._runtime.memory import Array, allocate
 from numbaknn._runtime.pointers import address_in, peek, refer
-from numbaknn._search.collect.filters import NO_LABELS, Labels, labels_from, passes_mask, read_label
+from numbaknn._search.collect.filters import (
+    NO_LABELS,
+    RowLabels,
+    labels_from,
+    passes_mask,
+    read_label,
+)
 from numbaknn._search.problem import Problem
 
 COPIES_BYTES = 6  # Temporary memory for each row.
@@ -23,10 +29,10 @@ _ROW, _HASH, _PAIRS, _SINGLES, _GROUP = range(5)  # An entry of the hash table.
 
 
 class _Census(NamedTuple):
-    metric: Metric
+    metric: KernelMetric
     rows: Rows
-    mask: Labels
-    groups: Labels
+    mask: RowLabels
+    groups: RowLabels
     most: int  # A row is not needed by a query that may match this many earlier copies.
     stride: int  # From one run of rows to the next.
 
@@ -90,7 +96,7 @@ def _take(census: _Census, size: int, slots: int) -> tuple[Array, int]:
 
 
 @driver
-def has_many_copies(metric: Metric, rows: Rows) -> bool:
+def has_many_copies(metric: KernelMetric, rows: Rows) -> bool:
     """Whether a sample holds some row three times."""
     runs = min(rows.size // 16, _MOST_SAMPLED) // _RUN
     if runs < 32:  # Then even all the copies cost little.

@@ -6,7 +6,7 @@ from numbaknn._rows.rows import slice_rows
 from numbaknn._runtime.jit import driver, entry_kernel
 from numbaknn._runtime.memory import Array, address_of, allocate, keep_alive
 from numbaknn._search.collect.collector import keeps_nearest
-from numbaknn._search.collect.filters import Labels, labels_from, passes_mask
+from numbaknn._search.collect.filters import RowLabels, labels_from, passes_mask
 from numbaknn._search.problem import Problem
 from numbaknn._search.screen.chunk import Chunk
 from numbaknn._search.screen.copies import COPIES_BYTES, has_many_copies, needed_rows
@@ -15,7 +15,7 @@ from numbaknn._simd.targets import PANEL
 
 
 @entry_kernel
-def _set_bits(order: Array, mask: Labels, eligible: Array) -> None:
+def _set_bits(order: Array, mask: RowLabels, eligible: Array) -> None:
     for panel in range(eligible.size):
         bits = 0
         for lane in range(PANEL):
@@ -25,7 +25,7 @@ def _set_bits(order: Array, mask: Labels, eligible: Array) -> None:
 
 
 @driver
-def eligible_lanes(order: Array, mask: Labels) -> Array:
+def eligible_lanes(order: Array, mask: RowLabels) -> Array:
     """For each panel, one bit for each lane that holds a row which the mask, if any, allows."""
     eligible = allocate((order.size // PANEL,), np.int64)
     _set_bits(order, mask, eligible)
@@ -43,6 +43,6 @@ def lanes_for(problem: Problem, chunk: Chunk) -> Array:
     if not expects_copies:
         return eligible_lanes(chunk.order, labels_from(problem.filters.mask, chunk.first))
     kept = needed_rows(problem, chunk.first, rows.size, COPIES_BYTES * rows.size)
-    eligible = eligible_lanes(chunk.order, Labels(address_of(kept), 1, 1))
+    eligible = eligible_lanes(chunk.order, RowLabels(address_of(kept), 1, 1))
     keep_alive(kept)
     return eligible

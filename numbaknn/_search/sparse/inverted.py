@@ -9,8 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric
-from numbaknn._rows.nonzeros import Extent, Nonzeros, carve_nonzeros, extent_of, read_nonzeros
+from numbaknn._metrics.metric import KernelMetric
+from numbaknn._rows.nonzeros import (
+    NonzeroLimits,
+    Nonzeros,
+    carve_nonzeros,
+    extent_of,
+    read_nonzeros,
+)
 from numbaknn._rows.numbering import Numbering, add_key, number_of, scramble, slots_for
 from numbaknn._rows.rows import Rows, first_entry, padded, read_entries, slice_rows
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, cursor_at, position
@@ -40,7 +46,7 @@ _SAMPLED_ENTRIES = 256
 _ENTRIES_PER_ITEM = 1 << 24
 
 
-class Lists(NamedTuple):
+class Postings(NamedTuple):
     """Where the rows of each key are, by the key's number."""
 
     numbering: Numbering
@@ -71,9 +77,9 @@ class Inverted(NamedTuple):
 
     first: int
     size: int
-    extent: Extent
+    extent: NonzeroLimits
     unit: float
-    lists: Lists
+    lists: Postings
     panels: Array  # float32, of shape (panels, frequent keys, LANES).
     summaries: Summaries
     ranges: Ranges
@@ -85,7 +91,7 @@ class _Pass(NamedTuple):
     Either each item has a row of `cursors` to itself, or all share one and run in order.
     """
 
-    metric: Metric
+    metric: KernelMetric
     rows: Rows
     step: int
     inverted: Inverted
@@ -161,7 +167,7 @@ def _count_frequent(lengths: Array, least: int) -> tuple[int, int]:
 
 
 @entry_kernel
-def _place_lists(lists: Lists, cursors: Array) -> None:
+def _place_lists(lists: Postings, cursors: Array) -> None:
     """Turn each count into the end of the postings that it stands for, or a place in a panel."""
     frequent = end = 0
     for number, length in enumerate(lists.lengths):
@@ -244,13 +250,16 @@ def _fill_lists(job: _Pass, item: int, worker: int) -> int:
 
 
 @driver
-def _unfilled(first: int, size: int, extent: Extent, unit: float, width: int) -> Inverted:
+def _unfilled(first: int, size: int, extent: NonzeroLimits, unit: float, width: int) -> Inverted:
     is_direct = _numbers_directly(width, extent.total + size)
     keys = 2 * width + 3 if is_direct else extent.total + size + 1
     slots = np.zeros(0 if is_direct else slots_for(keys), np.int32)
     numbering = Numbering(slots, np.zeros(0 if is_direct else keys, np.int64))
     lengths, postings = np.zeros(keys, np.int32), np.empty(0, np.int64)
-    lists, panels = Lists(numbering, lengths, lengths, 0, postings), np.empty((0, 0, 0), np.float32)
+    lists, panels = (
+        Postings(numbering, lengths, lengths, 0, postings),
+        np.empty((0, 0, 0), np.float32),
+    )
     sizes, norms = np.zeros(padded(size), np.float32), np.zeros(padded(size), np.float32)
     summaries = Summaries(sizes, norms, np.empty(size, np.int32))
     return Inverted(first, size, extent, unit, lists, panels, summaries, Ranges(0.0, 0.0, False))
@@ -258,7 +267,7 @@ def _unfilled(first: int, size: int, extent: Extent, unit: float, width: int) ->
 
 @driver
 def no_inverted() -> Inverted:
-    return _unfilled(0, 0, Extent(0, 0, 0), 1.0, 0)
+    return _unfilled(0, 0, NonzeroLimits(0, 0, 0), 1.0, 0)
 
 
 @driver
@@ -271,7 +280,7 @@ def _with_room(index: Inverted, cursors: Array) -> Inverted:
     while frequent * padded(size) > _PANEL_CELLS_PER_ENTRY * extent.total:
         least += least // 4 + 1
         frequent, postings = _count_frequent(lengths, least)
-    lists = Lists(lists.numbering, lengths, cursors[-1], least, allocate((postings,), np.int64))
+    lists = Postings(lists.numbering, lengths, cursors[-1], least, allocate((postings,), np.int64))
     _place_lists(lists, cursors)
     panels = np.zeros((ceil_div(size, LANES), frequent, LANES), np.float32)
     return Inverted(first, size, extent, unit, lists, panels, summaries, ranges)
@@ -290,7 +299,7 @@ def _plan_passes(index: Inverted, most_workers: int) -> Work:
 
 
 @driver
-def invert(metric: Metric, train: Rows, first: int, size: int, scratch: int) -> Inverted:
+def invert(metric: KernelMetric, train: Rows, first: int, size: int, scratch: int) -> Inverted:
     """Index one or more rows whose values have been checked. `scratch` is the workers' budget."""
     rows, cursor = slice_rows(train, first, first + size), cursor_at(0)
     unit = 1.0 if scores_angles(metric) else unit_for(_typical_exponent(rows))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from numbaknn._metrics.union import Union, carve_union, clear_union, distance_to
-from numbaknn._rows.nonzeros import Extent, read_nonzeros
+from numbaknn._rows.nonzeros import NonzeroLimits, read_nonzeros
 from numbaknn._runtime.arenas import Cursor, cursor_at, position
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.pointers import refer
@@ -22,21 +22,21 @@ class Scratch(NamedTuple):
 
 
 @formula
-def _carve_scratch(cursor: Cursor, queries: Extent, train: Extent, k: int) -> Scratch:
+def _carve_scratch(cursor: Cursor, queries: NonzeroLimits, train: NonzeroLimits, k: int) -> Scratch:
     room = max(k, 16)
     union = carve_union(cursor, queries, train)
     return Scratch(union, carve_pairs(cursor, room), carve_sorter(cursor, room))
 
 
 @formula
-def merge_arena(queries: Extent, train: Extent, k: int) -> int:
+def merge_arena(queries: NonzeroLimits, train: NonzeroLimits, k: int) -> int:
     cursor = cursor_at(0)
     _carve_scratch(cursor, queries, train, k)
     return position(cursor)
 
 
 @inline
-def open_scratch(arena: int, queries: Extent, train: Extent, k: int) -> Scratch:
+def open_scratch(arena: int, queries: NonzeroLimits, train: NonzeroLimits, k: int) -> Scratch:
     """`arena` is the address of `merge_arena` bytes."""
     scratch = _carve_scratch(cursor_at(arena), queries, train, k)
     clear_union(refer(scratch.union), scratch.union.x.size)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._encoding.bits import reads_as_bits
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._metrics.union import is_worth_merging, union_cycles
-from numbaknn._rows.nonzeros import Extent, count_entries, extent_of
+from numbaknn._rows.nonzeros import NonzeroLimits, count_entries, extent_of
 from numbaknn._rows.rows import SPARSE, Rows, slice_rows
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.arenas import allocate_arenas
@@ -43,8 +43,8 @@ _CYCLES_PER_ITEM = 3e6
 class _Job(NamedTuple):
     problem: Problem
     inverted: Inverted
-    queries: Extent
-    train: Extent
+    queries: NonzeroLimits
+    train: NonzeroLimits
     k: int  # What the workers' lists are sized for.
     grid: Grid
     locks: Array
@@ -53,7 +53,7 @@ class _Job(NamedTuple):
 
 
 @driver
-def follows_nonzeros(metric: Metric, train: Rows) -> bool:
+def follows_nonzeros(metric: KernelMetric, train: Rows) -> bool:
     """Whether to search these rows here, rather than in their dense form."""
     if is_planned():
         return is_worth_merging(metric, train) and not reads_as_bits(metric, train)
@@ -62,7 +62,7 @@ def follows_nonzeros(metric: Metric, train: Rows) -> bool:
 
 
 @driver
-def inverted_for(metric: Metric, train: Rows) -> Inverted:
+def inverted_for(metric: KernelMetric, train: Rows) -> Inverted:
     """The index that an `Index` keeps, of rows whose values have been checked. It may be empty."""
     inverts = follows_nonzeros(metric, train) and has_scores(metric)
     if inverts and 0 < count_entries(train) + train.size <= MOST_ENTRIES:
@@ -104,7 +104,7 @@ def _arenas_for(call: Call, workers: int, size: int) -> Array:
 
 
 @driver
-def _walk_all(call: Call, extent: Extent, inverted: Inverted) -> None:
+def _walk_all(call: Call, extent: NonzeroLimits, inverted: Inverted) -> None:
     problem, queries = call.problem, call.problem.queries.size
     pairs, length = queries * inverted.size, inverted.extent.total / inverted.size
     cycles = pairs * (0.2 + length / 30) + queries * (problem.collector.k + 2) * union_cycles(
@@ -123,7 +123,7 @@ def _walk_all(call: Call, extent: Extent, inverted: Inverted) -> None:
 
 
 @driver
-def _merge_all(call: Call, extent: Extent) -> None:
+def _merge_all(call: Call, extent: NonzeroLimits) -> None:
     problem, queries, train = call.problem, call.problem.queries.size, extent_of(call.problem.train)
     pairs = queries * problem.train.size
     cycles = pairs * union_cycles(extent.total / queries + train.total / problem.train.size)
@@ -151,7 +151,7 @@ def _rows_that_fit(train: Rows, first: int, budget: int) -> int:
 
 
 @driver
-def _walk_chunk(call: Call, extent: Extent, first: int) -> int:
+def _walk_chunk(call: Call, extent: NonzeroLimits, first: int) -> int:
     size = _rows_that_fit(call.problem.train, first, call.budget * 2 // 3)
     _walk_all(
         call, extent, invert(call.problem.metric, call.problem.train, first, size, call.budget // 3)

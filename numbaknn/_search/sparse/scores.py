@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics.cosine import normalise
-from numbaknn._metrics.metric import Metric, to_length
+from numbaknn._metrics.metric import KernelMetric, to_length
 from numbaknn._metrics.union import sums_shared_columns
 from numbaknn._metrics.yes_or_no import DICE, JACCARD
 from numbaknn._rows.nonzeros import Nonzeros
@@ -38,7 +38,7 @@ class Coded(NamedTuple):
     has_tiny: bool  # Whether some code was raised to the least.
 
 
-class Scorer(NamedTuple):
+class ScoreScale(NamedTuple):
     """How one query's scores relate to its distances."""
 
     size: float
@@ -50,28 +50,28 @@ class Scorer(NamedTuple):
 
 
 @formula
-def has_scores(metric: Metric) -> bool:
+def has_scores(metric: KernelMetric) -> bool:
     traits = metric.traits
     return sums_shared_columns(metric) or (traits.fraction != 0 and traits.sparse_lanes > 0)
 
 
 @formula
-def scores_angles(metric: Metric) -> bool:
+def scores_angles(metric: KernelMetric) -> bool:
     return metric.traits.has_unit_points or metric.traits.fraction != 0
 
 
 @inline
-def takes_minima(metric: Metric) -> bool:
+def takes_minima(metric: KernelMetric) -> bool:
     return metric.traits.operation == GAP
 
 
 @inline
-def is_bare_product(metric: Metric) -> bool:
+def is_bare_product(metric: KernelMetric) -> bool:
     return scores_angles(metric) or metric.traits.operation == PRODUCT
 
 
 @inline
-def size_weight(metric: Metric) -> np.float32:
+def size_weight(metric: KernelMetric) -> np.float32:
     return np.float32(0 if is_bare_product(metric) else (1 - SLACK) / 2)
 
 
@@ -82,7 +82,7 @@ def key_of(column: int, value: float) -> int:
 
 
 @inline
-def as_scored(metric: Metric, row: Nonzeros, count: int, width: int) -> int:
+def as_scored(metric: KernelMetric, row: Nonzeros, count: int, width: int) -> int:
     """Give a row the values that are scored, and count them.
 
     Zero rows are at an angle of 0 to each other, as if they shared one more column.
@@ -102,7 +102,7 @@ def unit_for(exponent: int) -> float:
 
 
 @kernel
-def encode(metric: Metric, row: Nonzeros, count: int, unit: float) -> Coded:
+def encode(metric: KernelMetric, row: Nonzeros, count: int, unit: float) -> Coded:
     """Replace columns by keys, and values by codes."""
     columns, values = row.columns, row.values
     for place in range(count):
@@ -130,13 +130,13 @@ def excess_of(terms: int) -> float:
 
 
 @inline
-def lower_bound(scorer: Scorer, score: float, size: float) -> float:
+def lower_bound(scorer: ScoreScale, score: float, size: float) -> float:
     """A row whose computed score is at most this is strictly farther than the row given."""
     return score - 4 * scorer.error * (scorer.size + size) - scorer.excess
 
 
 @inline
-def _least_cosine(metric: Metric, distance: float) -> float:
+def _least_cosine(metric: KernelMetric, distance: float) -> float:
     fraction, near = metric.traits.fraction, 1 - distance
     if not fraction or fraction == DICE or near <= 0:
         return near
@@ -144,7 +144,7 @@ def _least_cosine(metric: Metric, distance: float) -> float:
 
 
 @inline
-def floor_for(metric: Metric, scorer: Scorer, distance: float, wins_ties: bool) -> float:
+def floor_for(metric: KernelMetric, scorer: ScoreScale, distance: float, wins_ties: bool) -> float:
     """No row is wanted whose computed score is at most this, given the cutoff `distance`.
 
     It may be NaN, which rules nothing out.

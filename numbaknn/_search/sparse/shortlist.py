@@ -27,7 +27,7 @@ from numbaknn._search.collect.sorting import (
 )
 from numbaknn._search.problem import Problem
 from numbaknn._search.sparse.inverted import POSTING, Inverted
-from numbaknn._search.sparse.scores import SLACK, Scorer, floor_for, lower_bound
+from numbaknn._search.sparse.scores import SLACK, ScoreScale, floor_for, lower_bound
 
 # The cells of `Shortlist.counts`. The last is a row by which the heap had k bounds.
 WAITING, RECHECKED, _LATEST, _FILLED_BY = range(4)
@@ -55,7 +55,7 @@ class Search(NamedTuple):
     problem: Problem
     inverted: Inverted
     query: int
-    scorer: Scorer
+    scorer: ScoreScale
     shortlist: Shortlist
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.nonzeros import Nonzeros, read_nonzeros
 from numbaknn._rows.numbering import number_of
 from numbaknn._runtime.arenas import Cursor, carve
@@ -16,7 +16,7 @@ from numbaknn._search.problem import Problem
 from numbaknn._search.sparse.inverted import POSTING, Inverted
 from numbaknn._search.sparse.scores import (
     SLACK,
-    Scorer,
+    ScoreScale,
     as_scored,
     encode,
     excess_of,
@@ -39,10 +39,10 @@ class Terms(NamedTuple):
     ends: Array
 
 
-class Lookup(NamedTuple):
+class Matches(NamedTuple):
     """What `look_up` found."""
 
-    scorer: Scorer
+    scorer: ScoreScale
     rare: int  # The rare terms end here.
     frequent: int  # The frequent terms start here.
     postings: int
@@ -57,7 +57,7 @@ def carve_terms(cursor: Cursor, longest: int) -> Terms:
 
 
 @inline
-def _own_unit(metric: Metric, inverted: Inverted, values: Array) -> float:
+def _own_unit(metric: KernelMetric, inverted: Inverted, values: Array) -> float:
     if metric.traits.operation != PRODUCT:
         return inverted.unit
     top = 0.0
@@ -69,7 +69,7 @@ def _own_unit(metric: Metric, inverted: Inverted, values: Array) -> float:
 @kernel
 def look_up(
     problem: Problem, inverted: Inverted, query: int, keys: Nonzeros, terms: Terms
-) -> Lookup:
+) -> Matches:
     """Fill `terms`. Weights are rounded so that each term is an upper bound. `keys` is scratch."""
     metric, lists, is_gap = problem.metric, inverted.lists, takes_minima(problem.metric)
     count = read_nonzeros(problem.queries, query, keys)
@@ -97,7 +97,7 @@ def look_up(
                 prefetch_span(terms.places[rare], min(POSTING * length, _FIRST_BYTES))
                 rare, postings = rare + 1, postings + length
     norm = (norm if is_gap else math.sqrt(norm)) * (1 + SLACK)
-    scorer = Scorer(
+    scorer = ScoreScale(
         coded.size, inverted.unit, unit, error, excess, is_bare_product(metric) and not opposed
     )
-    return Lookup(scorer, rare, frequent, postings, norm)
+    return Matches(scorer, rare, frequent, postings, norm)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics.union import carve_union, clear_union
-from numbaknn._rows.nonzeros import Extent, read_nonzeros
+from numbaknn._rows.nonzeros import NonzeroLimits, read_nonzeros
 from numbaknn._runtime.arenas import Cursor, carve, cursor_at, position
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array
@@ -30,7 +30,7 @@ from numbaknn._search.sparse.shortlist import (
     seed_floor,
     shortlist_row,
 )
-from numbaknn._search.sparse.terms import Lookup, Terms, carve_terms, look_up
+from numbaknn._search.sparse.terms import Matches, Terms, carve_terms, look_up
 from numbaknn._simd.vectors import (
     Vector,
     first_bits,
@@ -63,14 +63,16 @@ class Scratch(NamedTuple):
 
 class _Walk(NamedTuple):
     search: Search
-    lookup: Lookup
+    lookup: Matches
     terms: Terms
     sums: Array
     queue: Array  # The first rows of panels to score. Their codes are fetched together.
 
 
 @formula
-def _carve_scratch(cursor: Cursor, queries: Extent, train: Extent, size: int, k: int) -> Scratch:
+def _carve_scratch(
+    cursor: Cursor, queries: NonzeroLimits, train: NonzeroLimits, size: int, k: int
+) -> Scratch:
     return Scratch(
         carve(cursor, (min(size + LANES, MOST_BLOCK) & -LANES,), np.float32),
         carve_terms(cursor, queries.longest),
@@ -79,14 +81,14 @@ def _carve_scratch(cursor: Cursor, queries: Extent, train: Extent, size: int, k:
 
 
 @formula
-def walk_arena(queries: Extent, train: Extent, size: int, k: int) -> int:
+def walk_arena(queries: NonzeroLimits, train: NonzeroLimits, size: int, k: int) -> int:
     cursor = cursor_at(0)
     _carve_scratch(cursor, queries, train, size, k)
     return position(cursor)
 
 
 @inline
-def open_scratch(arena: int, queries: Extent, inverted: Inverted, k: int) -> Scratch:
+def open_scratch(arena: int, queries: NonzeroLimits, inverted: Inverted, k: int) -> Scratch:
     """`arena` is the address of `walk_arena` bytes."""
     scratch = _carve_scratch(cursor_at(arena), queries, inverted.extent, inverted.size, k)
     clear_union(refer(scratch.shortlist.union), scratch.shortlist.union.x.size)
@@ -250,7 +252,7 @@ def _seed_from_heaviest(walk: _Walk) -> None:
 
 
 @inline
-def _block_size(lookup: Lookup, size: int) -> int:
+def _block_size(lookup: Matches, size: int) -> int:
     block = _LEAST_BLOCK
     while block < MOST_BLOCK and block * lookup.postings < _POSTINGS_PER_TURN * lookup.rare * size:
         block *= 2

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import Metric, stretch_for, to_length
+from numbaknn._metrics.metric import KernelMetric, stretch_for, to_length
 from numbaknn._metrics.sums import sum_of_products
 from numbaknn._rows.rows import Rows
 from numbaknn._runtime.jit import driver, entry_kernel, inline
@@ -123,7 +123,7 @@ def tile_term(word: int, sums: Array, place: int, first: int) -> Vector:
 
 
 @inline
-def squared_reach(packed: Packed, metric: Metric, distance: float) -> float:
+def squared_reach(packed: Packed, metric: KernelMetric, distance: float) -> float:
     """No row whose squared length is above this is within `distance`."""
     length = to_length(metric, distance, 1.0) * stretch_for(metric, packed.chunk.encoding.width)
     return length * length * (1 + packed.slack)

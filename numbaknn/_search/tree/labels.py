@@ -11,7 +11,7 @@ import numpy as np
 from numbaknn._runtime.jit import driver, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div
-from numbaknn._search.collect.filters import Labels, read_label
+from numbaknn._search.collect.filters import RowLabels, read_label
 from numbaknn._search.screen.chunk import Chunk
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import load, lowest_bit, without_lowest_bit
@@ -27,7 +27,7 @@ _NODES_PER_ITEM = 64
 class _Job(NamedTuple):
     chunk: Chunk
     eligible: Array
-    groups: Labels
+    groups: RowLabels
     labels: Array
     below: int  # The first node of the level below, or -1 where the children are panels.
     children: int
@@ -70,7 +70,7 @@ def _label_nodes(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
-def node_labels(chunk: Chunk, eligible: Array, groups: Labels, queries: int) -> Array:
+def node_labels(chunk: Chunk, eligible: Array, groups: RowLabels, queries: int) -> Array:
     """A label for each child of each node, or none at all where they would not help."""
     is_worthwhile = chunk.strategy.walks_tree and queries * _ROWS_PER_QUERY > chunk.order.size
     if not is_worthwhile or (groups.address == 0 and eligible.all()):
@@ -90,7 +90,7 @@ def node_labels(chunk: Chunk, eligible: Array, groups: Labels, queries: int) -> 
 
 
 @inline
-def closed_children(labels: Array, node: int, groups: Labels, query: int) -> int:
+def closed_children(labels: Array, node: int, groups: RowLabels, query: int) -> int:
     """One bit for each child that holds no row which the query may match."""
     children = load(labels, (node, 0), FAN)
     group = read_label(groups, query) if groups.address else _EMPTY

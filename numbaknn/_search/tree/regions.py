@@ -12,7 +12,7 @@ import numpy as np
 
 from numbaknn._encoding.sample import sample_row
 from numbaknn._metrics.metric import (
-    Metric,
+    KernelMetric,
     coordinate_count,
     read_coordinates,
     stretch_for,
@@ -58,7 +58,7 @@ def border_bytes(width: int, regions: int) -> int:
 
 
 @entry_kernel
-def _read_sample(metric: Metric, rows: Rows, labels: Array, sample: Array) -> None:
+def _read_sample(metric: KernelMetric, rows: Rows, labels: Array, sample: Array) -> None:
     number = 0
     for place in range(len(sample)):
         for _ in range(64):  # Rows that are left out would unbalance the regions.
@@ -96,7 +96,7 @@ def _split_sample(sample: Array, nodes: Array, borders: Borders) -> None:
 
 
 @driver
-def find_borders(metric: Metric, rows: Rows, labels: Array, regions: int) -> Borders:
+def find_borders(metric: KernelMetric, rows: Rows, labels: Array, regions: int) -> Borders:
     """Borders that give `regions`, a power of two, about equal shares of the labelled rows."""
     size = _SAMPLE_PER_REGION * regions
     sample = allocate((size, padded(coordinate_count(metric, rows.width))), np.float64)

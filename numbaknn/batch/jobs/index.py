@@ -7,7 +7,7 @@ from typing import Any
 
 from numbaknn._api.metrics import as_metric
 from numbaknn._index import file
-from numbaknn._index.stored import Stored, sealed
+from numbaknn._index.stored import HeldSegment, sealed
 from numbaknn.batch.comparison import Comparison, naming_bad_values
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.job import JobSpec, Summary, started
@@ -39,12 +39,12 @@ def index(train: Files, *, output: PathLike, **settings: Any) -> Summary:
 def _write(comparison: Comparison, product: Path, report: Report) -> None:
     train, columns = comparison.train, comparison.train.shards[0].columns
     names = None if columns is None or columns.holds_vectors else tuple(columns.features)
-    settings = file.Settings(comparison.metric, float(comparison.p), names)
+    settings = file.IndexSettings(comparison.metric, float(comparison.p), names)
     heading = file.Heading(settings, train.read(range(0)).values, len(train))
     file.write_segments(product, heading, _segments(comparison, report))
 
 
-def _segments(comparison: Comparison, report: Report) -> Iterator[Stored]:
+def _segments(comparison: Comparison, report: Report) -> Iterator[HeldSegment]:
     train, metric = comparison.train, as_metric(comparison.metric, comparison.p)
     budget = comparison.budget
     most = budget.rows_in(budget.train_block, train.row_bytes + _BYTES_TO_PREPARE)

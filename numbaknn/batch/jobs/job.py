@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numbaknn._api.metrics import DEFAULT_P, as_metric, takes_p
-from numbaknn._api.public_metric import Metric as PublicMetric
-from numbaknn._metrics.metric import Metric
+from numbaknn._api.public_metric import Metric
+from numbaknn._metrics.metric import KernelMetric
 from numbaknn._metrics.table import NAMES, NUMBERS
 from numbaknn._rows.domains import FINITE_OR_NAN
 from numbaknn._runtime.memory import parse_memory
@@ -172,9 +172,9 @@ def _identity(
     return {"files": files, "table options": table} | chosen
 
 
-def _recorded(metric: str | PublicMetric | None) -> Any:
+def _recorded(metric: str | Metric | None) -> Any:
     """A metric as a checkpoint holds it. A parameter's digest stands for its values."""
-    if not isinstance(metric, PublicMetric):
+    if not isinstance(metric, Metric):
         return metric
     digests = {
         key: hashlib.sha256(np.asarray(value, "<f8").tobytes()).hexdigest()
@@ -183,9 +183,9 @@ def _recorded(metric: str | PublicMetric | None) -> Any:
     return {"name": metric.name, **digests} if digests else metric.name
 
 
-def checked_metric(settings: Settings) -> Metric:
+def checked_metric(settings: Settings) -> KernelMetric:
     """Refuse an unknown metric, or a `p` that it does not use, before any file is read."""
-    if not isinstance(settings.metric, str | PublicMetric | None):
+    if not isinstance(settings.metric, str | Metric | None):
         raise TypeError("in a batch job, metric must be a Metric or the name of a built-in metric")
     return as_metric(settings.metric or "euclidean", settings.p)
 

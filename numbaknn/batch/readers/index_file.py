@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numbaknn._index.stored import Stored
+from numbaknn._index.stored import HeldSegment
 from numbaknn._runtime.errors import InputError
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.stored_array import StoredArray
@@ -28,7 +28,7 @@ class IndexArray(StoredArray):
         return self._index
 
     def read_into(self, start: int, out: np.ndarray) -> None:
-        members: list[Stored] = self.index._contents.members()
+        members: list[HeldSegment] = self.index._contents.members()
         if len(self.index) < self.num_rows or not isinstance(members[0].rows, np.ndarray):
             raise BatchError(
                 f"{self.path}: has removed, sparse or packed rows, so it can only be the one TRAIN "
