@@ -80,14 +80,19 @@ def _scramble(order: Array, size: int, stride: int) -> None:
 
 
 @driver
+def golden_stride(count: int) -> int:
+    """Steps of this size visit each of `count` places in a ring once, and spread evenly."""
+    stride = int(count * 0.618) + 1
+    while math.gcd(stride, count) != 1:
+        stride += 1
+    return stride
+
+
+@driver
 def scrambled_order(size: int) -> Array:
     """Panels in golden-ratio order, so that thresholds fall as fast on sorted rows as on any."""
-    panels = ceil_div(size, PANEL)
-    stride = int(panels * 0.618) + 1
-    while math.gcd(stride, panels) != 1:
-        stride += 1
     order = allocate((round_up(size, PANEL),), np.int32)
-    _scramble(order, size, stride)
+    _scramble(order, size, golden_stride(ceil_div(size, PANEL)))
     return order
 
 
