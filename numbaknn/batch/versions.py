@@ -6,6 +6,8 @@ from numbaknn.batch.errors import BatchError
 
 RESULT_VERSION = 1  # of .npz and Parquet results
 CHECKPOINT_VERSION = 2
+# How the header of our .npy matrix ends. Spaces are the one mark that any reader of .npy allows.
+NPY_MARK = b"),    }"
 
 
 def check_result_version(path: Path, version: bytes | None) -> None:

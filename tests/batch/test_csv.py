@@ -1,3 +1,5 @@
+import csv
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from numbaknn.batch import BatchError
+from numbaknn.batch.readers.csv_records import Record, Row
+from numbaknn.batch.readers.numeric_header import stands_apart
 
 ROWS = [[1.5, -2, 300], [0.25, 5, 6]]
 R = np.random.default_rng(0).normal(size=(60, 4))
@@ -186,6 +190,16 @@ def test_an_open_quote_does_not_swallow_the_rows_below(read_text):
         ([2019, 2020, 2021, 2022], (R * 2000).astype(int)),
         (np.linspace(0.1, 1, 12) ** 2, R.reshape(20, 12)),
         ([0], R[:, :1]),
+        ([0.5, -1.25, 0.1, 0.9], R),
+        ([0.5, -1.25, 0.1, 0.9], R[:1]),
+        ([3, -1, 2, 1], np.vstack([R, np.zeros(4)])),
+        ([412.5, 87.25, 903.5, 655.1], (R * 900).astype(int)),
+        ([0.101, 0.203, 0.304, 0.406], R.round(3)),
+        ([5, 10, 25, 50], (R * 30).astype(int)),
+        ([1, 2, 4, 8, 16, 32], (R.reshape(40, 6) * 30).astype(int)),
+        ([1, 2, 3, 4], np.vstack([(R * 2).astype(int), [2, 3, 4, 5], [3, 3, 3, 3]])),
+        ([2019, 2020], (R[:, :2] * 2000).astype(int)),
+        ([17, 3, 950, 720], (R * 30).astype(int)),
     ],
 )
 def test_a_header_of_numbers_is_not_taken_for_a_row(read, names, values):
@@ -195,11 +209,43 @@ def test_a_header_of_numbers_is_not_taken_for_a_row(read, names, values):
     assert_array_equal(read("a.csv", columns=["*"], header=True), values)
 
 
+def test_a_header_of_numbers_may_repeat_one(read):
+    pd.DataFrame(R * 2000, columns=[2019, 2019, 2020, 2020]).to_csv("a.csv", index=False)
+    with pytest.raises(BatchError, match=r"line 1: .*--header"):
+        read("a.csv")
+
+
 def test_ordinary_rows_are_not_taken_for_a_header(read):
     rng = np.random.default_rng(0)
     for width in [1, 2, 3, 4, 9] * 4:
         np.savetxt("a.csv", values := rng.normal(size=(30, width)), delimiter=",")
         assert_array_equal(read("a.csv"), values)
+
+
+def test_few_files_without_a_header_are_questioned():
+    rng, questions = np.random.default_rng(0), 0
+    for width, size in itertools.product([1, 2, 3, 4, 6, 20], [12, 40, 150] * 4):
+        X = rng.normal(size=(size, width))
+        for values in X, X.round(2), np.exp(2 * X).round(1), (X * 50).astype(int), X.argsort(0) % 5:
+            rows = [Row(Record(1, ""), list(map(str, row))) for row in values.tolist()]
+            questions += stands_apart(rows[0], rows[1:])
+    assert questions <= 3  # of 360
+
+
+def test_numbers_that_are_quoted_or_begin_two_files_are_not_taken_for_a_row(read):
+    values = (R * 900).astype(int)
+    frame = pd.DataFrame(values, columns=["715", "195", "672", "-384"])
+    frame.to_csv("a.csv", index=False, quoting=csv.QUOTE_NONNUMERIC)
+    with pytest.raises(BatchError, match=r"line 1: .*--header"):
+        read("a.csv")
+    frame[:40].to_csv("a.csv", index=False)
+    frame[40:].to_csv("b.csv", index=False)
+    with pytest.raises(BatchError, match=r"b\.csv, line 1: is also the first row of .*--header"):
+        read("?.csv")
+    assert_array_equal(read("?.csv", header=True), values)
+    frame.to_csv("a.csv", index=False, header=False)
+    frame[::7].to_csv("b.csv", index=False, header=False)  # a sample begins as its set does
+    assert_array_equal(read("?.csv"), np.vstack([values, values[::7]]))
 
 
 @pytest.mark.parametrize("memory", [1 << 12, 1 << 28])

@@ -1,5 +1,6 @@
 """Which files and arrays a job takes as its rows."""
 
+import shutil
 from pathlib import Path
 
 import h5py
@@ -7,6 +8,7 @@ import naive
 import numpy as np
 import pytest
 from batch.samples import assert_holds, save_vecs, whole_numbers
+from numpy.testing import assert_array_equal
 
 from numbaknn import batch
 
@@ -60,6 +62,60 @@ def test_row_numbers_among_vectors_are_refused():
     save_vecs(Path("shards/truth.ivecs"), EXPECTED[1].astype("<i4"))
     with pytest.raises(batch.BatchError, match=r"truth\.ivecs: may hold a search's row numbers"):
         search()
+
+
+R = np.random.default_rng(0).normal(size=(60, 4))
+PIXELS = np.random.default_rng(0).integers(0, 4, (60, 4)).astype(float)
+
+
+@pytest.mark.parametrize(
+    ("rows", "name", "result", "sign"),
+    [
+        (R, "a.npy", naive.knn(R, R, 4)[1], "row numbers"),
+        (PIXELS, "a.csv", naive.knn(R, R, 4)[1], "row numbers"),
+        (np.abs(R), "a.npy", naive.knn(R, R, 4)[0], "in order"),
+        (R, "a.npy", naive.distances(R, R[-4:]), "no negative"),
+        (np.abs(R), "a.npy", naive.distances(R[:4], R[:4]), "symmetric"),
+        (np.abs(R), "old_distances.npy", naive.distances(R, R[:4]), "name of a result"),
+    ],
+)
+def test_a_result_of_the_shards_width_is_refused_unless_listed(read, rows, name, result, sign):
+    Path("set").mkdir()
+    np.save("set/part-1.npy", rows[:40])
+    np.save("set/part-2.npy", rows[40:])
+    if name.endswith(".csv"):
+        np.savetxt(f"set/{name}", result, delimiter=",")
+    else:
+        np.save(f"set/{name}", result)
+    with pytest.raises(batch.BatchError, match=f"{name}: .*{sign}"):
+        read("set", header=False, columns=["*"] * name.endswith(".csv"))
+    if name.endswith(".npy"):
+        Path("files.txt").write_text(f"set/part-*.npy\nset/{name}\n")
+        assert_array_equal(read("@files.txt"), np.vstack([rows, result]))
+
+
+def test_our_matrix_is_known_whatever_its_name_and_values(read):
+    Path("set").mkdir()
+    np.save("set/part.npy", np.abs(R))
+    np.save("four.npy", R[:4])
+    batch.distances("set/part.npy", "four.npy", output="a.npy")
+    np.testing.assert_allclose(np.load("a.npy"), naive.distances(np.abs(R), R[:4]))
+    for matrix in "a.npy", Path(__file__).parent / "stored/matrix-1.npy":
+        shutil.copy(matrix, "set/a.npy")
+        with pytest.raises(batch.BatchError, match=r"a\.npy: was written by a distances job"):
+            read("set")
+    shutil.copy("a.npy", "set/part.npy")  # distances to landmarks are features
+    assert len(read("set")) > 60
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 30])
+def test_ordinary_shards_are_not_taken_for_results(read, width):
+    rng = np.random.default_rng(width)
+    for rows in [rng.normal(size=(90, width)), rng.integers(0, 256, (90, width))] * 10:
+        rng.shuffle(rows)
+        for name, part in zip("abcd", np.split(rows, [1, 4, 20]), strict=True):
+            np.save(f"set-{name}.npy", part)
+        assert_array_equal(read("set-*.npy"), rows)
 
 
 def test_the_output_never_replaces_a_list_of_inputs():

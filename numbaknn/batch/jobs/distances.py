@@ -26,7 +26,7 @@ from numbaknn.batch.readers.locations import Files, PathLike
 from numbaknn.batch.running.seals import Extent
 from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.settings import Settings
-from numbaknn.batch.writers.npz import StreamedArray, write_npy
+from numbaknn.batch.writers.npz import marked_header
 
 _TILE = 512  # a cell's last bits depend on the other rows in its call, so calls form a fixed grid
 _TASK_BYTES = 1 << 28
@@ -92,7 +92,7 @@ def _reserve(job: Job) -> RawArray:
             raise OSError(errno.ENOSPC, f"the matrix needs {size:,} bytes, and {free:,} are free")
         path.touch()
     with path.open("r+b") as file:
-        write_npy(file, StreamedArray(shape, dtype, []))
+        file.write(marked_header(shape, dtype))
         matrix = RawArray(path, shape, dtype, file.tell())
         file.truncate(matrix.end)
     return matrix

@@ -17,6 +17,7 @@ from numbaknn.batch.readers.source import Shard, Table
 from numbaknn.batch.readers.sparse import UnstreamableMatrix, open_scipy
 from numbaknn.batch.readers.sparse_dataset import dataset_of
 from numbaknn.batch.readers.stored_array import StoredArray
+from numbaknn.batch.readers.stray_results import refuse_stray_results
 from numbaknn.batch.running.runner import Runner
 from numbaknn.batch.running.seals import Extent
 from numbaknn.batch.running.task import Task
@@ -42,16 +43,20 @@ class Opener:
         }
         copies = {copy: file for group in files.values() for copy, file in group.items()}
         tables = [file for file in copies.values() if isinstance(file, Table)]
+        formats.check_headers(tables)
         _check_names_were_found(tables, options)
         if not options.by_position:
             indexes = [file for file in copies.values() if isinstance(file, index_file.IndexArray)]
             _align_features(tables, indexes)
         tasks = [task for copy, file in copies.items() if (task := _copying_task(file, copy))]
         self._runner.run("reading", tasks)
-        return {
+        datasets = {
             name: dataset_of([_as_shard(file, copy) for copy, file in group.items()])
             for name, group in files.items()
         }
+        for name, dataset in datasets.items():
+            refuse_stray_results(dataset, {file.path for file in inputs[name] if file.listed_in})
+        return datasets
 
     def _inspect(self, location: Location, name: str, options: TableOptions) -> Table | StoredArray:
         if location.suffix in formats.TABLE_SUFFIXES:

@@ -7,15 +7,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, mode
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.columns import SAMPLE_ROWS, TableOptions, plain
 from numbaknn.batch.readers.csv_numbers import VECTOR
-from numbaknn.batch.readers.csv_records import Record, RecordReader, opened_text, split_cells
-from numbaknn.batch.readers.numerals import is_numeral, value_of
+from numbaknn.batch.readers.csv_records import Record, RecordReader, Row, opened_text, split_cells
+from numbaknn.batch.readers.numerals import is_numeral
+from numbaknn.batch.readers.numeric_header import stands_apart
 
 # What programs write in place of a number, and digits among signs or units. Neither is a name.
 _BROKEN_NUMBER = re.compile(
@@ -25,21 +24,6 @@ _COMMENT = re.compile(r"#( |$)|sep=.$")
 _DELIMITERS = "\t;|, "
 _FEW_ROWS = 20  # enough to tell the separator
 _SAMPLE_CHARACTERS = 1 << 18  # a wide file gives fewer rows, as each cell becomes a Python object
-
-
-class Row(NamedTuple):
-    """One record of the sample, and its cells."""
-
-    record: Record
-    cells: list[str]
-
-    @property
-    def width(self) -> int:
-        """The number of cells, less the empty ones at the end."""
-        width = len(self.cells)
-        while width and not self.cells[width - 1]:
-            width -= 1
-        return width
 
 
 class Layout(NamedTuple):
@@ -174,7 +158,7 @@ def _is_header(path: Path, first: Row, data: list[Row], options: TableOptions) -
     counts_up = len(numbers) > 1 and any(
         numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1)
     )
-    is_apart = _stands_apart(first, data)
+    is_apart = stands_apart(first, data)
     is_above_index = not first.cells[0] and (counts_up or _is_numbered(data))
     if is_above_index and (counts_up or is_apart):  # pandas and R give their index no name
         return True
@@ -188,35 +172,14 @@ def _is_header(path: Path, first: Row, data: list[Row], options: TableOptions) -
         cause = "has numbers unlike those below it"
     else:
         return False
-    raise BatchError(
-        f"{path}, line {first.record.line}: {cause}, so it may be a header or data; "
-        "pass --header or --no-header"
+    raise header_question(path, first.record.line, cause)
+
+
+def header_question(path: Path, line: int, cause: str) -> BatchError:
+    """The error for a first row that only the user can settle."""
+    return BatchError(
+        f"{path}, line {line}: {cause}, so it may be a header or data; pass --header or --no-header"
     )
-
-
-def _stands_apart(first: Row, data: list[Row]) -> bool:
-    """Whether a row's numbers look like the names of columns, such as wavelengths or years."""
-    places = [place for place, cell in enumerate(first.cells) if is_numeral(cell)]
-    texts = [
-        [row.cells[place] for place in places]
-        for row in [first, *data[:_FEW_ROWS]]
-        if len(row.cells) == len(first.cells)
-    ]
-    values = np.array([list(map(value_of, row)) for row in texts], float)
-    top, below = values[0], values[1:]
-    if below.size < 6 or len(set(top)) < len(top):
-        return False
-    with np.errstate(all="ignore"):
-        steps = np.diff(values)
-        low, high = np.fmin.reduce(below), np.fmax.reduce(below)
-        is_far = np.abs(2 * top - low - high) > 3 * (high - low)
-        traits: list[Any] = [
-            np.array([all(text.lstrip("-").isdigit() for text in row) for row in texts]),  # whole
-            np.isclose(steps, steps[:, :1], 1e-6, 0).all(axis=1) & (len(top) > 2),  # evenly spaced
-            ((steps > 0).all(axis=1) | (steps < 0).all(axis=1)) & (len(top) > 7),  # in order
-        ]
-    is_outlier = len(top) > 1 and len(below) >= 10 and is_far.all()
-    return bool(is_outlier or any(trait[0] and not trait[1:].any() for trait in traits))
 
 
 def _begin_with_row_names(data: list[Row]) -> bool:

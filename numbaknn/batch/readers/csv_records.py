@@ -43,7 +43,22 @@ class Record(NamedTuple):
         return self.line + self.text.count(_LINE_BREAK) + 1
 
 
-class Chunk(NamedTuple):
+class Row(NamedTuple):
+    """One record of the sample, and its cells."""
+
+    record: Record
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """The number of cells, less the empty ones at the end."""
+        width = len(self.cells)
+        while width and not self.cells[width - 1]:
+            width -= 1
+        return width
+
+
+class TextChunk(NamedTuple):
     """Consecutive records, joined by newlines, and the line on which each begins."""
 
     text: str
@@ -69,13 +84,13 @@ class RecordReader:
         while self._peek(0) is not None:
             yield self._next_record()
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
+    def chunks(self, size: int) -> Iterator[TextChunk]:
         """Stream the records, about `size` characters at a time."""
         while text := self._file.read(size) + self._file.readline():
             text = text.replace("\ufeff", "").removesuffix("\n")
             if self._is_a_record_a_line(text):
                 first, self._line = self._line, self._line + text.count("\n") + 1
-                yield Chunk(text, np.arange(first, self._line))
+                yield TextChunk(text, np.arange(first, self._line))
                 continue
             self._ahead.extend(text.split("\n"))
             records = []
@@ -94,13 +109,13 @@ class RecordReader:
         lines = pc.split_pattern(pa.array([text]), "\n").flatten()
         return not pc.any(pc.match_substring_regex(lines, self._ends_in_quotes.pattern)).as_py()
 
-    def _as_chunk(self, records: Sequence[Record]) -> Chunk:
+    def _as_chunk(self, records: Sequence[Record]) -> TextChunk:
         # Files separated by spaces or tabs, such as word vectors, often quote nothing.
         for record in records if self._delimiter not in " \t" else ():
             if record.has_stray_quote:
                 raise BatchError(f"{self._path}, line {record.line}: a quote is out of place")
         lines = np.array([record.line for record in records])
-        return Chunk("\n".join(record.text for record in records), lines)
+        return TextChunk("\n".join(record.text for record in records), lines)
 
     def _next_record(self) -> Record:
         line = self._ahead[0]

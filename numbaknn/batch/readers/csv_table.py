@@ -27,14 +27,20 @@ from numbaknn.batch.readers.columns import (
     choose_columns,
     refuse_identifiers,
 )
-from numbaknn.batch.readers.csv_layout import Layout, find_layout, is_vector
+from numbaknn.batch.readers.csv_layout import Layout, find_layout, header_question, is_vector
 from numbaknn.batch.readers.csv_numbers import (
     certain_mark,
     first_doubtful,
     split_vectors,
     to_floats,
 )
-from numbaknn.batch.readers.csv_records import Chunk, RecordReader, opened_text, split_cells, tidy
+from numbaknn.batch.readers.csv_records import (
+    RecordReader,
+    TextChunk,
+    opened_text,
+    split_cells,
+    tidy,
+)
 from numbaknn.batch.readers.lookahead import map_ahead
 from numbaknn.batch.readers.numerals import PATTERNS, is_numeral
 from numbaknn.batch.readers.source import Shard, Table
@@ -47,7 +53,7 @@ _MAX_THREADS = 4  # each holds a chunk, and one thread must read and write for t
 _MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 
 
-class _Rows(NamedTuple):
+class _Parsed(NamedTuple):
     features: np.ndarray
     annotations: dict[str, pa.Array]
 
@@ -72,6 +78,7 @@ class CsvTable(Table):
     options: TableOptions
     width: int
     decimal: str | None  # None where the first rows do not show it
+    opening: Sequence[int] = ()  # hashes of the first rows, if the first could be a header
     _first_empty_line: int | None = None
 
     @property
@@ -102,7 +109,7 @@ class CsvTable(Table):
         vectors = RawArray(copy, shape, _COPY_TYPE)
         return Shard(self.path, vectors, self.columns, _annotations_beside(copy))
 
-    def parse(self, report: Callable[[float], None]) -> Iterator[_Rows]:
+    def parse(self, report: Callable[[float], None]) -> Iterator[_Parsed]:
         """Stream the rows, reporting the fraction of the file that has been read."""
         self.decimal = self.decimal or self._find_decimal()
         self._first_empty_line = None
@@ -122,7 +129,7 @@ class CsvTable(Table):
         places = {name: place for place, name in enumerate(self.layout.names)}
         return [places[name] for name in names]
 
-    def _chunks(self, report: Callable[[float], None]) -> Iterator[Chunk]:
+    def _chunks(self, report: Callable[[float], None]) -> Iterator[TextChunk]:
         with opened_text(self.path, self.options.encoding) as (file, raw):
             reader = RecordReader(self.path, file, self.layout.delimiter, self.layout.first_line)
             for chunk in reader.chunks(self.scratch // 2 + 1):
@@ -152,7 +159,7 @@ class CsvTable(Table):
             )
         return "."
 
-    def _convert_plain(self, chunk: Chunk) -> _Rows | None:
+    def _convert_plain(self, chunk: TextChunk) -> _Parsed | None:
         """The rows of a chunk, if each record is a full row of plain, finite numbers."""
         padding = [f"\0{number}" for number in range(self.layout.padding)]
         types = dict.fromkeys(self.columns.features, pa.float64())
@@ -185,9 +192,9 @@ class CsvTable(Table):
             return None
         known = np.nan_to_num(features) if self.columns.missing_as_nan else features
         is_plain = np.abs(known).max() < LARGEST_EXACT_INTEGER  # NaN fails as well
-        return _Rows(features, annotations) if is_plain else None
+        return _Parsed(features, annotations) if is_plain else None
 
-    def _convert_text(self, chunk: Chunk) -> _Rows:
+    def _convert_text(self, chunk: TextChunk) -> _Parsed:
         cells = self._split(chunk)
         names = self.columns.annotations
         annotations = {name: cells.columns(self.places([name])) for name in names}
@@ -199,9 +206,9 @@ class CsvTable(Table):
                 with_nulls = split_cells(chunk.text.split("\n"), self.layout.delimiter, _MISSING)
                 labels = cells._replace(values=with_nulls.flatten()).columns(self.places([label]))
                 annotations[label] = labels
-        return _Rows(features, annotations)
+        return _Parsed(features, annotations)
 
-    def _split(self, chunk: Chunk) -> _Cells:
+    def _split(self, chunk: TextChunk) -> _Cells:
         """The rows of a chunk, without its empty records. Refuses a row of another width."""
         records = split_cells(chunk.text.split("\n"), self.layout.delimiter)
         values, starts = records.flatten(), records.offsets.to_numpy()[:-1]
@@ -217,7 +224,7 @@ class CsvTable(Table):
             raise self._fault(chunk.lines[row], f"has width {widths[row]}, not {width}")
         return _Cells(values, starts[widths > 0], chunk.lines[widths > 0])
 
-    def _refuse_gaps(self, empty_lines: np.ndarray, chunk: Chunk, widths: np.ndarray) -> None:
+    def _refuse_gaps(self, empty_lines: np.ndarray, chunk: TextChunk, widths: np.ndarray) -> None:
         """A row of empty cells may be a row of missing values, unless only such rows follow."""
         if len(empty_lines) and not self.options.skip_empty_rows:
             self._first_empty_line = self._first_empty_line or int(empty_lines[0])
@@ -280,10 +287,24 @@ def inspect_csv(path: Path, options: TableOptions, scratch: int) -> CsvTable:
     table.decimal = options.decimal or certain_mark(texts)
     if not table.decimal and layout.delimiter != ";" and first_doubtful(texts, ",") is None:
         table.decimal = None if first_doubtful(texts, ".") is None else "."
+    has_distinct_cells = len({first_row.get(name) for name in columns.features}) == len(places) > 1
+    if options.header is None and not layout.has_header and has_distinct_cells:
+        table.opening = [hash(tuple(cells)) for cells in sample]
     if not options.columns:
         numbers = to_floats(texts, table.decimal or ".")
         refuse_identifiers(path, columns.features, numbers.reshape(-1, len(places)))
     return table
+
+
+def refuse_shared_first_row(tables: Sequence[Table]) -> None:
+    """Files that begin with one row of numbers, and share no more, probably have it as a header."""
+    seen: dict[int, CsvTable] = {}
+    for table in tables:
+        if isinstance(table, CsvTable) and len(table.opening) > 1:
+            other = seen.setdefault(table.opening[0], table)
+            if set(table.opening[1:]).isdisjoint(other.opening):
+                cause = f"is also the first row of {other.path}"
+                raise header_question(table.path, table.layout.first_line, cause)
 
 
 def _annotations_beside(copy: Path) -> Path:

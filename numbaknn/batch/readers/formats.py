@@ -1,6 +1,6 @@
 """Choosing a reader by a file's suffix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from numbaknn._api.names import summarise
@@ -27,6 +27,14 @@ def open_table(location: Location, options: TableOptions, scratch: int) -> Table
     if location.suffix in CSV_SUFFIXES:
         return inspect_csv(location.path, options, scratch)
     return inspect_parquet(location.path, options, scratch)
+
+
+def check_headers(tables: Sequence[Table]) -> None:
+    """Refuse what several tables show to be a header, though each alone took it for a row."""
+    if len(tables) > 1:
+        from numbaknn.batch.readers.csv_table import refuse_shared_first_row
+
+        refuse_shared_first_row(tables)
 
 
 def open_array(location: Location, usual_member: str) -> StoredArray:

@@ -18,7 +18,7 @@ from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.stored_array import SequentialArray, truncated
-from numbaknn.batch.versions import check_result_version
+from numbaknn.batch.versions import NPY_MARK, check_result_version
 
 _HEADER_DAMAGE = (ValueError, EOFError, SyntaxError, tokenize.TokenError)
 # zipfile raises RuntimeError for a damaged flag that asks for a password or an unknown method.
@@ -33,6 +33,13 @@ def open_npy(path: Path) -> RawArray:
         array = RawArray(path, shape, dtype, file.tell(), by_columns)
     array.check_size()
     return array
+
+
+def has_result_mark(path: Path) -> bool:
+    """Whether a file is a matrix that the `distances` job wrote."""
+    with path.open("rb") as file:
+        start = file.readline(256)
+    return start.startswith(npy_format.MAGIC_PREFIX) and NPY_MARK in start
 
 
 @dataclass

@@ -10,13 +10,12 @@ import zipfile
 from contextlib import suppress
 
 from numbaknn._api.names import summarise
-from numbaknn.batch.errors import BatchError, require
+from numbaknn.batch.errors import require
 from numbaknn.batch.readers import formats, hdf5
 from numbaknn.batch.readers.locations import Files, Location, locate
 
 # The formats in which a result can be told from vectors.
 SELF_DECLARING_SUFFIXES = (".npz", ".csv", ".parquet", ".gt", *hdf5.SUFFIXES)
-_ROW_NUMBER_SUFFIXES = (".ivecs", ".ibin")
 _DOCUMENT = re.compile(
     r"(readme|licen[cs]e|notice|md5sums|sha\d+sums)(\.\w+)?"
     r"|.*(meta|metadata|manifest|info|config|state|schema)\.json"
@@ -35,12 +34,6 @@ def locate_shards(files: Files) -> list[Location]:
     shards = [file for file in locations if _may_hold_vectors(file)] or locations
     if left_out := sorted({file.path.name for file in set(locations) - set(shards)}):
         _LOG.warning("left out as empty, a document or a result: %s", summarise(left_out))
-    doubtful = [file for file in shards if file.suffix in _ROW_NUMBER_SUFFIXES]
-    if doubtful and len(doubtful) < len(shards) and not doubtful[0].listed_in:
-        raise BatchError(
-            f"{doubtful[0].path}: may hold a search's row numbers and not vectors; "
-            "move it, or name the shards with a narrower pattern or an @list"
-        )
     return shards
 
 

@@ -1,5 +1,6 @@
 """NumPy's formats, written without holding a whole array."""
 
+import io
 import zipfile
 from collections.abc import Iterable, Mapping
 from typing import IO, BinaryIO, NamedTuple
@@ -7,7 +8,7 @@ from typing import IO, BinaryIO, NamedTuple
 import numpy as np
 from numpy.lib import format as npy_format
 
-from numbaknn.batch.versions import RESULT_VERSION
+from numbaknn.batch.versions import NPY_MARK, RESULT_VERSION
 
 
 class StreamedArray(NamedTuple):
@@ -32,6 +33,13 @@ def write_npy(file: IO[bytes], array: StreamedArray) -> None:
     header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
     npy_format.write_array_header_1_0(file, header)
     write_values(file, array.chunks, array.dtype)
+
+
+def marked_header(shape: tuple[int, int], dtype: np.dtype) -> bytes:
+    """An .npy header of the usual length, by which a matrix can later be told from vectors."""
+    header = io.BytesIO()
+    write_npy(header, StreamedArray(shape, dtype, []))
+    return header.getvalue().replace(b"), }".ljust(len(NPY_MARK)), NPY_MARK)
 
 
 def write_values(file: IO[bytes], chunks: Iterable[np.ndarray], dtype: np.dtype | str) -> None:
