@@ -6,7 +6,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from numbaknn._api.cells import Origin, as_reals, may_be_rounded
-from numbaknn._rows.dense import LAYOUTS
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.memory import Array
 
@@ -16,8 +15,7 @@ _Named = tuple[Array, list[str] | None]
 def read_frame(data: Any, argument: str) -> _Named:
     """The rows, and a name for each of their columns. A lone column of vectors gives no names."""
     frame, names = _open_frame(data)
-    values = _from_one_type(frame)
-    return _by_columns(frame, names, argument) if values is None else (values, names)
+    return _by_columns(frame, names, argument)
 
 
 def _open_frame(data: Any) -> tuple[Any, list[str]]:
@@ -32,17 +30,6 @@ def _open_frame(data: Any) -> tuple[Any, list[str]]:
     frame = nw.from_native(data)
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     return frame, list(map(str, frame.columns))
-
-
-def _from_one_type(frame: Any) -> Array | None:
-    """A frame of one type of number in one step, since a visit to each column costs time."""
-    dtypes = set(frame.schema.dtypes())
-    dtype = dtypes.pop() if len(dtypes) == 1 else None
-    if dtype is None or not dtype.is_numeric() or _lacks_numpy_type(dtype):
-        return None
-    values = frame.to_numpy()
-    is_exact = values.dtype in LAYOUTS and (dtype.is_float() or not may_be_rounded(values))
-    return values if is_exact else None
 
 
 def _by_columns(frame: Any, names: list[str], argument: str) -> _Named:

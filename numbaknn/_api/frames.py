@@ -8,6 +8,14 @@ from numbaknn._api.cells import Origin, as_reals, may_be_rounded
 from numbaknn._api.sparse import as_sparse, is_sparse
 from numbaknn._rows.container import Container
 from numbaknn._rows.dense import LAYOUTS
+from numbaknn._runtime.memory import Array
+
+# By the names that pandas, Polars and Arrow give their types.
+_NUMPY_TYPES = {dtype.name: np.dtype(dtype.name) for dtype in LAYOUTS} | {
+    "boolean": np.dtype(bool),
+    "float": np.dtype(np.float32),
+    "double": np.dtype(np.float64),
+}
 
 
 class Table(NamedTuple):
@@ -35,21 +43,52 @@ def as_table(data: Any, argument: str) -> Table:
         names = list(map(str, data.index.tolist()))
         values = as_reals(data, Origin(argument, names=names))
         return Table(values, names if values.ndim == 1 else None)
-    if table := _from_numpy_blocks(data):
-        return table
+    if (plain := plain_values(data)) is not None:
+        return Table(plain, _column_names(data))
     from numbaknn._api.columns import read_frame  # Programs without frames skip importing Narwhals.
 
     return Table(*read_frame(data, argument))
 
 
-def _from_numpy_blocks(frame: Any) -> Table | None:
-    """A pandas frame of plain NumPy columns in one step, without a copy if they share a block."""
-    dtypes = set(frame.dtypes.tolist()) if hasattr(type(frame), "set_axis") else set()
-    if not dtypes or not all(isinstance(dtype, np.dtype) and dtype in LAYOUTS for dtype in dtypes):
+def plain_values(frame: Any) -> Array | None:
+    """A frame of plain numbers in one step, or None if its columns need a visit each.
+
+    Columns that share a block of memory are not copied.
+    """
+    kind = type(frame)
+    is_pandas, is_arrow = hasattr(kind, "set_axis"), hasattr(kind, "column_names")
+    if is_arrow and hasattr(kind, "schema"):
+        own_types = set(frame.schema.types)
+    elif hasattr(kind, "columns") and hasattr(kind, "dtypes") and hasattr(kind, "to_numpy"):
+        own_types = set(frame.dtypes.tolist() if is_pandas else frame.dtypes)
+    else:
         return None
-    values = frame.to_numpy(np.result_type(*dtypes))
-    if any(dtype.kind != "f" and dtype.itemsize == 8 for dtype in dtypes) and may_be_rounded(
-        values
-    ):
+    dtypes = set(map(_numpy_type, own_types))
+    if not dtypes or np.dtype(object) in dtypes:
         return None
-    return Table(values, list(map(str, frame.columns.tolist())))
+    if np.dtype(np.uint64) in dtypes and len(dtypes) > 1 and not is_pandas:  # Polars takes Int128.
+        return None
+    common = np.result_type(*dtypes)
+    if not is_pandas:
+        values = np.asarray(frame) if is_arrow else frame.to_numpy()
+    elif all(isinstance(dtype, np.dtype) for dtype in own_types):
+        values = frame.to_numpy(common)
+    else:
+        values = frame.to_numpy(np.result_type(common, np.float32), na_value=np.nan)
+        if values.dtype != common and not (np.isnan(values).any() or may_be_rounded(values)):
+            values = values.astype(common)
+    has_wide_integers = any(dtype.kind != "f" and dtype.itemsize == 8 for dtype in dtypes)
+    is_exact = values.dtype == common and not (has_wide_integers and may_be_rounded(values))
+    return values if is_exact else None
+
+
+def _numpy_type(kind: Any) -> np.dtype:
+    if isinstance(kind, np.dtype):
+        return kind if kind in LAYOUTS else np.dtype(object)
+    return _NUMPY_TYPES.get(str(kind).lower().removesuffix("[pyarrow]"), np.dtype(object))
+
+
+def _column_names(frame: Any) -> list[str]:
+    if hasattr(type(frame), "set_axis"):
+        return list(map(str, frame.columns.tolist()))
+    return list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)

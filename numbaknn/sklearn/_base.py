@@ -11,9 +11,11 @@ from sklearn.neighbors import _base as theirs
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from numbaknn._api.arrays import ArrayLike, as_array
+from numbaknn._api.frames import plain_values
 from numbaknn._api.metrics import as_metric
 from numbaknn._learning.weights import Weights, check_weights
 from numbaknn._rows.container import Container
+from numbaknn._rows.dense import LAYOUTS
 from numbaknn._rows.sparse import SparseRows
 from numbaknn._runtime.errors import InputError, NonFiniteError
 from numbaknn._runtime.gate import limit_threads
@@ -86,6 +88,10 @@ class NeighborsBase(Stored):
             if X.ndim != 2 or 0 in X.shape:
                 raise InputError("X must be 2-D and not empty, but has shape {}", X.shape)
             return validate_data(self, X, reset=reset, skip_check_array=True)
+        values = X if type(X) is np.ndarray else plain_values(X)
+        if values is not None and values.dtype in LAYOUTS and values.ndim == 2 and values.size:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return values
         # This checks the column names and words errors as scikit-learn's users expect. Its array is
         # not used, since it has lost any mask and may have rounded large integers.
         validate_data(self, X, reset=reset, ensure_all_finite=False)

@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 import numbaknn as nk
 from numbaknn._api import cells
 from numbaknn._api.arrays import as_array
+from numbaknn._api.frames import plain_values
 from numbaknn.neighbors import no_neighbors, refine_knn
 from numbaknn.sklearn import NearestNeighbors
 
@@ -129,6 +130,33 @@ def test_a_mixed_frame_makes_no_python_objects(monkeypatch, dtype):
     monkeypatch.delattr(cells, "_from_objects")
     frame = pd.DataFrame(NAMED).assign(flag=pd.Series(ROWS[:, 0] > 0).astype(dtype))
     assert_array_equal(as_array(frame, "X"), np.column_stack([ROWS, ROWS[:, 0] > 0]), strict=True)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        *(frame for name, frame in LIBRARIES.items() if "lazy" not in name),
+        lambda columns: pa.table(columns).to_pandas().convert_dtypes(),
+    ],
+)
+@pytest.mark.parametrize(
+    "kinds", [("?", "f4"), ("i1", "u1"), ("i8", "f8", "?"), ("i4", "f4"), ("?", "?"), ("?", "u8")]
+)
+def test_plain_columns_are_read_in_one_step(frame, kinds):
+    given = {f"c{at}": np.array([0, 1.5, 100]).astype(kind) for at, kind in enumerate(kinds)}
+    expected, table = np.column_stack(list(given.values())), frame(given)
+    assert_array_equal(as_array(table, "X"), expected, strict=True)
+    assert "u8" in kinds or plain_values(table) is not None
+
+
+@every_library
+@pytest.mark.parametrize("other", [pa.float32(), pa.int8()])
+@pytest.mark.parametrize("kind", [pa.bool_(), pa.int8(), pa.int64(), pa.float32()])
+def test_a_null_among_plain_columns_is_nan(frame, kind, other):
+    table = frame({"a": pa.array([1, None]).cast(kind), "b": pa.array([2, 3], other)})
+    if isinstance(table, pd.DataFrame) and table["a"].dtype == object:
+        table = table.convert_dtypes()
+    assert_array_equal(as_array(table, "X"), [[1, 2], [np.nan, 3]])
 
 
 def test_a_pandas_frame_of_one_type_is_read_in_place():
