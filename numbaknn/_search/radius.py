@@ -161,12 +161,17 @@ def _batch_size(request: Request, is_prepared: bool, room: int, rows_each: float
 
 
 @driver
+def _log_room(request: Request) -> int:
+    return max(1, request.budget * 5 // 12 // 16)
+
+
+@driver
 def _within_reach(request: Request, prepared: Prepared | None, reach: Reach) -> tuple[Pairs, Array]:
     """The rows that each query wants, and where each query's rows start.
 
     They are in order of (distance, index), or of index if the queries want only later rows.
     """
-    queries, room = request.queries.size, max(1, request.budget * 5 // 12 // 16)
+    queries, room = request.queries.size, _log_room(request)
     rows_each, first, bar = _rows_per_query(request, reach, room), 0, open_bar(False)
     result, indptr = new_pairs(0), allocate((queries + 1,), np.int64)
     indptr[0] = 0
@@ -194,6 +199,24 @@ def within_radius(
     result, indptr = _within_reach(request, prepared, reach_for(radii, ALL_ROWS))
     keep_alive(radii)
     return result.distances, result.indices, indptr
+
+
+def within_up_to(
+    request: Request, radii: Array, is_one_set: bool, most: int
+) -> tuple[Pairs | None, Array]:
+    """Each query's rows in order of index, or None if they are more than `most`, and their offsets.
+
+    Within one set, a query wants only the rows after its own.
+    """
+    batch = _Batch(request, reach_for(radii, 1 if is_one_set else ALL_ROWS))
+    log = _search_logged(batch, None, _log_room(request), 0)
+    if (size := int(log.starts[-1])) > most:
+        return None, log.starts
+    result = new_pairs(size)
+    if size and log.entries.indices.size == 0:
+        _search_placed(batch, None, log.starts, result)
+    put_in_order(log, result, True, request.budget // 2)
+    return result, log.starts
 
 
 @driver

@@ -11,6 +11,7 @@ from engine.test_pairs import naive_groups, naive_pairs
 from numpy.testing import assert_array_equal
 
 from numbaknn import batch
+from numbaknn.batch.jobs import close_pairs
 
 
 def assert_lists_pairs(path, matrix, is_pair):
@@ -41,6 +42,28 @@ def test_one_query_may_have_more_pairs_than_fit_in_memory():
     batch.duplicates("q.npy", "t.npy", radius=1, output="out.npz", memory="1MB")
     matrix = naive.distances(queries, train)
     assert_lists_pairs("out.npz", matrix, matrix <= 1)
+
+
+@pytest.mark.parametrize("memory", ["1MB", None])
+def test_pairs_that_fit_are_each_measured_once(spy, memory):
+    X = whole_numbers(3000, 40)
+    X[2000:] = X[:1000]
+    np.save("x.npy", X)
+    searches = spy(close_pairs, "within_up_to")
+    assert batch.duplicates("x.npy", radius=0, output="out.npz", memory=memory).num_results == 1000
+    sizes = [(call[0].queries.size, call[0].train.size, call[2]) for call in searches]
+    assert sum(m * (n - 1) // 2 if is_same else m * n for m, n, is_same in sizes) == 1500 * 2999
+
+
+def test_a_crowd_among_lone_rows_takes_few_passes(spy):
+    X = np.arange(4000.0)[:, None] * [1, 1]
+    X[1500:1800] = -1
+    np.save("x.npy", X)
+    passes = spy(close_pairs, "_one_pass")
+    batch.duplicates("x.npy", radius=0, output="out.npz", memory="1MB")
+    matrix = naive.distances(X, X)
+    assert_lists_pairs("out.npz", matrix, np.triu(matrix == 0, 1))
+    assert len(passes) < 45  # the pairs fill the room 15 times
 
 
 def test_pairs_carry_the_users_ids():

@@ -261,7 +261,7 @@ def test_a_csv_file_is_parsed_only_once(interrupt, spy):
         (
             batch.duplicates,
             close_pairs,
-            "radius_counts",
+            "open_request",
             {"output": "out.csv", "memory": "1MB", "radius": 5},
         ),
     ],

@@ -91,10 +91,10 @@ def test_a_stored_checkpoint_is_resumed(spy, version, name, options, queries_and
     job, output = getattr(batch, Path(name).stem), Path(f"checkpoints-{version}", name)
     job("queries.npy", "train.csv", output=name, table=TABLE, **options)
     adopt(output)
-    searches, pairs = spy(nearest, "refine_knn"), spy(close_pairs, "radius_counts")
+    searches, pairs = spy(nearest, "refine_knn"), spy(close_pairs, "open_request")
     tiles = spy(numbaknn, "compute_distances")
     job("queries.npy", "train.csv", output=output, table=TABLE, **options)
-    work = [call[1:] for call in searches] + pairs + tiles
+    work = [call[1:] for call in searches] + [(call[0], call[1].rows) for call in pairs] + tiles
     assert [(len(X), len(X_train)) for X, X_train, *_ in work] == queries_and_rows_left
     if output.suffix == ".npy":  # the last bits of a matrix may differ between CPUs
         np.testing.assert_allclose(np.load(output), np.load(name), rtol=1e-12)

@@ -1,66 +1,119 @@
 """Streaming the pairs within a radius, in order and in bounded memory however many there are.
 
-A first pass over the training rows counts each query's pairs. The queries that have any are then
-searched in groups whose pairs fit in memory, with one more pass for each group.
+One pass over the training rows serves as many queries as have room for their pairs. A pass that
+runs out of room is given up, and what it found tells how many queries to take instead.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Generator, Iterator
+from contextlib import closing
 
 import numpy as np
 
+from numbaknn._api.arrays import as_array
+from numbaknn._api.metrics import as_metric
+from numbaknn._api.radii import as_radii
+from numbaknn._api.requests import Options, TrainingSet, open_request
+from numbaknn._runtime.memory import keep_alive
+from numbaknn._search.collect.filters import NOT_AMONG_ROWS
+from numbaknn._search.radius import within_up_to
 from numbaknn.batch.comparison import Comparison, naming_bad_values
+from numbaknn.batch.readers.dataset import LoadedRows
 from numbaknn.batch.running.task import Report
-from numbaknn.neighbors import radius_counts, radius_neighbors
 
 PAIR = np.dtype([("query", "<i8"), ("neighbor", "<i8"), ("distance", "<f8")])
-_BYTES_A_PAIR = 128  # the pair, and the copies made while filtering and sorting
+_BYTES_A_PAIR = 64  # the pair, and the copies made while sorting
+_PLANNED_SHARE = 0.7  # of the room, since the next queries may have more pairs than the last
+_MOST_GROWTH = 4
+
+
+class _NoRoom(Exception):
+    """A pass has found too many pairs. It would have found about `expected` in all."""
+
+    def __init__(self, expected: float) -> None:
+        self.expected = expected
 
 
 def close_pairs(
     comparison: Comparison, radius: float, rows: range, report: Report
 ) -> Iterator[np.ndarray]:
     """Arrays of `PAIR` for the queries `rows`, in order of query and then of neighbour."""
-    budget, queries = comparison.budget, comparison.queries.read(rows)
-    capacity = budget.rows_in(budget.train_block, _BYTES_A_PAIR)
-    train = comparison.train.rows[rows.start if comparison.is_one_set else 0 :]
+    budget, loaded = comparison.budget, comparison.queries.read(rows)
+    room, done, size = budget.rows_in(budget.train_block, _BYTES_A_PAIR), 0, len(rows)
 
-    def each_block(search: Callable[..., Any], numbers: np.ndarray) -> Iterator[tuple[range, Any]]:
-        X = queries.values if len(numbers) == len(rows) else queries.values[numbers - rows.start]
-        for block in comparison.train.blocks(train, min(comparison.train_block_rows, capacity)):
-            options: dict[str, Any] = {"p": comparison.p, "memory": budget.engine}
-            if comparison.is_one_set and block.rows.start < rows.stop:  # no row pairs with itself
-                own_numbers = np.arange(block.rows.start, block.rows.stop)
-                options |= {"groups": numbers, "train_groups": own_numbers}
-            with naming_bad_values(comparison, queries, block):
-                found = search(X, block.values, radius, comparison.metric, **options)
-            yield block.rows, found
+    def report_pass(fraction: float) -> None:
+        report((done + fraction * size) / len(rows))
 
-    counts = np.zeros(len(rows), np.int64)
-    for block, found in each_block(radius_counts, np.arange(rows.start, rows.stop)):
-        counts += found
-        report((block.stop - train.start) / len(train) / 2)
-    for places in _groups(counts, capacity):
-        numbers, held = rows.start + places, []
-        for block, (distances, indices, indptr) in each_block(radius_neighbors, numbers):
-            pairs = np.empty(len(indices), PAIR)
-            pairs["query"], pairs["distance"] = numbers.repeat(np.diff(indptr)), distances
-            pairs["neighbor"] = block.start + indices
-            held.append(
-                pairs[pairs["neighbor"] > pairs["query"]] if comparison.is_one_set else pairs
-            )
-            # One query alone may have too many pairs to hold, but its blocks come in order.
-            if len(numbers) == 1 or block.stop == train.stop:
-                pairs, held = np.concatenate(held), []
-                yield pairs[np.lexsort((pairs["neighbor"], pairs["query"]))]
-        report(0.5 + int(places[-1]) / len(rows) / 2)
+    while size := min(size, len(rows) - done):
+        queries, count = loaded.part(range(done, done + size)), 0.0
+        found = _one_pass(comparison, radius, queries, room, report_pass)
+        try:
+            for pairs in found if size == 1 else [_in_order(list(found))]:
+                count += len(pairs)
+                yield pairs
+            done += size
+        except _NoRoom as error:
+            count = error.expected
+        size = max(1, int(size * min(_PLANNED_SHARE * room / (count + 1), _MOST_GROWTH)))
 
 
-def _groups(counts: np.ndarray, capacity: int) -> Iterator[np.ndarray]:
-    """The places of the queries with pairs, in runs of one query or at most `capacity` pairs."""
-    places = np.flatnonzero(counts)
-    totals, start = np.concatenate([[0], counts[places].cumsum()]), 0
-    while start < len(places):
-        stop = max(int(np.searchsorted(totals, totals[start] + capacity, "right")) - 1, start + 1)
-        yield places[start:stop]
-        start = stop
+def _one_pass(
+    comparison: Comparison, radius: float, queries: LoadedRows, room: int, report: Report
+) -> Iterator[np.ndarray]:
+    """The pairs with each block of training rows in turn.
+
+    One query alone may have any number, since they come in order and so need not be held.
+    """
+    is_alone, count = len(queries.rows) == 1, 0
+    first = queries.rows.start if comparison.is_one_set else 0
+    size = min(comparison.train_block_rows, room) if is_alone else comparison.train_block_rows
+    with closing(_blocks(comparison, queries, size)) as blocks:
+        for block in blocks:
+            pairs, num_found = _pairs_with(comparison, radius, queries, block, room - count)
+            count += 0 if is_alone else num_found
+            fraction = (block.rows.stop - first) / (len(comparison.train) - first)
+            if pairs is None:
+                raise _NoRoom(count / fraction)
+            report(fraction)
+            yield pairs
+
+
+def _blocks(
+    comparison: Comparison, queries: LoadedRows, size: int
+) -> Generator[LoadedRows, None, None]:
+    """Within one set, these are the queries themselves and then the rows after them."""
+    rows = comparison.train.rows
+    if comparison.is_one_set:
+        yield queries
+        rows = rows[queries.rows.stop :]
+    yield from comparison.train.blocks(rows, size)
+
+
+def _pairs_with(
+    comparison: Comparison, radius: float, queries: LoadedRows, block: LoadedRows, most: int
+) -> tuple[np.ndarray | None, int]:
+    """The pairs with one block, or None if they are more than `most`, and their number."""
+    metric, is_same = as_metric(comparison.metric, comparison.p), block is queries
+    X, options = (
+        as_array(queries.values, "X"),
+        Options(None, None, None, comparison.budget.engine, False),
+    )
+    training = TrainingSet(X if is_same else as_array(block.values, "X_train"), metric, None)
+    with naming_bad_values(comparison, queries, block):
+        request, arrays = open_request(X, training, options, 0 if is_same else NOT_AMONG_ROWS)
+        found, indptr = within_up_to(request, as_radii(radius, metric, 1), is_same, most)
+        keep_alive(arrays)
+    if found is None:
+        return None, int(indptr[-1])
+    pairs = np.empty(len(found.indices), PAIR)
+    pairs["query"] = np.arange(queries.rows.start, queries.rows.stop).repeat(np.diff(indptr))
+    pairs["neighbor"], pairs["distance"] = block.rows.start + found.indices, found.distances
+    return pairs, len(pairs)
+
+
+def _in_order(parts: list[np.ndarray]) -> np.ndarray:
+    """Join the pairs with successive blocks, each of which are in order already."""
+    if len(parts) == 1:
+        return parts[0]
+    pairs = np.concatenate(parts)
+    parts.clear()
+    return pairs.take(np.argsort(pairs["query"], kind="stable"))
