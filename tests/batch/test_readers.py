@@ -1,5 +1,6 @@
 import pickle
 import sys
+import threading
 import zipfile
 from pathlib import Path
 
@@ -12,7 +13,9 @@ import pytest
 from batch.samples import FORMATS, save_bin, save_columns, save_lists, save_vecs, whole_numbers
 from numpy.testing import assert_array_equal
 
+from numbaknn._runtime.gate import available_threads, limit_threads
 from numbaknn.batch import BatchError
+from numbaknn.batch.readers import parquet
 
 X = whole_numbers(700, 5)
 
@@ -144,6 +147,38 @@ def test_spark_vectors_may_be_dense_or_sparse(read):
         save([*rows, bad])
         with pytest.raises(BatchError, match=cause):
             read("a.parquet")
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+@pytest.mark.parametrize("layout", ["lists", "shards", "columns", "copied columns"])
+def test_parquet_is_decoded_by_as_many_threads_as_are_allowed(
+    open_dataset, monkeypatch, layout, limit
+):
+    if available_threads() < limit:
+        pytest.skip("needs two threads")
+    rows = whole_numbers(40_000, 64)
+    lists = pa.table({"v": pa.FixedSizeListArray.from_arrays(rows.ravel(), 64)})
+    columns = pa.table(list(rows.T), [f"f{number}" for number in range(64)])
+    for start in range(0, len(rows), size := 7000 if layout == "shards" else len(rows)):
+        table = (columns if "columns" in layout else lists).slice(start, size)
+        pq.write_table(table, f"{start}.parquet", 3000 if layout != "copied columns" else None)
+    # The first decodings wait for each other, which they can do only if they run at once.
+    meeting, numbers, threads = threading.Barrier(limit, timeout=30), parquet._numbers, []
+
+    def watched(*arguments):
+        if threading.current_thread() not in threads:
+            threads.append(threading.current_thread())
+            if len(threads) <= limit:
+                meeting.wait()
+        assert sum(thread.is_alive() for thread in threads) <= limit
+        return numbers(*arguments)
+
+    monkeypatch.setattr(parquet, "_numbers", watched)
+    monkeypatch.setattr(parquet.ParquetTable, "needs_copy", layout == "copied columns")
+    with limit_threads(limit):
+        dataset = open_dataset("*.parquet", 1 << 29, columns=["*"])
+        blocks = [block.values.copy() for block in dataset.blocks(range(100, 40_000), 17_000)]
+    assert_array_equal(np.vstack(blocks), rows[100:])
 
 
 def test_a_parquet_page_must_match_its_checksum(read):

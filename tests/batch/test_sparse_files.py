@@ -61,6 +61,11 @@ def test_every_job_takes_very_wide_shards():
     assert_allclose(np.load("cells.npy"), naive.distances(ROWS[:20], ROWS), 1e-5)
     batch.duplicates("train-*.csr", radius=0, output="pairs.csv", **settings)
     assert "\n3,600," in Path("pairs.csv").read_text()
+    batch.duplicates("train-*.csr", radius=0, groups=True, output="groups.csv", **settings)
+    assert "\n600,3\n" in Path("groups.csv").read_text()
+    np.save("labels.npy", np.arange(700))
+    batch.classify(*inputs, k=1, train_labels="labels.npy", output="classes.npy", **settings)
+    assert_array_equal(np.load("classes.npy"), naive.knn(ROWS[:20], ROWS, 1)[1][:, 0])
     np.save("rough.npy", naive.knn(ROWS[:20], ROWS, 3)[1] * [1, 1, 0] + [0, 0, 699])
     recall = batch.recall("rough.npy", "out.npz", queries=inputs[0], train=inputs[1]).recall
     assert recall == pytest.approx(2 / 3, abs=0.04)

@@ -67,7 +67,7 @@ def _find_links(
 
 
 def _links_among(blocks: Sequence[LoadedRows], comparison: Comparison, radius: float) -> np.ndarray:
-    X = np.concatenate([block.values for block in blocks])
+    X = comparison.train.joined([block.values for block in blocks])
     numbers = np.concatenate([np.arange(block.rows.start, block.rows.stop) for block in blocks])
     with naming_bad_values(comparison, *blocks):
         roots = duplicate_groups(

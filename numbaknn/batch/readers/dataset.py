@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from copy import copy
-from itertools import accumulate, cycle
+from itertools import accumulate, cycle, pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -12,6 +12,8 @@ import numpy as np
 from numbaknn._api.names import summarise
 from numbaknn._rows.domains import FINITE_OR_NAN, NOT_NEGATIVE
 from numbaknn._rows.sparse import SparseRows
+from numbaknn._runtime.gate import available_threads
+from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.lookahead import map_ahead
@@ -36,6 +38,7 @@ class Dataset:
         self._last_read = self.shards[0]
         self.rows = range(self._starts[-1])
         self.dtype = np.result_type(*{shard.vectors.dtype for shard in self.shards})
+        self._max_readers = min(shard.vectors.max_readers for shard in self.shards)
         self.row_bytes = max(self.width, 1) * self.dtype.itemsize
 
     def __len__(self) -> int:
@@ -50,14 +53,10 @@ class Dataset:
         """The same rows, read without moving this dataset's place in its files."""
         return type(self)([shard._replace(vectors=copy(shard.vectors)) for shard in self.shards])
 
-    def read(self, rows: range, buffer: np.ndarray | None = None) -> "LoadedRows":
-        """Read some rows, into the start of `buffer` if there is one."""
-        out = np.empty((len(rows), self.width), self.dtype) if buffer is None else buffer
-        done = 0
-        for shard, start, count in self._runs(rows):
-            self._read_shard(shard, start, out[done : done + count])
-            done += count
-        return LoadedRows(self, rows, out[: len(rows)])
+    def read(self, rows: range) -> "LoadedRows":
+        """Read some rows."""
+        out = np.empty((len(rows), self.width), self.dtype)
+        return self._read_into(rows, out, available_threads())
 
     def blocks(self, rows: range, size: int) -> Iterator["LoadedRows"]:
         """Stream `rows`, reading each block while the caller works on the one before.
@@ -66,7 +65,8 @@ class Dataset:
         """
         buffers = np.empty((2, min(size, len(rows)), self.width), self.dtype)
         reads = zip(pieces(rows, size), cycle(buffers))
-        return map_ahead(lambda read: self.read(*read), reads, depth=1)
+        threads = available_threads()  # here, since users' limits hold for the calling thread
+        return map_ahead(lambda read: self._read_into(*read, threads), reads, depth=1)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The vectors with the given row numbers, which must be sorted."""
@@ -77,7 +77,11 @@ class Dataset:
             block = self.read(range(first, int(rows[stop - 1]) + 1))
             parts.append(block.values[rows[done:stop] - first])
             done = stop
-        return self._joined(parts)
+        return self.joined(parts)
+
+    def joined(self, parts: list[Any]) -> Any:
+        """Blocks of this dataset's vectors, one after another."""
+        return np.concatenate([np.empty((0, self.width), self.dtype), *parts])
 
     def find(self, row: int) -> tuple[Shard, int]:
         """The shard that holds a row, and the row's number within it."""
@@ -116,8 +120,31 @@ class Dataset:
             yield shard, start, count
             row += count
 
-    def _joined(self, parts: list[Any]) -> Any:
-        return np.concatenate([np.empty((0, self.width), self.dtype), *parts])
+    def _read_into(self, rows: range, buffer: np.ndarray, threads: int) -> "LoadedRows":
+        out = buffer[: len(rows)]
+        threads = max(1, min(threads, self._max_readers, out.nbytes // _CHUNK_BYTES))
+
+        def read_run(run: tuple[Shard, int, np.ndarray, bool]) -> None:
+            shard, start, target, is_last = run
+            self._read_shard(shard, start, target)
+            if not is_last:
+                shard.vectors.release()
+
+        runs = self._separate_runs(rows, out, ceil_div(len(rows), threads))
+        list(map_ahead(read_run, runs, threads) if threads > 1 else map(read_run, runs))
+        return LoadedRows(self, rows, out)
+
+    def _separate_runs(
+        self, rows: range, out: np.ndarray, size: int
+    ) -> Iterator[tuple[Shard, int, np.ndarray, bool]]:
+        """Runs of about `size` rows, each with its own reader. The last keeps the shard's."""
+        for shard, start, count in self._runs(rows):
+            entries = map(shard.vectors.entry_before, range(start + size, start + count, size))
+            cuts = sorted({start, start + count, *(row for row in entries if row > start)})
+            for first, stop in pairwise(cuts):
+                target, out = out[: stop - first], out[stop - first :]
+                reader = shard.vectors.hand_over() if len(out) else shard.vectors
+                yield shard._replace(vectors=reader), first, target, not len(out)
 
     def _read_shard(self, shard: Shard, start: int, out: np.ndarray) -> None:
         is_direct = shard.vectors.dtype == out.dtype

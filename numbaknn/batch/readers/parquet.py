@@ -1,5 +1,6 @@
 """Parquet tables, with one column of vectors or one column a feature."""
 
+import threading
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from numbaknn._durable import whole_file
+from numbaknn._runtime.gate import available_threads
+from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.errors import BatchError, blaming
+from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.columns import (
     SAMPLE_ROWS,
@@ -23,12 +27,15 @@ from numbaknn.batch.readers.columns import (
     choose_columns,
     refuse_identifiers,
 )
+from numbaknn.batch.readers.lookahead import map_ahead
 from numbaknn.batch.readers.source import Shard, Table
 from numbaknn.batch.readers.stored_array import SequentialArray, check_fits_float64
 from numbaknn.batch.versions import check_result_version
 
 _BUFFER_BYTES = 1 << 16  # without a buffer size Arrow loads a whole row group
 _PAGE_BYTES = 2 << 20  # what Arrow holds for an open column: a dictionary page and a data page
+_BATCH_BYTES = 1 << 20
+_SCRATCH_FOR_READERS = 8  # all of a file's readers together may hold this many times `scratch`
 _COLUMN_BATCH_ROWS = 1 << 14
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
 _SPARK_SPARSE = 0
@@ -41,6 +48,11 @@ class ParquetArray(SequentialArray):
     columns: Columns
     group_starts: list[int]
     batch_rows: int
+    readers: int
+
+    @property
+    def max_readers(self) -> int:
+        return self.readers
 
     def entry_before(self, row: int) -> int:
         return self.group_starts[bisect_right(self.group_starts, row) - 1]
@@ -100,29 +112,58 @@ class ParquetTable(Table):
     shape: tuple[int, int]
     dtype: np.dtype
     group_rows: list[int]
+    has_small_pages: bool  # DuckDB, for one, writes a row group's column as one page
 
     @property
     def needs_copy(self) -> bool:
         """True where the open pages of all the columns would not fit in memory together."""
-        num_columns = len(self.columns.features)
-        column_bytes = min(2 * max(self.group_rows, default=0) * self.dtype.itemsize, _PAGE_BYTES)
-        return num_columns > 1 and num_columns * column_bytes > 8 * self.scratch
+        num_columns, room = len(self.columns.features), _SCRATCH_FOR_READERS * self.scratch
+        return num_columns > 1 and num_columns * min(self._column_bytes, _PAGE_BYTES) > room
 
     def write_copy(self, copy: Path, report: Callable[[float], None]) -> None:
-        with _opened(self.path) as file, whole_file(copy) as out:
-            for number, name in enumerate(self.columns.features):
-                for row, (values,) in _batches(file, [name], self.scratch // 8 + 1):
-                    out.write(_numbers(values, self, name, row).astype(self.dtype).data)
-                report((number + 1) / self.shape[1])
+        (num_rows, width), writing = self.shape, threading.Lock()
+        batch_bytes = min(self.scratch, _BATCH_BYTES)
+        threads = min(available_threads(), self._count_readers(1, batch_bytes))
+
+        def copy_columns(numbers: range) -> float:
+            with _opened(self.path) as file:
+                for number in numbers:
+                    name = self.columns.features[number]
+                    for row, (values,) in _batches(file, [name], batch_bytes // 8 + 1):
+                        cells = _numbers(values, self, name, row).astype(self.dtype, copy=False)
+                        with writing:
+                            out.seek((number * num_rows + row) * self.dtype.itemsize)
+                            out.write(cells.data)
+            return numbers.stop / width
+
+        with whole_file(copy) as out:
+            parts = pieces(range(width), ceil_div(width, 4 * threads))
+            for fraction in map_ahead(copy_columns, parts, threads):
+                report(fraction)
 
     def open(self, copy: Path) -> Shard:
         if self.needs_copy:
             by_columns = RawArray(copy, self.shape, self.dtype, by_columns=True)
             return Shard(self.path, by_columns, self.columns, self.path)
-        starts = list(accumulate(self.group_rows[:-1], initial=0))
-        batch_rows = self.scratch // (max(self.shape[1], 1) * 8) + 1
-        array = ParquetArray(self.path, self.shape, self.dtype, self.columns, starts, batch_rows)
-        return Shard(self.path, array, self.columns, self.path)
+        starts, columns = list(accumulate(self.group_rows[:-1], initial=0)), self.columns
+        # With a column a feature, a batch must be large to pay for the visit to each column.
+        batch_bytes = min(self.scratch, _BATCH_BYTES * len(columns.features))
+        rows = batch_bytes // (max(self.shape[1], 1) * 8) + 1
+        readers = self._count_readers(len(columns.features), batch_bytes)
+        array = ParquetArray(self.path, self.shape, self.dtype, columns, starts, rows, readers)
+        return Shard(self.path, array, columns, self.path)
+
+    @property
+    def _column_bytes(self) -> int:
+        """One column of the largest row group, both stored and decoded."""
+        per_row = self.shape[1] if self.columns.holds_vectors else 1
+        return 2 * max(self.group_rows, default=0) * per_row * self.dtype.itemsize
+
+    def _count_readers(self, num_columns: int, batch_bytes: int) -> int:
+        """How many threads fit, if each holds the pages of some columns and decodes a batch."""
+        pages = min(self._column_bytes, _PAGE_BYTES) if self.has_small_pages else self._column_bytes
+        each = num_columns * pages + 3 * batch_bytes
+        return max(1, _SCRATCH_FOR_READERS * self.scratch // max(each, 1))
 
 
 def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetTable:
@@ -148,7 +189,9 @@ def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetT
             refuse_identifiers(path, columns.features, _sample(path, columns.features))
     if columns.missing_as_nan and dtype.kind != "f":
         dtype = np.dtype(np.float64)
-    return ParquetTable(path, columns, scratch, (sum(group_rows), width), dtype, group_rows)
+    has_small_pages = (metadata.created_by or "").startswith(("parquet-", "Polars"))
+    shape = (sum(group_rows), width)
+    return ParquetTable(path, columns, scratch, shape, dtype, group_rows, has_small_pages)
 
 
 def column_type(path: Path, name: str) -> pa.DataType:

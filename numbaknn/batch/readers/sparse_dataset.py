@@ -20,16 +20,16 @@ class SparseDataset(Dataset):
         super().__init__(shards)
         self.row_bytes = max(shard.vectors.row_bytes for shard in self.shards)  # type: ignore[attr-defined]
 
-    def read(self, rows: range, buffer: np.ndarray | None = None) -> LoadedRows:
+    def read(self, rows: range) -> LoadedRows:
         parts: list[Any] = []
         for shard, start, count in self._runs(rows):
             parts.append(shard.vectors.read_sparse(range(start, start + count)))  # type: ignore[attr-defined]
-        return LoadedRows(self, rows, self._joined(parts))
+        return LoadedRows(self, rows, self.joined(parts))
 
     def blocks(self, rows: range, size: int) -> Iterator[LoadedRows]:
         return map_ahead(self.read, pieces(rows, size), depth=1)
 
-    def _joined(self, parts: list[Any]) -> Any:
+    def joined(self, parts: list[Any]) -> Any:
         if len(parts) == 1 and parts[0].dtype == self.dtype:
             return parts[0]
         empty = SparseRows(np.empty(0, self.dtype), np.empty(0, np.int32), [0], (0, self.width))

@@ -3,9 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,6 +32,19 @@ class StoredArray(ABC):
     def width(self) -> int:
         """The number of values in a row."""
         return math.prod(self.shape[1:])
+
+    @property
+    def max_readers(self) -> int:
+        """How many threads may decode it at once, within the budget."""
+        return 1
+
+    def entry_before(self, row: int) -> int:
+        """The last row, up to `row`, at which reading can begin."""
+        return row
+
+    def hand_over(self) -> Self:
+        """A reader for another thread, which takes along this one's place in the file."""
+        return self
 
     @abstractmethod
     def read_into(self, start: int, out: np.ndarray) -> None:
@@ -64,8 +78,12 @@ class SequentialArray(StoredArray):
         """Decode the rows from an entry point to the end, a few at a time."""
 
     def entry_before(self, row: int) -> int:
-        """The last row, up to `row`, at which decoding can begin."""
         return 0
+
+    def hand_over(self) -> Self:
+        other = copy(self)
+        other._cursor, self._cursor = self._cursor, None
+        return other
 
     def read_into(self, start: int, out: np.ndarray) -> None:
         cursor, stop = self._cursor_for(start), start + len(out)
