@@ -24,7 +24,9 @@ class _Classifier(SupervisedBase):
         y = self._checked_targets(y)
         if y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        check_classification_targets(y)
+        # Of integers, this slow check only warns when nearly every row has its own.
+        if y.dtype.kind not in "biu" or 2 * (int(y.max()) - int(y.min()) + 1) > len(y):
+            check_classification_targets(y)
         self._fit_rows_for(X, y)
         outputs = np.atleast_2d(y.T)
         self._classes = [find_classes(labels, "y").astype(y.dtype) for labels in outputs]

@@ -115,5 +115,8 @@ def _in_one_form_if_a_time(text: str) -> str:
 
 def _distinct(labels: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The distinct labels as text, and the place of each label among them."""
+    if labels.dtype.hasobject:  # NumPy would sort them all, by Python's comparisons
+        numbers = {text: number for number, text in enumerate(sorted(set(labels)))}
+        return list(numbers), np.fromiter(map(numbers.__getitem__, labels), np.intp, len(labels))
     distinct, places = np.unique(labels, return_inverse=True)
     return list(map(str, distinct)), places

@@ -67,8 +67,10 @@ class Labels:
 def _with_text_as_objects(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind not in "OSU":
         return labels
-    texts = (
-        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
-        for label in labels.tolist()
-    )
-    return np.fromiter((text.strip() for text in texts), object, len(labels))
+    cells = labels.tolist()
+    texts = {label: _as_text(label).strip() for label in set(cells)}
+    return np.fromiter(map(texts.__getitem__, cells), object, len(cells))
+
+
+def _as_text(label: object) -> str:
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)

@@ -8,7 +8,6 @@ far as it goes. If a block has several spans, further tasks merge them. Results 
 import operator
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -26,7 +25,7 @@ from numbaknn.batch.errors import BatchError
 from numbaknn.batch.jobs.job import Job
 from numbaknn.batch.ranges import even_size, pieces
 from numbaknn.batch.readers.index_file import IndexArray
-from numbaknn.batch.readers.npy import ARCHIVE_DAMAGE
+from numbaknn.batch.readers.npy import is_whole_archive
 from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.writers.neighbors import SearchResult
 from numbaknn.index import Index
@@ -130,7 +129,7 @@ def _search(
         return
     so_far = product.with_suffix(".partial.npz")
     best, next_row = no_neighbors(len(rows), k), span.start
-    with suppress(*ARCHIVE_DAMAGE):  # absent or damaged, so the task starts from the beginning
+    if is_whole_archive(so_far, num_arrays=3):  # it has no seal
         best, next_row = _load(so_far)
     left = range(next_row, span.stop)
     next_save = time.monotonic() + _MIN_SECONDS_BETWEEN_SAVES
@@ -191,6 +190,4 @@ def _save(path: Path, best: Neighbors, next_row: int) -> None:
 
 def _load(path: Path) -> tuple[Neighbors, int]:
     with path.open("rb") as file, np.load(file) as saved:
-        if saved.zip.testzip():
-            raise BatchError(f"{path}: is damaged; run the job again")
         return Neighbors(saved["distances"], saved["indices"]), int(saved["next_row"])

@@ -5,7 +5,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -83,6 +83,13 @@ def npz_members(path: Path) -> list[str]:
         author, _, version = archive.comment.partition(b" ")
         check_result_version(path, version if author == b"numbaknn" else None)
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def is_whole_archive(path: Path, num_arrays: int) -> bool:
+    """Whether an .npz archive exists, and has this many arrays that pass their checksums."""
+    with suppress(*ARCHIVE_DAMAGE), zipfile.ZipFile(path) as archive:
+        return archive.testzip() is None and len(archive.namelist()) == num_arrays
+    return False
 
 
 def open_npz(path: Path, member: str) -> NpzArray:

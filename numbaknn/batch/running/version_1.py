@@ -4,12 +4,10 @@ Only the parts of a search can be verified, by the checksums in their zip archiv
 else stays unsealed, and so is done again.
 """
 
-import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 from numbaknn.batch.comparison import Comparison
-from numbaknn.batch.readers.npy import ARCHIVE_DAMAGE
+from numbaknn.batch.readers.npy import is_whole_archive
 from numbaknn.batch.running.seals import Extent, checksum, seal
 
 
@@ -32,6 +30,5 @@ def measures_as_before(comparison: Comparison) -> bool:
 def seal_search_parts(folder: Path) -> None:
     """Seal the finished parts that pass their own checksums."""
     for part in folder.glob("part-*[0-9].npz"):
-        with suppress(*ARCHIVE_DAMAGE), zipfile.ZipFile(part) as archive:
-            if archive.testzip() is None and len(archive.namelist()) == 3:
-                seal(part)
+        if is_whole_archive(part, num_arrays=3):
+            seal(part)
