@@ -1,50 +1,27 @@
 """Jobs from files to files: in Python, from the command line and on Dask."""
 
-import tempfile
-from functools import partial
-from pathlib import Path
+from functools import cached_property, partial
 
 import numpy as np
 
 from .harness.availability import require
 from .harness.contests import radius_holding
 from .harness.data import gaussian, labelled
+from .harness.files import FORMATS, Folder
 from .harness.processes import run_python
 from .harness.timed import Timed, call_of
 
 
-def _save_csv(path, rows):
-    np.savetxt(path, rows, "%.7g", ",")
-
-
-def _save_fvecs(path, rows):
-    widths = np.full((len(rows), 1), rows.shape[1], np.int32)
-    np.hstack([widths.view(np.float32), rows]).tofile(path)
-
-
-def _save_parquet(path, rows):
-    arrow = require("pyarrow")
-    vectors = arrow.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
-    require("pyarrow.parquet").write_table(arrow.table({"vector": vectors}), path)
-
-
-SAVERS = {"npy": np.save, "fvecs": _save_fvecs, "parquet": _save_parquet, "csv": _save_csv}
-
-
 class OnFiles(Timed):
-    _folder = None  # made on first use, because asv builds every benchmark just to list it
+    @cached_property  # made on first use, because asv builds every benchmark just to list it
+    def folder(self):
+        return Folder()
 
     def path(self, name):
-        """A file in a folder that vanishes with this object."""
-        self._folder = self._folder or tempfile.TemporaryDirectory()
-        return Path(self._folder.name, name)
+        return self.folder.path(name)
 
-    def saved(self, data, suffix="npy"):
-        """The paths of the queries and the training rows."""
-        paths = [self.path(f"{name}.{suffix}") for name in ("queries", "train")]
-        for path, rows in zip(paths, data.rows, strict=True):
-            SAVERS[suffix](path, rows)
-        return paths
+    def saved(self, data, name="npy"):
+        return self.folder.saved(data, name)
 
     def search(self, paths, **settings):
         return call_of("batch.search", *paths, k=10, output=self.path("out.npz"), **settings)
@@ -61,7 +38,7 @@ class Search(OnFiles):
 class Format(OnFiles):
     """So few queries that reading is most of the work."""
 
-    params = tuple(SAVERS)
+    params = tuple(FORMATS)
     param_names = ("format",)
 
     def prepare(self, suffix):

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from . import (
+    batch_cases,
     bits_cases,
     contests,
     data,
@@ -196,6 +197,7 @@ CASES += index_cases.CASES
 CASES += estimator_cases.CASES
 CASES += metric_cases.CASES
 CASES += pairs_cases.CASES
+CASES += batch_cases.CASES
 
 BY_NAME = {case.name: case for case in CASES}
 GEOMETRIC_MEAN_TARGETS = {"knn": 5.5}
