@@ -74,7 +74,7 @@ def as_metric(metric: MetricLike, p: float) -> KernelMetric:
 def _as_metric_compiled(metric: Any, p: Any) -> Any:
     if isinstance(metric, types.UnicodeType):
         return lambda metric, p: _named_metric(metric, as_real(p, "p"))
-    if isinstance(metric, InstanceType) and metric.state.instance_class is KernelMetric:
+    if isinstance(metric, InstanceType) and metric.held.instance_class is KernelMetric:
         return lambda metric, p: _as_it_is(metric._state, as_real(p, "p"))
     if isinstance(metric, types.Dispatcher):
         return lambda metric, p: _with_power(CUSTOM, as_real(p, "p"), wrap_custom(metric))

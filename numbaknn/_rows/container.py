@@ -11,22 +11,18 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 from numba import typeof
-from numba.core import cgutils, types
+from numba.core import types
 from numba.extending import (
-    NativeValue,
     intrinsic,
-    make_attribute_wrapper,
-    models,
     overload,
     overload_attribute,
     overload_method,
-    register_model,
     typeof_impl,
-    unbox,
 )
 
 from numbaknn._rows.rows import Rows
-from numbaknn._runtime.compat import imputils, refresh_types
+from numbaknn._runtime.compat import refresh_types
+from numbaknn._runtime.holders import HolderType, hold_last_argument
 from numbaknn._runtime.jit import TWIN_OPTIONS, twin
 from numbaknn._runtime.memory import Array
 
@@ -120,13 +116,15 @@ def with_parts(like: Kind, parts: tuple[Any, ...]) -> Kind:
     return rows
 
 
-class ContainerType(types.Type):
+class ContainerType(HolderType):
     """Numba's type for a container. Like an array's, it knows `dtype` and `ndim`."""
 
+    attribute = "parts"
+
     def __init__(self, kind: Any, parts: Any) -> None:
-        self.kind, self.parts = kind, types.Tuple(tuple(map(types.unliteral, parts)))
-        self.dtype, self.ndim = _DENSE_FORMS[kind](self.parts)
-        super().__init__(f"{kind.__name__}({self.parts})")
+        self.kind, self.held = kind, types.Tuple(tuple(map(types.unliteral, parts)))
+        self.dtype, self.ndim = _DENSE_FORMS[kind](self.held)
+        super().__init__(f"{kind.__name__}({self.held})")
 
 
 _DENSE_FORMS: dict[Any, Callable[[Any], tuple[Any, int]]] = {}
@@ -142,52 +140,30 @@ def compile_container(
     """
     _DENSE_FORMS[kind] = dense_form
     kind.__module__ = "numbaknn"  # Pickles name the class, and its file may move.
-    assemble = intrinsic(lambda _, parts: _assembling(kind, parts))
-    build = constructor(assemble)
+    build = constructor(_assembler(kind))
     overload(kind, **_OPTIONS)(functools.wraps(build)(lambda *arguments, **keywords: build))
     refresh_types()  # The lazy import may have come from a function being compiled.
 
 
-@register_model(ContainerType)
-class _ContainerModel(models.StructModel):
-    def __init__(self, manager: Any, container: ContainerType) -> None:
-        super().__init__(manager, container, [("parts", container.parts)])
+def _assembler(kind: Any) -> Any:
+    """For compiled code, a function from parts to a container."""
 
+    @intrinsic
+    def assemble(_: Any, parts: Any) -> Any:
+        container = ContainerType(kind, parts)
+        return container(container.held), hold_last_argument
 
-def _holding(context: Any, builder: Any, container: ContainerType, parts: Any) -> Any:
-    record = cgutils.create_struct_proxy(container)(context, builder)
-    record.parts = parts
-    return record._getvalue()
-
-
-def _assembling(kind: Any, parts: Any) -> Any:
-    container = ContainerType(kind, parts)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = _holding(context, builder, container, values[0])
-        return imputils.impl_ret_borrowed(context, builder, container, value)
-
-    return container(container.parts), build
-
-
-@unbox(ContainerType)
-def _unbox(container: ContainerType, python_object: Any, unboxer: Any) -> Any:
-    parts = unboxer.pyapi.object_getattr_string(python_object, "parts")
-    native = unboxer.unbox(container.parts, parts)
-    unboxer.pyapi.decref(parts)
-    value = _holding(unboxer.context, unboxer.builder, container, native.value)
-    return NativeValue(value, native.is_error, native.cleanup)
+    return assemble
 
 
 @twin(with_parts)
 def _with_parts_compiled(like: Any, parts: Any) -> Any:
-    assemble = intrinsic(lambda _, parts: _assembling(like.kind, parts))
+    assemble = _assembler(like.kind)
     return lambda like, parts: assemble(parts)
 
 
 _OPTIONS = {"jit_options": TWIN_OPTIONS, "strict": False}
 typeof_impl.register(Container)(lambda rows, _: ContainerType(type(rows), typeof(rows.parts)))
-make_attribute_wrapper(ContainerType, "parts", "parts")
 overload_attribute(ContainerType, "shape", **_OPTIONS)(lambda self: self.kind.shape.fget)
 overload_attribute(ContainerType, "ndim", **_OPTIONS)(lambda self: lambda self: len(self.shape))
 overload_method(ContainerType, "describe", **_OPTIONS)(lambda self: self.kind.describe)

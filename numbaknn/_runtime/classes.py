@@ -6,68 +6,24 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import typeof
-from numba.core import cgutils, types
 from numba.extending import (
-    NativeValue,
     intrinsic,
-    make_attribute_wrapper,
-    models,
     overload,
     overload_method,
-    register_model,
     typeof_impl,
-    unbox,
 )
 
-from numbaknn._runtime.compat import imputils, refresh_types
+from numbaknn._runtime.compat import forget_signatures_of_other_releases, imputils, refresh_types
+from numbaknn._runtime.holders import HolderType, hold_last_argument
 from numbaknn._runtime.jit import TWIN_OPTIONS, without_keyword_only
 
 
-class InstanceType(types.Type):
+class InstanceType(HolderType):
+    attribute = "_state"
+
     def __init__(self, name: str, state: Any) -> None:
-        self.state = state
+        self.held = state
         super().__init__(f"{name}({state})")
-
-
-@register_model(InstanceType)
-class _InstanceModel(models.StructModel):
-    def __init__(self, manager: Any, instance: InstanceType) -> None:
-        super().__init__(manager, instance, [("state", instance.state)])
-
-    # An instance is stored in memory just as it is held. Numba 0.61 assumes so when it hands one to
-    # a `prange` loop, though it would otherwise widen each bool to a byte.
-
-    def get_data_type(self) -> Any:
-        return self.get_value_type()
-
-    def as_data(self, builder: Any, value: Any) -> Any:
-        return value
-
-    def from_data(self, builder: Any, value: Any) -> Any:
-        return value
-
-    as_return, from_return = as_data, from_data
-
-    def load_from_data_pointer(self, builder: Any, pointer: Any, align: Any = None) -> Any:
-        return builder.load(pointer, align=align)
-
-
-make_attribute_wrapper(InstanceType, "state", "_state")
-
-
-def _wrapped(context: Any, builder: Any, instance: InstanceType, state: Any) -> Any:
-    record = cgutils.create_struct_proxy(instance)(context, builder)
-    record.state = state
-    return record._getvalue()
-
-
-@unbox(InstanceType)
-def _unbox(instance: InstanceType, python_object: Any, unboxer: Any) -> Any:
-    state = unboxer.pyapi.object_getattr_string(python_object, "_state")
-    native = unboxer.unbox(instance.state, state)
-    unboxer.pyapi.decref(state)
-    value = _wrapped(unboxer.context, unboxer.builder, instance, native.value)
-    return NativeValue(value, native.is_error, native.cleanup)
 
 
 @imputils.lower_constant(InstanceType)
@@ -94,11 +50,7 @@ def compile_class(cls: Any, constructor: Callable[[Any], Any], methods: tuple[st
 
     @intrinsic
     def wrap(_: Any, state: Any) -> Any:
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = _wrapped(context, builder, signature.return_type, values[0])
-            return imputils.impl_ret_borrowed(context, builder, signature.return_type, value)
-
-        return InstanceType(cls.__name__, state)(state), lower
+        return InstanceType(cls.__name__, state)(state), hold_last_argument
 
     options = {"jit_options": TWIN_OPTIONS, "strict": False}
     overload(cls, **options)(_always(constructor(wrap)))
@@ -112,3 +64,6 @@ def compile_class(cls: Any, constructor: Callable[[Any], Any], methods: tuple[st
 def _always(function: Any) -> Any:
     """An overload that has the signature of `function`, and chooses it for all types."""
     return functools.wraps(function)(lambda *arguments, **keywords: function)
+
+
+forget_signatures_of_other_releases()

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import binding
-from numba.core import imputils, ir, ir_utils, serialize, types
+from numba.core import callconv, imputils, ir, ir_utils, serialize, types
 from numba.core.analysis import compute_cfg_from_blocks
-from numba.core.caching import NullCache
+from numba.core.caching import IndexDataCacheFile, NullCache
 from numba.core.codegen import CodeLibrary, JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
@@ -25,10 +25,10 @@ from numba.core.rewrites import Rewrite, register_rewrite
 from numba.core.runtime import rtsys
 from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.typing.templates import AttributeTemplate
-from numba.core.unsafe.eh import exception_check
 from numba.misc.appdirs import AppDirs
 from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
+from numba.parfors.parfor import internal_prange
 
 __all__ = [
     "AttributeTemplate",
@@ -36,9 +36,9 @@ __all__ = [
     "NullCache",
     "as_dtype",
     "compute_cfg_from_blocks",
-    "exception_check",
     "global_compiler_lock",
     "imputils",
+    "internal_prange",
     "ir",
     "ir_utils",
     "populate_array",
@@ -106,12 +106,32 @@ def launches_threads(compiled: Any) -> bool:
     return any(function.name == "numba_parallel_for" for function in functions)
 
 
-def callees_of(state: Any, call: Any) -> Iterator[Any]:
-    """The compiled functions that a typed call may run. A builtin or an intrinsic has none."""
-    signature = state.calltypes.get(call)
-    for dispatcher in _dispatchers_in(state.typingctx, state.typemap.get(call.func.name)):
-        if signature and isinstance(dispatcher, CPUDispatcher):
-            yield from filter(None, [dispatcher.overloads.get(signature.as_function().args)])
+def callees_of(state: Any, operation: Any) -> Iterator[Any]:
+    """The compiled functions that a typed expression or statement may run.
+
+    A builtin or an intrinsic has none.
+    """
+    signature = state.calltypes.get(operation)
+    if signature and getattr(operation, "op", None) == "call":
+        for dispatcher in _dispatchers_in(state.typingctx, state.typemap.get(operation.func.name)):
+            if isinstance(dispatcher, CPUDispatcher):
+                yield from filter(None, [dispatcher.overloads.get(signature.as_function().args)])
+    for operand in operation.list_vars():
+        for member in _members_run(state.typemap.get(operand.name), operation):
+            yield from getattr(member, "overloads", {}).values()
+
+
+def _members_run(operand: Any, operation: Any) -> Iterator[Any]:
+    """Those of a jitclass that run without a call by name: properties and special methods."""
+    if isinstance(operand, types.ClassType):
+        yield operand.jit_methods.get("__init__")
+    elif not isinstance(operand, types.ClassInstanceType):
+        return
+    elif isinstance(operation, ir.SetAttr) or getattr(operation, "op", None) == "getattr":
+        yield from operand.jit_props.get(operation.attr, {}).values()
+    else:
+        special = (name for name in operand.jit_methods if name[:2] == "__" and name != "__init__")
+        yield from map(operand.jit_methods.get, special)
 
 
 def _dispatchers_in(typing: Any, callee: Any) -> Iterator[Any]:
@@ -133,6 +153,16 @@ def _dispatchers_in(typing: Any, callee: Any) -> Iterator[Any]:
 def error_slot(context: Any, builder: Any) -> Any:
     """Where the function being built leaves the description of an error, for its caller."""
     return context.call_conv._get_excinfo_argument(builder.function)
+
+
+def free_error(context: Any, builder: Any, error: Any) -> None:
+    """Free the description of an error that will never be raised."""
+    fields = builder.load(error)
+    count = builder.extract_value(fields, callconv.ALLOC_FLAG_IDX)
+    with builder.if_then(builder.icmp_signed(">", count, count.type(0))):
+        values = builder.extract_value(fields, callconv.HASH_BUF_IDX)
+        context.nrt.free(builder, values)
+        context.nrt.free(builder, builder.bitcast(error, values.type))
 
 
 # What must happen before cached code is loaded
@@ -174,6 +204,24 @@ def inherit_load_actions(state: Any, callees: list[Any]) -> None:
     state.reload_init.extend({action for callee in callees for action in callee.reload_init})
     if "_reload_init" not in CodeLibrary.__init__.__code__.co_names:
         state.reload_init.append(_LinkedActions(state))
+
+
+def forget_signatures_of_other_releases() -> None:
+    """Make a cache miss of a user's cache whose signatures name classes that we no longer have.
+
+    The Numba type of an `Index` names every tuple within it, and Numba would raise on reading one.
+    """
+    load = IndexDataCacheFile._load_index
+
+    def load_or_forget(file: Any) -> Any:
+        try:
+            return load(file)
+        except (AttributeError, ImportError) as error:
+            if "'numbaknn." not in str(error):
+                raise
+            return {}
+
+    IndexDataCacheFile._load_index = load_or_forget
 
 
 # The compiler

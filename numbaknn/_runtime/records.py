@@ -13,15 +13,11 @@ import numpy as np
 from numba import typeof
 from numba.core import cgutils, types
 from numba.extending import (
-    NativeValue,
     intrinsic,
-    make_attribute_wrapper,
-    models,
-    register_model,
-    unbox,
 )
 
 from numbaknn._runtime.compat import imputils
+from numbaknn._runtime.holders import HolderType, hold_last_argument
 from numbaknn._runtime.jit import entry_kernel, twin
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import Reference, address_in
@@ -72,38 +68,16 @@ class Records(Generic[Record]):
         return table
 
 
-class RecordsType(types.Type):
+class RecordsType(HolderType):
+    attribute = "table"
+    held = _TABLE
+
     def __init__(self, record: Any) -> None:
         self.record = record
         super().__init__(f"Records({record})")
 
 
 _TYPES: dict[type, RecordsType] = {}
-
-
-@register_model(RecordsType)
-class _RecordsModel(models.StructModel):
-    def __init__(self, manager: Any, records: RecordsType) -> None:
-        super().__init__(manager, records, [("table", _TABLE)])
-
-
-make_attribute_wrapper(RecordsType, "table", "table")
-
-
-def _holding(context: Any, builder: Any, records: RecordsType, table: Any) -> Any:
-    holder = cgutils.create_struct_proxy(records)(context, builder)
-    holder.table = table
-    return holder._getvalue()
-
-
-@unbox(RecordsType)
-def _unbox(records: RecordsType, python_object: Any, unboxer: Any) -> Any:
-    builder, table = unboxer.builder, unboxer.pyapi.object_getattr_string(python_object, "table")
-    with builder.if_then(cgutils.is_null(builder, table), likely=False):
-        builder.ret(table)  # Ctrl-C, or no memory, while the table was being made.
-    native = unboxer.unbox(_TABLE, table)
-    unboxer.pyapi.decref(table)
-    return NativeValue(_holding(unboxer.context, builder, records, native.value), native.is_error)
 
 
 def _disowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
@@ -173,13 +147,7 @@ def dereference(_: Any, reference: Any) -> Any:
 
 @intrinsic
 def _assemble(_: Any, example: Any, table: Any) -> Any:
-    records = RecordsType(example)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = _holding(context, builder, records, values[1])
-        return imputils.impl_ret_borrowed(context, builder, records, value)
-
-    return records(example, _TABLE), build
+    return RecordsType(example)(example, _TABLE), hold_last_argument
 
 
 def borrow_records(records: Sequence[Record]) -> Records[Record]:

@@ -9,7 +9,8 @@ compiles, each call that can refuse is followed by a branch:
 
 A function can refuse if it is ours and raises a `ValueError`, or if it calls one that can. No other
 function is changed. So a new public function needs only to be a `driver` or an overload that
-refuses with `raise InputError(...)`. An error raised inside `objmode` is not carried.
+refuses with `raise InputError(...)`. Inside `try`, Numba takes the error before the branch sees
+it. An error raised inside `objmode` is not carried.
 """
 
 import functools
@@ -27,6 +28,8 @@ from numbaknn._runtime.pointers import stack_cell
 # A do-nothing action on load. It is the one mark that a function keeps in Numba's cache.
 _CAN_REFUSE = functools.partial(str, "numbaknn can refuse")
 _NO_ERROR, _ERROR_IN_SLOT = cgutils.int32_t(0), cgutils.int32_t(1)  # Numba's status codes.
+_PARALLEL_RANGES = numba.prange, numba.pndindex, compat.internal_prange  # Or a comprehension's.
+_OPERATIONS = ir.Expr, ir.SetItem, ir.StaticSetItem, ir.SetAttr
 
 
 @intrinsic
@@ -79,7 +82,9 @@ def _keep_first(_: Any, cell: Any, status: Any) -> Any:
             builder.ret(values[1])  # An error from the interpreter is Numba's to handle.
         slot = compat.error_slot(context, builder)
         error, none = builder.load(slot), slot.type.pointee(None)
-        builder.cmpxchg(builder.inttoptr(values[0], slot.type), none, error, "monotonic")
+        swap = builder.cmpxchg(builder.inttoptr(values[0], slot.type), none, error, "monotonic")
+        with builder.if_then(builder.not_(builder.extract_value(swap, 1))):
+            compat.free_error(context, builder, error)
         builder.store(none, slot)
 
     return types.none(types.int64, types.int32), build
@@ -143,7 +148,7 @@ class _Editor:
         body.append(ir.Branch(status, self.add_block(failure), onward, self.loc))
 
     def guard(self, label: int, statement: Any, loop: _Iteration | None) -> None:
-        """Split a block after a call."""
+        """Split a block after a statement that can refuse."""
         block, models = self.blocks[label], self.state.targetctx.data_model_manager
         place = next(place for place, other in enumerate(block.body) if other is statement)
         block.body, rest = block.body[:place], block.body[place + 1 :]
@@ -151,20 +156,20 @@ class _Editor:
         block.body.append(statement)
         held = [
             variable
-            for variable in statement.value.list_vars()
+            for variable in _operation_in(statement).list_vars()
             if models[self.state.typemap[variable.name]].contains_nrt_meminfo()
         ]
         status = self.call(block.body, _end_call, *held)
         self.branch_on(block.body, status, self.add_block(rest), loop)
 
-    def raise_after(self, loop: Any) -> Any:
+    def raise_after(self, loop: Any, outer: _Iteration | None) -> Any:
         """Make a cell for the loop's first error, and raise what it holds once the loop is over."""
         (entry,), (onward,) = loop.entries, loop.exits
         before: list[Any] = []
         after: list[Any] = []
         cell = self.call(before, stack_cell, self.assign(before, ir.Const(0, self.loc), types.intp))
         self.blocks[entry].body[:0] = before
-        self.branch_on(after, self.call(after, _status_kept, cell), onward, None)
+        self.branch_on(after, self.call(after, _status_kept, cell), onward, outer)
         check = self.add_block(after)
         for label in loop.body:
             end = self.blocks[label].terminator
@@ -174,18 +179,14 @@ class _Editor:
         return cell
 
 
-def _is_in_try(block: Any) -> bool:
-    """There Numba itself looks for an error after each call."""
-    values = (statement.value for statement in block.find_insts(ir.Assign))
-    return any(
-        isinstance(value, ir.Global) and value.value is compat.exception_check for value in values
-    )
+def _operation_in(statement: Any) -> Any:
+    return statement.value if isinstance(statement, ir.Assign) else statement
 
 
 def _starts_prange(state: Any, block: Any) -> bool:
     callees = (state.typemap[call.func.name] for call in block.find_exprs("call"))
     keys = (getattr(callee, "typing_key", None) for callee in callees)
-    return any(key is numba.prange or key is numba.pndindex for key in keys)
+    return any(key is parallel for key in keys for parallel in _PARALLEL_RANGES)
 
 
 def _parallel_loops(state: Any) -> list[Any]:
@@ -211,24 +212,40 @@ def _refuses_by_itself(state: Any) -> bool:
     )
 
 
-def _refusing_callees(state: Any, value: Any) -> list[Any]:
-    is_call = isinstance(value, ir.Expr) and value.op == "call"
-    return [
-        callee
-        for callee in (compat.callees_of(state, value) if is_call else ())
-        if _CAN_REFUSE.args in (getattr(action, "args", ()) for action in callee.reload_init or ())
+def _can_refuse(callee: Any) -> bool:
+    return _CAN_REFUSE.args in (getattr(action, "args", ()) for action in callee.reload_init or ())
+
+
+def _refusing_calls(state: Any) -> tuple[list[tuple[int, Any]], list[Any]]:
+    """The statements that can refuse, each with the label of its block, and what they call."""
+    operations = [
+        (label, statement, operation)
+        for label, block in state.func_ir.blocks.items()
+        for statement in block.body
+        if isinstance(operation := _operation_in(statement), _OPERATIONS)
     ]
+    refusing = [list(filter(_can_refuse, compat.callees_of(state, o))) for *_, o in operations]
+    callees = [callee for some in refusing for callee in some]
+    results = {callee.signature.return_type for callee in callees}
+    calls = [
+        (label, statement)
+        for (label, statement, operation), some in zip(operations, refusing, strict=True)
+        if some or _resumes_one_of(results, state, operation)
+    ]
+    return calls, callees
+
+
+def _resumes_one_of(results: set[Any], state: Any, operation: Any) -> bool:
+    """A generator refuses when it is advanced, and not when it is made."""
+    is_step = getattr(operation, "op", None) in ("iternext", "call")
+    operands = (state.typemap.get(operand.name) for operand in operation.list_vars())
+    return is_step and any(isinstance(one, types.Generator) and one in results for one in operands)
 
 
 def _unwind(state: Any) -> None:
     if not state.flags.nrt:  # Kernels hold no references, and do not refuse.
         return
-    calls, callees = [], []
-    for label, block in state.func_ir.blocks.items():
-        for statement in block.find_insts(ir.Assign):
-            if refusing := _refusing_callees(state, statement.value):
-                calls.append((label, statement))
-                callees += refusing
+    calls, callees = _refusing_calls(state)
     if calls or _refuses_by_itself(state):
         state.reload_init.append(_CAN_REFUSE)
     if calls:
@@ -243,13 +260,10 @@ def _guard_calls(state: Any, calls: list[tuple[int, Any]]) -> None:
     iterations: dict[int, _Iteration] = {}
     for loop in _parallel_loops(state) if state.flags.auto_parallel.enabled else ():
         if any(label in loop.body for label, _ in calls):
-            outer = iterations.get(loop.header)
-            cell = outer.cell if outer else editor.raise_after(loop)
+            cell = editor.raise_after(loop, iterations.get(loop.header))
             iterations |= dict.fromkeys(loop.body, _Iteration(cell, loop.header))
-    caught = {label for label, _ in calls if _is_in_try(editor.blocks[label])}
     for label, statement in reversed(calls):
-        if label not in caught:
-            editor.guard(label, statement, iterations.get(label))
+        editor.guard(label, statement, iterations.get(label))
     state.func_ir.blocks = ir_utils.rename_labels(editor.blocks)
     compat.index_definitions(state.func_ir)
 

@@ -111,6 +111,22 @@ def test_an_upgrade_replaces_stale_kernels_even_inside_a_users_cached_function(i
     assert run(call_a_cached_function, **options) == "5 loaded"
 
 
+def users_power(metric):
+    return metric._state.p
+
+
+def pass_a_metric_to_a_cached_function():
+    print(njit(cache=True)(users_power)(nk.Metric("minkowski", p=3)))
+
+
+def test_an_upgrade_may_rename_the_classes_in_a_cached_signature(install, tmp_path):
+    options = {"first_on_path": install.parent, "NUMBA_CACHE_DIR": tmp_path / "cache"}
+    assert run(pass_a_metric_to_a_cached_function, **options) == "3.0"
+    for source in install.rglob("*.py"):
+        source.write_bytes(source.read_bytes().replace(b"Traits", b"Renamed"))
+    assert run(pass_a_metric_to_a_cached_function, **options) == "3.0"
+
+
 def test_a_cached_function_may_be_built_on_one_that_came_from_the_cache(tmp_path):
     for is_outer, outcome in (False, "compiled"), (True, "compiled"), (True, "loaded"):
         assert run(call_a_cached_function, is_outer, NUMBA_CACHE_DIR=tmp_path) == f"7 {outcome}"

@@ -7,9 +7,11 @@ import numba
 import numpy as np
 import pytest
 from numba import literal_unroll, njit, objmode, prange
+from numba.core.runtime import _nrt_python, rtsys
 from numba.experimental import jitclass
 from numba.extending import overload, register_jitable
 
+from numbaknn._runtime.compat import launches_threads
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.memory import parse_memory as checked
 
@@ -132,3 +134,128 @@ def test_an_error_from_the_interpreter_passes_through():
     assert caller(6, 2) == 4
     with pytest.raises(ZeroDivisionError):
         caller(6, 0)
+
+
+@jitclass([("size", numba.int64)])
+class Box:
+    def __init__(self, size):
+        self.size = checked(size)
+
+    @property
+    def again(self):
+        return checked(self.size)
+
+    @again.setter
+    def again(self, size):
+        self.size = checked(size)
+
+    def __getitem__(self, size):
+        return checked(size)
+
+
+@njit(inline="always")
+def by_constructor(size):
+    return Box(size).size
+
+
+@njit(inline="always")
+def by_getter(size):
+    box = Box(1)
+    box.size = size
+    return box.again
+
+
+@njit(inline="always")
+def by_setter(size):
+    box = Box(1)
+    box.again = size
+    return box.size
+
+
+@njit(inline="always")
+def by_subscript(size):
+    return Box(1)[size]
+
+
+@njit(inline="always")
+def by_generator(size):
+    total = 0
+    for each in each_of(np.full(1, size)):
+        total += each
+    return total
+
+
+@pytest.mark.parametrize("way", [by_constructor, by_getter, by_setter, by_subscript, by_generator])
+def test_a_refusal_in_a_loop_that_comes_with_no_call_by_name(way):
+    @parallel
+    def fill(sizes, out):
+        for place in prange(len(out)):
+            out[place] = way(sizes[place])
+
+    sizes, out = abs(np.arange(20) - 13), np.zeros(20, int)
+    with pytest.raises(InputError):
+        fill(sizes, out)
+    assert out.tolist() == sizes.tolist()
+
+
+def test_an_outer_iteration_does_not_go_on_with_what_an_inner_loop_left_unfilled():
+    @parallel
+    def add_up(sizes, out):
+        for row in prange(len(sizes)):
+            parts = np.full(3, -1)
+            for place in prange(3):
+                parts[place] = checked(sizes[row, place])
+            out[row] = parts[0] + parts[1] + parts[2]
+
+    sizes, out = np.ones((4, 3), int), np.zeros(4, int)
+    sizes[2, 1] = 0
+    with pytest.raises(InputError):
+        add_up(sizes, out)
+    assert out.tolist() == [3, 3, 0, 3]
+
+
+def test_a_comprehension_stays_parallel():
+    @parallel
+    def all_checked(sizes):
+        return np.array([checked(sizes[place]) for place in range(len(sizes))])
+
+    assert all_checked(np.arange(1, 9)).tolist() == list(range(1, 9))
+    assert launches_threads(*all_checked.overloads.values())
+    with pytest.raises(InputError):
+        all_checked(np.arange(8)[::-1].copy())
+
+
+def test_a_handler_takes_only_the_refusals_in_its_own_block():
+    @njit
+    def fill(sizes, out):
+        for place in range(len(out)):
+            try:
+                out[place] = checked(sizes[place]) + inlined(sizes[place])
+            except Exception:
+                out[place] = -1
+        return checked(sizes[1])
+
+    out = np.zeros(3, int)
+    assert fill(np.array([0, 5, 0]), out) == 5
+    assert out.tolist() == [-1, 10, -1]
+    with pytest.raises(InputError):
+        fill(np.array([1, 0, 1]), out)
+
+
+def test_the_errors_that_a_loop_drops_are_freed():
+    @parallel
+    def fill(sizes, out):
+        for place in prange(len(out)):
+            out[place] = checked(sizes[place])
+
+    def held_after(size):
+        np.testing.assert_raises(InputError, fill, np.zeros(size, int), np.zeros(size, int))
+        counts = rtsys.get_allocation_stats()
+        return counts.alloc - counts.free
+
+    fill(np.ones(1, int), np.zeros(1, int))
+    _nrt_python.memsys_enable_stats()
+    try:
+        assert held_after(1) == held_after(100)
+    finally:
+        _nrt_python.memsys_disable_stats()
