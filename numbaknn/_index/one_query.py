@@ -51,7 +51,7 @@ from numbaknn._search.single import (
     serve_span,
 )
 from numbaknn._search.strategies import SCAN, Strategy, is_planned
-from numbaknn._simd.costs import pair_cycles
+from numbaknn._simd.costs import FETCH_ROW, pair_cycles
 from numbaknn.results import Neighbors, RadiusNeighbors
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
@@ -64,7 +64,6 @@ _MOST_CYCLES = 1e9  # Ctrl-C waits for the whole search.
 _MOST_SCAN_CYCLES = 6e5  # For more, the long way may know better than to measure every row.
 _ROWS_PER_KEPT = 8  # A mask that keeps more than one row in this many is better screened.
 _FEW_KEPT = 1024
-_FETCH_CYCLES = 200.0  # For a row that is not in the cache.
 _SORTER_BYTES = 24  # For each pair, and a few cache lines more.
 
 
@@ -225,7 +224,7 @@ class OneQuery:
         kept = np.count_nonzero(mask)
         if kept > max(_FEW_KEPT, self._size // _ROWS_PER_KEPT):
             return math.inf
-        each = _FETCH_CYCLES + reference_cycles(self._metric, self._width)
+        each = FETCH_ROW + reference_cycles(self._metric, self._width)
         return float(self._size + kept * each)
 
 

@@ -32,11 +32,10 @@ class Direct(NamedTuple):
 
 
 @formula
-def _arena_sizes(width: int, length: int) -> tuple[int, int]:
-    one, two = cursor_at(0), cursor_at(0)
-    carve_strip(one, 1, width, length)
-    carve_strip(two, 2, width, length)
-    return position(one), position(two)
+def _arena(queries: int, width: int, length: int) -> int:
+    cursor = cursor_at(0)
+    carve_strip(cursor, queries, width, length)
+    return position(cursor)
 
 
 @inline
@@ -76,9 +75,9 @@ def _direct_item(job: Direct, item: int, worker: int) -> int:
 @inline
 def fill_on_stack(matrix: Matrix) -> bool:
     """Fill a matrix on this thread, without allocating. False for a bad value or very wide rows."""
-    queries = matrix.queries.size
-    block = block_on_stack(queries, _arena_sizes(matrix.train.width, LONG_STRIP))
-    if block == 0:
+    queries, width = matrix.queries.size, matrix.train.width
+    block = block_on_stack(queries, (_arena(1, width, LONG_STRIP), _arena(2, width, LONG_STRIP)))
+    if block == 0 or _arena(block, width, LONG_STRIP) > 8 * STACK_CELLS:
         return False
     arenas = view(stack_buffer(STACK_CELLS), (1, 8 * STACK_CELLS), np.uint8)
     job = refer(Direct(matrix, LONG_STRIP, Grid(block, 1, ceil_div(queries, block)), arenas))
@@ -92,8 +91,9 @@ def fill_on_stack(matrix: Matrix) -> bool:
 def fill_directly(matrix: Matrix, budget: int, bar: Bar) -> None:
     queries, train, length = matrix.queries, matrix.train, strip_length(budget)
     if queries.size and train.size:
-        sizes = _arena_sizes(train.width, length)
+        sizes = _arena(1, train.width, length), _arena(2, train.width, length)
         plan = plan_direct(matrix.metric, queries.size, train, sizes, budget)
-        job = Direct(matrix, length, plan.grid, allocate_arenas(plan.work.workers, plan.arena))
+        arenas = allocate_arenas(plan.work.workers, _arena(plan.grid.block, train.width, length))
+        job = Direct(matrix, length, plan.grid, arenas)
         if not run(_direct_item, job, plan.work, bar):
             refuse_values(queries, train, matrix.metric.traits.domain)

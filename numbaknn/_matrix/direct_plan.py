@@ -15,11 +15,10 @@ _BLOCK_BYTES = 1 << 15  # Queries that stay in the nearest cache while the rows 
 
 
 class DirectPlan(NamedTuple):
-    """The items of a direct pass, and the size of each worker's arena."""
+    """The items of a direct pass. The caller measures the arena for `grid.block` queries."""
 
     grid: Grid
     work: Work
-    arena: int
 
 
 @formula
@@ -29,7 +28,7 @@ def direct_cycles(metric: KernelMetric, queries: int, train: Rows) -> float:
 
 @formula
 def block_on_stack(queries: int, sizes: tuple[int, int]) -> int:
-    """The queries in each of a few equal blocks, or 0 if none fits. `sizes` are `plan_direct`'s."""
+    """The queries in each of a few equal blocks, or 0. The caller checks that it fits."""
     most = min((8 * STACK_CELLS - sizes[0]) // (sizes[1] - sizes[0]) + 1, MOST_QUERIES)
     return ceil_div(queries, ceil_div(queries, most)) if most > 0 else 0
 
@@ -38,7 +37,7 @@ def block_on_stack(queries: int, sizes: tuple[int, int]) -> int:
 def plan_direct(
     metric: KernelMetric, queries: int, train: Rows, sizes: tuple[int, int], budget: int
 ) -> DirectPlan:
-    """`sizes` are those of the arenas for one query and for two, which no later query outgrows."""
+    """`sizes` are those of the arenas for one query and for two, to estimate what fits."""
     least, step, cycles = sizes[0], sizes[1] - sizes[0], direct_cycles(metric, queries, train)
     check_budget(budget, least)
     workers = min(threads_for(cycles), budget // least)
@@ -47,4 +46,4 @@ def plan_direct(
     # A user's metric may be far slower than any guess, and Ctrl-C waits for a whole item.
     grid = plan_grid(queries, most, 1, cycles * (100 if metric.function else 1), workers)
     work = Work(grid.items, workers, cycles, queries * train.size)
-    return DirectPlan(grid, work, least + step * (grid.block - 1))
+    return DirectPlan(grid, work)

@@ -69,7 +69,7 @@ def plan_bit_blocks(
     most = min(_MOST_QUERIES, LINE * ((budget // workers - least) // step + 1))
     grid = plan_grid(queries, most, 1, cycles, workers)
     work = Work(grid.items, workers, cycles, queries * rows)
-    return DirectPlan(grid, work, least + step * ((grid.block - 1) // LINE))
+    return DirectPlan(grid, work)
 
 
 @formula
@@ -108,7 +108,8 @@ def fill_by_popcount(matrix: Matrix, budget: int, bar: Bar) -> bool:
         return False
     cycles = popcount_cycles(queries.size, train)
     plan = plan_bit_blocks(queries.size, train.size, cycles, sizes, budget)
-    job = _Job(matrix, plan.grid, allocate_arenas(plan.work.workers, plan.arena))
+    arenas = allocate_arenas(plan.work.workers, _arena(plan.grid.block, train.width))
+    job = _Job(matrix, plan.grid, arenas)
     if not run(_fill_item, job, plan.work, bar):
         refuse_values(queries, train)
     return True

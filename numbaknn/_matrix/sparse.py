@@ -22,7 +22,6 @@ from numbaknn._metrics.union import (
     distance_to,
     is_worth_merging,
     sums_shared_columns,
-    union_cycles,
 )
 from numbaknn._rows.nonzeros import NonzeroLimits, extent_of, read_nonzeros
 from numbaknn._rows.rows import DENSE, SPARSE, Rows
@@ -34,6 +33,7 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, check_budget
 from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
 from numbaknn._runtime.progress import Bar
+from numbaknn._simd.costs import union_cycles
 from numbaknn._simd.vectors import first_bits, lowest_bit, without_lowest_bit
 
 _LONGEST_IN_TABLE = 1 << 17

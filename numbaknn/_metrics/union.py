@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import BOTH_BOUNDS, KernelMetric, reference_distance
+from numbaknn._metrics.metric import KernelMetric, reference_distance
 from numbaknn._rows.nonzeros import (
     END,
     NonzeroLimits,
@@ -45,7 +45,7 @@ class Union(NamedTuple):
 def sums_shared_columns(metric: KernelMetric) -> bool:
     """Whether a distance follows from each row's own size and one sum over their shared columns."""
     traits = metric.traits
-    is_sum = traits.bound == BOTH_BOUNDS and traits.operation != LARGEST_GAP
+    is_sum = traits.is_length and traits.operation != LARGEST_GAP
     return is_sum and traits.sparse_lanes > 0
 
 
@@ -68,12 +68,6 @@ def carve_union(cursor: Cursor, queries: NonzeroLimits, train: NonzeroLimits) ->
         carve(cursor, (size,), np.float64),
         carve(cursor, (size,), np.float64),
     )
-
-
-@formula
-def union_cycles(nonzeros: float) -> float:
-    """What `distance_to` costs, roughly, for a pair with this many nonzeros."""
-    return 200 + 15 * nonzeros
 
 
 @inline

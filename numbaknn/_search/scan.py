@@ -198,7 +198,7 @@ def scan_on_stack(problem: Problem) -> bool:
     """As `scan_here`, for all the queries. False also if one query's lists do not fit the stack."""
     queries, width, k = problem.queries.size, problem.train.width, problem.collector.k
     block = block_on_stack(queries, (scan_arena(1, width, k), scan_arena(2, width, k)))
-    if block == 0:
+    if block == 0 or scan_arena(block, width, k) > 8 * STACK_CELLS:
         return False
     arenas = view(stack_buffer(STACK_CELLS), (1, 8 * STACK_CELLS), np.uint8)
     for first in range(0, queries, block):
@@ -218,7 +218,7 @@ def scan(problem: Problem, pending: Array, budget: int, bar: Bar) -> None:
     lengths = _lengths_for(strip_length(budget), due)
     sizes = _arena_size(1, width, lengths), _arena_size(2, width, lengths)
     plan = plan_direct(problem.metric, pending.size, problem.train, sizes, budget)
-    arenas = allocate_arenas(plan.work.workers, plan.arena)
+    arenas = allocate_arenas(plan.work.workers, _arena_size(plan.grid.block, width, lengths))
     job = Scan(problem, pending, lengths, plan.grid, new_locks(plan.grid), arenas)
     expect(bar, plan.work.pairs)
     if not run(scan_item, job, plan.work, bar):

@@ -38,6 +38,7 @@ COSTS = _BY_TARGET[TARGET.name]
 # The same on every path.
 DIFFERENCE_FACTOR = 1.5  # How much more a word costs when the tile subtracts, or takes a minimum.
 FETCH_COLUMN = 0.4  # Bringing one column of a scattered row from memory.
+FETCH_ROW = 200.0  # Waiting for a row that is not in the cache.
 RECHECK = 60.0  # Listing and picking a candidate, apart from its distance.
 KEEP = 50.0  # Taking a row into a query's k nearest.
 SCAN_QUERY = 400.0  # Opening and closing a query on the direct scan.
@@ -65,3 +66,18 @@ def encoding_cycles(width: int) -> float:
 @formula
 def leaf_cycles(width: int) -> float:
     return LEAF + LEAF_COLUMN * width
+
+
+# Packed and sparse rows.
+PLANES_SETUP = 3e5  # Starting on a chunk of bit planes, mostly in Python.
+PLANES_ROW, PLANES_WORD = 20.0, 5.0  # Putting a row into planes, and each of its words.
+PLANES_QUERY, PLANES_QUERY_COLUMN = 4000.0, 4.0  # Opening and closing a query on them.
+PLANES_TILE, PLANES_TILE_COLUMN = 80.0, 1.2  # Counting one query against one tile of them.
+INVERT_ENTRY = 60.0  # Putting a nonzero into an inverted index.
+WALK_PAIR, WALK_NONZERO = 0.2, 1 / 30  # Scoring a pair there, and each nonzero of a typical row.
+
+
+@formula
+def union_cycles(nonzeros: float) -> float:
+    """The reference distance of a sparse pair with this many nonzeros."""
+    return 200 + 15 * nonzeros

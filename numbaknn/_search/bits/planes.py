@@ -25,6 +25,7 @@ from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, refer, view
+from numbaknn._simd import costs
 from numbaknn._simd.bitwise import LINE, line_at
 from numbaknn._simd.vectors import Vector, splat, store
 
@@ -74,7 +75,8 @@ def making_arena(width: int) -> int:
 
 @formula
 def making_cycles(rows: Rows) -> float:
-    return rows.size * (2 * reading_cycles(rows) + 20 + 5 * words_in(rows.width))
+    each = costs.PLANES_ROW + costs.PLANES_WORD * words_in(rows.width)
+    return rows.size * (2 * reading_cycles(rows) + each)
 
 
 @inline

@@ -35,16 +35,17 @@ from numbaknn._search.problem import Problem
 from numbaknn._search.report import count_pairs, count_served
 from numbaknn._search.request import Call
 from numbaknn._search.strategies import PLANES, POPCOUNT, is_allowed, is_planned
+from numbaknn._simd import costs
 from numbaknn._simd.bitwise import LINE
 
 _MOST_TILES = 1 << 21  # Rows within a chunk are numbered in int32.
-_SETUP_CYCLES = 3e5  # Mostly Python's.
 _FEWEST_TO_SORT = 512  # Queries.
 
 
 @formula
 def tiles_cycles(queries: int, rows: int, width: int) -> float:
-    return queries * (4000 + 4.0 * width + ceil_div(rows, TILE) * (80 + 1.2 * width))
+    tiles = ceil_div(rows, TILE) * (costs.PLANES_TILE + costs.PLANES_TILE_COLUMN * width)
+    return queries * (costs.PLANES_QUERY + costs.PLANES_QUERY_COLUMN * width + tiles)
 
 
 @driver
@@ -81,8 +82,9 @@ def _search_planes(problem: Problem, planes: Planes, pending: Array, budget: int
     rows = min(planes.order.size, problem.train.size - planes.first)
     cycles = tiles_cycles(pending.size, rows, problem.train.width)
     plan = plan_bit_blocks(pending.size, rows, cycles, _arena_sizes(problem, budget), budget)
-    arenas, pair_counts = allocate_arenas(plan.work.workers, plan.arena), np.zeros(2, np.int64)
     room, locks = room_for(problem.collector, budget), new_locks(plan.grid)
+    arena = tiles_arena(plan.grid.block, problem.train.width, room)
+    arenas, pair_counts = allocate_arenas(plan.work.workers, arena), np.zeros(2, np.int64)
     job = TileSearch(problem, planes, pending, room, plan.grid, locks, pair_counts, arenas)
     if not run(search_tiles, job, plan.work, bar):
         refuse_values(problem.queries, problem.train)
@@ -100,7 +102,7 @@ def _chunk_rows(problem: Problem, queries: int, budget: int) -> int:
     chunks = ceil_div(tiles, most)
     step = TILE * ceil_div(tiles, chunks)
     cycles = making_cycles(train) + chunks * (
-        _SETUP_CYCLES + tiles_cycles(queries, step, train.width)
+        costs.PLANES_SETUP + tiles_cycles(queries, step, train.width)
     )
     return step if cycles < popcount_cycles(queries, train) or not is_planned() else 0
 

@@ -97,7 +97,7 @@ def scan_bits(problem: Problem, pending: Array, budget: int, bar: Bar) -> bool:
     if sizes[0] > budget:
         return False
     plan = plan_bit_blocks(queries, train.size, popcount_cycles(queries, train), sizes, budget)
-    arenas = allocate_arenas(plan.work.workers, plan.arena)
+    arenas = allocate_arenas(plan.work.workers, _arena(plan.grid.block, train.width, room))
     job = _Job(problem, pending, room, plan.grid, new_locks(plan.grid), arenas)
     expect(bar, plan.work.pairs)
     if not run(_scan_item, job, plan.work, bar):

@@ -97,8 +97,7 @@ def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Scratc
         carve_bit_panels(cursor, 1, width),
         carve(cursor, (queries,), np.int64),
         carve(cursor, (queries + LINE,), np.int64),
-        # Even, so that every LINE of queries adds the same number of cache lines to the arena.
-        carve(cursor, (queries * round_up(width // 2 + GROUP, 2),), np.int32),
+        carve(cursor, (queries * (width // 2 + GROUP),), np.int32),
         carve(cursor, (queries,), np.int64),
         carve(cursor, (queries,), np.int64),
         carve_counter(cursor, width // 2),

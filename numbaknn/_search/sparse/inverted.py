@@ -33,13 +33,13 @@ from numbaknn._search.sparse.scores import (
     takes_minima,
     unit_for,
 )
+from numbaknn._simd import costs
 from numbaknn._simd.widen import LANES
 
 POSTING = 8  # Bytes, for an int32 row and a float32 code.
 AFTER_ALL_ROWS = np.iinfo(np.int32).max  # The row of the posting that ends each list.
 MOST_ENTRIES = 1 << 29  # Rows and entries together, so that every place fits an int32.
 
-_CYCLES_PER_ENTRY = 60.0
 _FREQUENT_ONE_IN = 12
 _PANEL_CELLS_PER_ENTRY = 2
 _SAMPLED_ENTRIES = 256
@@ -290,7 +290,7 @@ def _with_room(index: Inverted, cursors: Array) -> Inverted:
 def _plan_passes(index: Inverted, most_workers: int) -> Work:
     """Threads share the work if the keys need no table, and are few enough to count apart."""
     entries, lists = index.extent.total + index.size, index.lists
-    cycles, items = _CYCLES_PER_ENTRY * entries, ceil_div(entries, _ENTRIES_PER_ITEM)
+    cycles, items = costs.INVERT_ENTRY * entries, ceil_div(entries, _ENTRIES_PER_ITEM)
     workers = min(threads_for(cycles), most_workers)
     shared = round_up(items, workers)
     if lists.numbering.slots.size or workers == 1 or 2 * shared * lists.lengths.size > entries:

@@ -9,7 +9,7 @@ import numpy as np
 
 from numbaknn._encoding.bits import reads_as_bits
 from numbaknn._metrics.metric import KernelMetric
-from numbaknn._metrics.union import is_worth_merging, union_cycles
+from numbaknn._metrics.union import is_worth_merging
 from numbaknn._rows.nonzeros import NonzeroLimits, count_entries, extent_of
 from numbaknn._rows.rows import SPARSE, Rows, slice_rows
 from numbaknn._rows.values import check_values
@@ -34,6 +34,7 @@ from numbaknn._search.sparse.inverted import (
 )
 from numbaknn._search.sparse.scores import has_scores
 from numbaknn._search.strategies import INVERTED, MERGE, is_allowed, is_planned
+from numbaknn._simd import costs
 
 _QUERIES_WORTH_AN_INDEX = 2
 _BYTES_PER_NEIGHBOUR = 1024  # Of the budget, so that the workers' lists take a small part of it.
@@ -107,9 +108,8 @@ def _arenas_for(call: Call, workers: int, size: int) -> Array:
 def _walk_all(call: Call, extent: NonzeroLimits, inverted: Inverted) -> None:
     problem, queries = call.problem, call.problem.queries.size
     pairs, length = queries * inverted.size, inverted.extent.total / inverted.size
-    cycles = pairs * (0.2 + length / 30) + queries * (problem.collector.k + 2) * union_cycles(
-        length
-    )
+    rechecks = queries * (problem.collector.k + 2) * costs.union_cycles(length)
+    cycles = pairs * (costs.WALK_PAIR + costs.WALK_NONZERO * length) + rechecks
     workers = min(threads_for(cycles), queries)
     k = _room_for_neighbours(call, workers)
     arenas = _arenas_for(call, workers, walk.walk_arena(extent, inverted.extent, inverted.size, k))
@@ -126,7 +126,7 @@ def _walk_all(call: Call, extent: NonzeroLimits, inverted: Inverted) -> None:
 def _merge_all(call: Call, extent: NonzeroLimits) -> None:
     problem, queries, train = call.problem, call.problem.queries.size, extent_of(call.problem.train)
     pairs = queries * problem.train.size
-    cycles = pairs * union_cycles(extent.total / queries + train.total / problem.train.size)
+    cycles = pairs * costs.union_cycles(extent.total / queries + train.total / problem.train.size)
     workers = threads_for(cycles)
     k = _room_for_neighbours(call, workers)
     arenas = _arenas_for(call, workers, merge.merge_arena(extent, train, k))
