@@ -57,7 +57,8 @@ def _inlined_for(number: int) -> Attempt:
     @inline
     def measure(first: Array, second: Array, width: int, zeros: Vector) -> float:
         """`zeros` holds 0 times the differences, so NaN if a value is not finite."""
-        metric = refer(KernelMetric(number, _NO_KERNELS, traits, DEFAULT_P, NO_PARAMETERS, 0))
+        empty = NO_PARAMETERS
+        metric = refer(KernelMetric(number, _NO_KERNELS, traits, DEFAULT_P, empty, 0, empty))
         to_point(metric, first, width)
         to_point(metric, second, width)
         return float(pair(metric, first, second, width) + total(zeros))

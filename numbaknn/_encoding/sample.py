@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics.metric import KernelMetric, coordinate_count, read_coordinates
+from numbaknn._metrics.origin import with_origin_among
 from numbaknn._metrics.sums import sum_of_products
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -26,6 +27,7 @@ STATS_ROWS = _GROUPS + 1  # Its memory, in rows of float64.
 class SampleStats(NamedTuple):
     """What a sample says about the rows, once they are centred."""
 
+    metric: KernelMetric  # With the origin from which `centre` is measured.
     centre: Array
     unit: float  # A power of two that brings a typical row near 1.
     reach: float  # A typical row's largest magnitude, in those units.
@@ -113,6 +115,7 @@ def _gather_stats(job: _Job, item: int, worker: int) -> int:
 @driver
 def sample_stats(metric: KernelMetric, rows: Rows, centred: bool) -> SampleStats:
     """Describe the rows as seen from their centre, or from the origin."""
+    metric = with_origin_among(metric, rows)
     width = padded(coordinate_count(metric, rows.width))
     centre, findings = np.zeros(width), np.zeros(5)
     run_once(
@@ -122,5 +125,5 @@ def sample_stats(metric: KernelMetric, rows: Rows, centred: bool) -> SampleStats
     exponent = int(findings[0])
     unit, reach = math.ldexp(1.0, -exponent), 2.0 ** (findings[0] - exponent)
     return SampleStats(
-        centre, unit, reach, findings[1], findings[2], bool(findings[3]), findings[4]
+        metric, centre, unit, reach, findings[1], findings[2], bool(findings[3]), findings[4]
     )

@@ -18,7 +18,7 @@ from numbaknn._encoding.codes import (
 )
 from numbaknn._encoding.sample import sample_stats
 from numbaknn._matrix.direct_plan import direct_cycles
-from numbaknn._metrics.metric import BOTH_BOUNDS, KernelMetric, keeps_values
+from numbaknn._metrics.metric import KernelMetric, keeps_values
 from numbaknn._rows.rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula, inline
 from numbaknn._runtime.memory import Array
@@ -65,11 +65,10 @@ def floor_for(plan: Plan, square: float, error: float) -> float:
 @formula
 def can_tile(metric: KernelMetric, queries: Rows, train: Rows) -> bool:
     """Whether the tile's length gives the distance itself, within the tolerance."""
-    is_length = metric.traits.bound == BOTH_BOUNDS and metric.kernels.embedding == 0
     is_single = FLOAT16 <= min(queries.kind, train.kind) <= max(queries.kind, train.kind) <= FLOAT32
     has_tolerance = is_single or _reference_error(metric, train.width) < _MOST_REFERENCE_ERROR
     is_narrow = has_tolerance and train.width <= _WIDEST
-    return is_length and is_narrow and min(queries.size, train.size) > 0
+    return metric.traits.is_length and is_narrow and min(queries.size, train.size) > 0
 
 
 @formula

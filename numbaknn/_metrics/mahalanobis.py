@@ -1,7 +1,7 @@
 """Mahalanobis distance: the length of U(x - y), where U is a Cholesky factor of the matrix VI.
 
-The parameters are padded rows: the swaps that put columns in the factor's order, the norms of U's
-columns, and then those columns.
+The parameters begin with two padded rows: the swaps that put columns in the factor's order, and the
+norms of U's columns. U follows, LANES rows at a time, in the order in which a product reads it.
 """
 
 import math
@@ -11,10 +11,10 @@ import numpy as np
 from numbaknn._metrics.metric import KernelMetric, embedding, reference, transform
 from numbaknn._metrics.sums import RESCALE, SAFE_SUM
 from numbaknn._rows.rows import padded
+from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import entry_kernel, inline
 from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import address_in, view
 from numbaknn._simd.vectors import absolute, load, multiply_add, splat, store, total
 from numbaknn._simd.widen import LANES
 
@@ -56,7 +56,7 @@ def lay_out(VI: Array) -> Array:
     width, order = len(VI), np.arange(len(VI))
     norms = np.sqrt(abs(VI.diagonal()))
     units = np.where(norms > 0, norms, 1.0)  # So that no column's unit of measure affects the rank.
-    table = np.zeros((_FACTOR + width, padded(width)))
+    table, columns = np.zeros((_FACTOR, padded(width))), np.zeros((width, padded(width)))
     table[_SWAPS, :width] = order
     with np.errstate(over="ignore"):
         matrix = np.ascontiguousarray((VI / 2 + VI.T / 2) / np.outer(units, units))
@@ -67,14 +67,17 @@ def lay_out(VI: Array) -> Array:
     for column, pivot in enumerate(table[_SWAPS, :width].astype(int)):
         order[column], order[pivot] = order[pivot], order[column]
     table[_NORMS, :width] = norms[order]
-    table[_FACTOR:, :rank] = (np.triu(matrix[:rank]) * norms[order]).T
-    return table.ravel()
+    columns[:, :rank] = (np.triu(matrix[:rank]) * norms[order]).T
+    parts = [table, *(columns[start:, start : start + LANES] for start in range(0, width, LANES))]
+    # A product waits on the cache, and takes half as long again if its loads straddle lines.
+    aligned = allocate_arenas(1, sum(part.nbytes for part in parts))[0].view(np.float64)
+    return np.concatenate(parts, axis=None, out=aligned)
 
 
 @inline
 def _parts(metric: KernelMetric, width: int) -> tuple[Array, Array, Array]:
-    table = view(address_in(metric.parameters), (_FACTOR + width, padded(width)), np.float64)
-    return table[_SWAPS], table[_NORMS], table[_FACTOR:]
+    values, size = metric.parameters, padded(width)
+    return values[:size], values[size : 2 * size], values[2 * size :]
 
 
 @transform
@@ -86,14 +89,17 @@ def to_pivot_order(metric: KernelMetric, row: Array, width: int) -> None:
 
 
 @inline
-def _sum_of_squares(factor: Array, x: Array, y: Array, before: float, after: float) -> float:
+def _sum_of_squares(
+    factor: Array, x: Array, y: Array, width: int, before: float, after: float
+) -> float:
     """With the rows scaled by `before`, and the product by `after`."""
-    squares = splat(0.0, LANES)
-    for start in range(0, x.size, LANES):
+    squares, cell = splat(0.0, LANES), 0
+    for start in range(0, width, LANES):
         sums = splat(0.0, LANES)
-        for column in range(start, len(factor)):
+        for column in range(start, width):
             at = np.uint64(column)
-            sums += load(factor, (column, start), LANES) * (x[at] * before - y[at] * before)
+            sums += load(factor, cell, LANES) * (x[at] * before - y[at] * before)
+            cell += LANES
         squares += (sums * after) * (sums * after)
     return total(squares)
 
@@ -101,23 +107,22 @@ def _sum_of_squares(factor: Array, x: Array, y: Array, before: float, after: flo
 @reference
 def mahalanobis(metric: KernelMetric, x: Array, y: Array, width: int) -> float:
     factor = _parts(metric, width)[_FACTOR]
-    squares = _sum_of_squares(factor, x, y, 1.0, 1.0)
+    squares = _sum_of_squares(factor, x, y, width, 1.0, 1.0)
     if SAFE_SUM < squares < math.inf:
         return math.sqrt(squares)
     before, after = (1.0, RESCALE) if squares < 1 else (1 / RESCALE, 1.0)
-    return math.sqrt(_sum_of_squares(factor, x, y, before, after)) / (before * after)
+    return math.sqrt(_sum_of_squares(factor, x, y, width, before, after)) / (before * after)
 
 
 @embedding
 def to_whitened(metric: KernelMetric, point: Array, width: int) -> float:
     """The error covers this product and the reference's, whose terms may cancel too."""
-    (_, norms, factor), sizes = _parts(metric, width), splat(0.0, LANES)
+    (_, norms, factor), sizes, cell = _parts(metric, width), splat(0.0, LANES), 0
     for start in range(0, point.size, LANES):
         sizes += absolute(load(point, start, LANES)) * load(norms, start, LANES)
         sums = splat(0.0, LANES)
         for column in range(start, width):
-            sums = multiply_add(
-                load(factor, (column, start), LANES), point[np.uint64(column)], sums
-            )
+            sums = multiply_add(load(factor, cell, LANES), point[np.uint64(column)], sums)
+            cell += LANES
         store(point, start, sums)
-    return (width + 2) * 2.0**-52 * total(sizes)
+    return (width + 3) * 2.0**-52 * total(sizes)

@@ -10,9 +10,11 @@ from numbaknn._rows.domains import FINITE, read_row_in
 from numbaknn._rows.rows import Rows, padded
 from numbaknn._runtime.indirect import call_at
 from numbaknn._runtime.jit import formula, inline, kernel
-from numbaknn._runtime.memory import Array
+from numbaknn._runtime.memory import Array, read_only
 from numbaknn._runtime.pointers import address_in, peek, stack_cell, view
 from numbaknn._simd.contract import PRODUCT, SQUARED_GAP
+from numbaknn._simd.vectors import load, store
+from numbaknn._simd.widen import LANES
 
 # What the tile's length between two rows' coordinates says about their distance.
 NO_BOUND = 0
@@ -25,6 +27,8 @@ class Traits(NamedTuple):
 
     bound: int = NO_BOUND
     operation: int = SQUARED_GAP  # The tile operation that gives lengths.
+    is_length: bool = False  # The length equals `to_length` of the distance, so matrices use it.
+    embeds_linearly: bool = False  # Shifting all the points alike changes no length.
     square_factor: float = 0.0  # If not 0, a squared length is this many times the distance.
     bounding_norm: float = 0.0  # If not 0, the distance is a p-norm, and lengths are this norm.
     has_unit_points: bool = False  # Points are unit or zero, and orthogonal ones are at exactly 1.
@@ -59,10 +63,10 @@ class KernelMetric(NamedTuple):
     p: float
     parameters: Array  # Read-only float64, in whatever layout the metric's kernels expect.
     function: int  # For a user's metric, the address of a C function (x, y, width) -> float64.
+    origin: Array  # Read-only. If not empty, it is taken from each point before the embedding.
 
 
-NO_PARAMETERS = np.empty(0)
-NO_PARAMETERS.flags.writeable = False
+NO_PARAMETERS = read_only(np.empty(0))
 
 
 def kernel_named_after(helper: Any, body: Any) -> Any:
@@ -162,6 +166,9 @@ def read_coordinates(metric: KernelMetric, rows: Rows, row: int, out: Array) -> 
     """Read a row as the screens take it. Return the coordinates' error, or NaN for a bad value."""
     good, error = read_point(metric, rows, row, out), 0.0
     if metric.kernels.embedding:
+        origin = metric.origin
+        for column in range(0, origin.size, LANES):
+            store(out, column, load(out, column, LANES) - load(origin, column, LANES))
         arguments = address_in(metric), address_in(out), rows.width
         error = call_at(metric.kernels.embedding, np.float64, arguments)
     return error if good else math.nan

@@ -17,7 +17,7 @@ from numbaknn._metrics.table import (
     metric_for,
 )
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.memory import Array
+from numbaknn._runtime.memory import Array, read_only
 from numbaknn._simd.widen import LANES
 
 Parameters = Mapping[str, Any]  # Floats, and read-only float64 arrays.
@@ -60,12 +60,7 @@ def _checked(key: str, value: Any) -> Any:
         place = np.unravel_index(np.argmin(is_good(array)), array.shape)
         where = f"{key}[{', '.join(map(str, place))}]" if place else key
         raise InputError("{} must be {}, but {} is {}", key, good_in_words, where, array[place])
-    return _read_only(array) if array.ndim else float(array)
-
-
-def _read_only(array: Array) -> Array:
-    array.flags.writeable = False
-    return array
+    return read_only(array) if array.ndim else float(array)
 
 
 def metric_with(name: str, parameters: Parameters) -> KernelMetric:
@@ -75,7 +70,7 @@ def metric_with(name: str, parameters: Parameters) -> KernelMetric:
         width, cycles = len(parameters["VI"]), 0.2 + len(parameters["VI"]) / 10
         return plain._replace(
             traits=plain.traits._replace(required_width=width, cycles_per_column=cycles),
-            parameters=_read_only(mahalanobis.lay_out(parameters["VI"])),
+            parameters=read_only(mahalanobis.lay_out(parameters["VI"])),
         )
     weights = 1 / parameters["V"] if "V" in parameters else parameters.get("w")
     if weights is None and "box" not in parameters:
@@ -90,14 +85,13 @@ def _weighted(plain: KernelMetric, weights: Array | None, box: Array) -> KernelM
         raise InputError("w and box have unequal widths: {} and {} columns", width, box.size)
     weights = np.ones(width or LANES) if weights is None else weights
     periods = np.broadcast_to(np.where(box > 0, box, math.inf), weights.shape)
-    p, traits = (
-        _POWERS.get(plain.number, plain.p),
-        plain.traits._replace(required_width=width, sparse_lanes=0),
+    p, wraps = _POWERS.get(plain.number, plain.p), bool(np.isfinite(periods).any())
+    traits = plain.traits._replace(
+        is_length=False, embeds_linearly=not wraps, required_width=width, sparse_lanes=0
     )
-    wraps = bool(np.isfinite(periods).any())
     if wraps:
         traits = traits._replace(bound=traits.bound and LOWER_BOUND, coordinates_per_column=2)
-    table = _read_only(weighted.lay_out(weights, _roots(weights, p), periods))
+    table = read_only(weighted.lay_out(weights, _roots(weights, p), periods))
     metric = metric_for(PERIODIC if wraps else WEIGHTED, p, 0)
     kernels = metric.kernels if p == 2 and width else metric.kernels._replace(across=0)
     return metric._replace(kernels=kernels, traits=traits, parameters=table)

@@ -47,7 +47,8 @@ class Definition(NamedTuple):
 
 DEFAULT_P = 2.0
 _OF_NORMS = "w", "box"
-_LENGTH = Traits(BOTH_BOUNDS, cycles_per_pair=10.0, cycles_per_column=0.2)
+_LENGTH = Traits(BOTH_BOUNDS, is_length=True, cycles_per_pair=10.0, cycles_per_column=0.2)
+_LINEAR = _LENGTH._replace(is_length=False, embeds_linearly=True)
 _NORM = _LENGTH._replace(sparse_lanes=LANES)
 _ANGLE = _LENGTH._replace(square_factor=2.0, has_unit_points=True)
 
@@ -103,11 +104,11 @@ TABLE = (
         "chebyshev", norms.chebyshev, _NORM._replace(operation=LARGEST_GAP), parameters=_OF_NORMS
     ),
     Definition("minkowski", norms.minkowski, parameters=("p", *_OF_NORMS)),
-    Definition("seuclidean", None, _LENGTH, parameters=("V",), needs="V"),
+    Definition("seuclidean", None, _LINEAR, parameters=("V",), needs="V"),
     Definition(
         "mahalanobis",
         mahalanobis.mahalanobis,
-        _LENGTH,
+        _LINEAR,
         mahalanobis.to_pivot_order,
         mahalanobis.to_whitened,
         parameters=("VI",),
@@ -177,7 +178,7 @@ _MINKOWSKI, _MANHATTAN, _CHEBYSHEV = (NUMBERS[name] for name in ("minkowski", "l
 def _signatures() -> tuple[tuple[Any, ...], ...]:
     """The argument types of the four kernels, as `metric` and `across` define them."""
     metric = Reference(
-        typeof(KernelMetric(0, Kernels(0, 0, 0, 0), Traits(), 2.0, NO_PARAMETERS, 0))
+        typeof(KernelMetric(0, Kernels(0, 0, 0, 0), Traits(), 2.0, NO_PARAMETERS, 0, NO_PARAMETERS))
     )
     return tuple((metric, *[types.int64] * count) for count in (5, 2, 2, 7))
 
@@ -221,4 +222,5 @@ def metric_for(number: int, p: float, function: int) -> KernelMetric:
     if number == _MINKOWSKI and (p == 1 or p == 2 or p == math.inf):
         number = _MANHATTAN if p == 1 else EUCLIDEAN if p == 2 else _CHEBYSHEV
     traits = minkowski_traits(p) if number == _MINKOWSKI else _TRAITS[number]
-    return KernelMetric(number, Kernels(*_addresses(number)), traits, p, NO_PARAMETERS, function)
+    kernels = Kernels(*_addresses(number))
+    return KernelMetric(number, kernels, traits, p, NO_PARAMETERS, function, NO_PARAMETERS)

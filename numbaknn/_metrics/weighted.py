@@ -142,7 +142,7 @@ def to_scaled_columns(metric: KernelMetric, point: Array, width: int) -> float:
     for column in range(0, point.size, LANES):
         store(point, column, load(point, column, LANES) * _lanes(metric, _SCALES, column))
     to_tile_norm = math.sqrt(width) if metric.traits.operation == GAP else 1.0
-    return 2.0**-52 * to_tile_norm * euclidean_norm(point)
+    return 2.0**-51 * to_tile_norm * euclidean_norm(point)
 
 
 @transform

@@ -17,6 +17,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from numbaknn._runtime.cgroups import cpu_quota, memory_limit
+from numbaknn._runtime.compat import imputils
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.jit import driver, formula, inline, twin
 from numbaknn._runtime.pointers import INT64, address_in, peek, prefetch, shared_cell
@@ -105,7 +106,7 @@ _default_memory_at = shared_cell("default_memory", _default_memory)
 def check_result_fits(size: float, advice: str) -> None:
     """Refuse a result of `size` bytes that the machine cannot hold."""
     if size > machine_memory():
-        message = "the result would take {:,.1f} GB, more than this machine's {:,.1f} GB; {}"
+        message = "the result needs at least {:,.1f} GB, more than this machine's {:,.1f} GB; {}"
         raise InputError(message, size / 1e9, machine_memory() / 1e9, advice)
 
 
@@ -135,6 +136,22 @@ def _allocate_compiled(shape: Any, dtype: Any) -> Any:
         return array
 
     return allocate_like_numpy
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+@intrinsic
+def _as_read_only(_: Any, array: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return imputils.impl_ret_borrowed(context, builder, array, values[0])
+
+    return array.copy(readonly=True)(array), build
+
+
+twin(read_only)(lambda array: lambda array: _as_read_only(array))
 
 
 def address_of(array: Array) -> int:

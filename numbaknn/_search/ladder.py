@@ -43,7 +43,8 @@ def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
         return
     if search_streaming(call, prepared is not None, pending):
         return
-    stats = SampleStats(np.empty(0), 1.0, 1.0, 1.0, 1.0, False, 1.0)  # Taken when first needed.
+    # Taken when first needed.
+    stats = SampleStats(call.problem.metric, np.empty(0), 1.0, 1.0, 1.0, 1.0, False, 1.0)
     may_encode = may_encode_rows(call, pending.size)
     for strategy in LADDER:
         before = pending.size

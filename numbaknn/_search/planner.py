@@ -242,4 +242,4 @@ def encoding_for(
     unit = stats.unit * (_FINER_DOUBLES if tile.word == DOUBLES else 1.0)
     shared_scale = float(np.float32(_HEADROOM * stats.reach / FULL_RANGE))
     scaling = Scaling(unit, shared_scale if tile.operation == GAP else LEAST_SCALE, CEILING)
-    return plain_encoding(metric, tile, width, stats.centre, scaling, rotates)
+    return plain_encoding(stats.metric, tile, width, stats.centre, scaling, rotates)

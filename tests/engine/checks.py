@@ -11,17 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from numbaknn import distances
 from numbaknn._matrix import fill
 from numbaknn._matrix.plan import can_tile
-from numbaknn._metrics.metric import BOTH_BOUNDS
 from numbaknn._metrics.table import TABLE
 from numbaknn._search.strategies import restricted_to
 
 # These take rows of any width, need no parameters, and have the tile's own length. The oracle gives
 # their very bits. `test_metrics` covers the whole table.
-SCREENED_METRICS = tuple(
-    row.name
-    for row in TABLE
-    if row.traits.bound == BOTH_BOUNDS and not (row.embedding or row.needs)
-)
+SCREENED_METRICS = tuple(row.name for row in TABLE if row.traits.is_length)
 WITH_MINKOWSKI = (*SCREENED_METRICS, "minkowski")
 
 # A forced screen that stops pruning falls back on the next one allowed, or on the direct scan.

@@ -87,13 +87,30 @@ def test_a_box_is_that_of_a_kd_tree(p, box):
 @pytest.mark.parametrize("offset", [0, 1e15])
 @EVERY_KIND
 def test_every_strategy_is_exact(make, width, offset):
-    """At the large offset, coordinates round by as much as the rows differ."""
+    """Far from most rows, and so from the origin, coordinates round by as much as rows differ."""
     metric, (X, X_train) = make(width), (rows + offset for rows in normal_rows(width))
+    X_train[100:] -= offset
     found = assert_exact(X, X_train, metric)
     matrix = naive.distances(X, X_train, metric)
     assert_allclose(found.distances, np.sort(matrix)[:, :4], rtol=1e-9, atol=1e-12)
     assert_same(nk.Index(X_train, metric).knn(X, 4), found)
     assert nk.distance(X[0], X_train[found.indices[0, 1]], metric) == found.distances[0, 1]
+
+
+@pytest.mark.parametrize("width", [3, 37])
+@pytest.mark.parametrize("kind", ["mahalanobis", "seuclidean", "manhattan"])
+def test_an_offset_does_not_stop_the_pruning(kind, width):
+    metric, (X, X_train) = KINDS[kind](width), (rows + 1e15 for rows in normal_rows(width, 4000))
+    X_train[len(X_train) // 2] = 0
+    with forced("scan"):
+        expected = nk.knn(X, X_train, 4, metric)
+    for search in (
+        lambda: nk.knn(X, X_train, 4, metric),
+        lambda: nk.Index(X_train, metric).knn(X, 4),
+    ):
+        with forced("screens"), nk.search_report() as report:
+            assert_same(search(), expected)
+        assert report.rechecked < 200 * len(X)
 
 
 @EVERY_KIND

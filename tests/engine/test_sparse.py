@@ -192,7 +192,7 @@ def test_few_rows_get_the_reference_distance(values, metric):
 def test_terms_that_a_float32_sum_would_lose(metric):
     """Each small term is below half the last bit of the first, so only the bound keeps the row."""
     X_train = np.zeros((40, 3000))
-    X_train[30] = 5e-8 if metric == "manhattan" else 2.2e-4
+    X_train[30] = {"manhattan": 5e-8, "cosine": 1.5e-4}.get(metric, 2.2e-4)
     X_train[[5, 30], 0] = 1
     X_train[5, 1] = 5e-5 if metric == "manhattan" else 0.2 * (metric == "inner_product")
     X = X_train[[30, 30]]
