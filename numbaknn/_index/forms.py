@@ -20,7 +20,7 @@ from numbaknn._search.prepared import Prepared, plan_for, prepare, unprepared
 from numbaknn._search.screen.chunk import PADDING, Chunk, empty_chunk
 from numbaknn._search.screen.eligible import eligible_lanes
 from numbaknn._search.strategies import SCAN
-from numbaknn._search.tree.walk import with_boxes
+from numbaknn._search.tree.boxes import with_boxes
 from numbaknn._simd.contract import SINGLES
 from numbaknn._simd.targets import PANEL, TARGET
 from numbaknn._simd.tile import holds_codes

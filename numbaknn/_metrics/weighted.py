@@ -5,11 +5,18 @@ import math
 import numpy as np
 
 from numbaknn._metrics.across import Sums, across
-from numbaknn._metrics.metric import KernelMetric, embedding, reference, transform
+from numbaknn._metrics.metric import (
+    BOTH_BOUNDS,
+    KernelMetric,
+    Traits,
+    embedding,
+    reference,
+    transform,
+)
 from numbaknn._metrics.norms import is_multiplied, root_unless_squared
 from numbaknn._metrics.sums import SAFE_SUM, euclidean_norm
 from numbaknn._rows.rows import padded
-from numbaknn._runtime.jit import inline
+from numbaknn._runtime.jit import driver, inline
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import stack_buffer, view
 from numbaknn._simd.contract import GAP
@@ -29,6 +36,8 @@ from numbaknn._simd.widen import LANES
 # The parameters are three padded rows. A column's scale is the p-th root of its weight, and its
 # period is infinite if it does not wrap. A single block of lanes stands for rows of any width.
 _WEIGHTS, _SCALES, _PERIODS = range(3)
+_PER_COLUMN = Traits._fields.index("coordinates_per_column")
+_AFTER_PER_COLUMN = _PER_COLUMN + 1
 
 
 def lay_out(weights: Array, scales: Array, periods: Array) -> Array:
@@ -61,6 +70,12 @@ def _lanes(metric: KernelMetric, row: int, column: int) -> Vector:
 def _value(metric: KernelMetric, row: int, column: int) -> float:
     place = _place(metric, row, column & -LANES) + (column & LANES - 1)
     return float(metric.parameters[np.uint64(place)])
+
+
+@inline
+def scaled_period(metric: KernelMetric, column: int) -> float:
+    """How far it is round a column of coordinates that are not bent."""
+    return _value(metric, _PERIODS, column) * _value(metric, _SCALES, column)
 
 
 @inline
@@ -156,19 +171,33 @@ def to_one_period(metric: KernelMetric, row: Array, width: int) -> None:
 
 @embedding
 def to_squares(metric: KernelMetric, point: Array, width: int) -> float:
-    """Bend each column into the outline of a square. No chord is longer than the way round."""
-    error = 0.0
+    """Bend each column into the outline of a square. No chord is longer than the way round.
+
+    Under `without_bends` a column is only brought to within one period above 0.
+    """
+    error, bends = 0.0, metric.traits.coordinates_per_column == 2
     for column in range(2 * width, point.size):
         point[column] = 0
     for column in range(width):
         period, scale = _value(metric, _PERIODS, column), _value(metric, _SCALES, column)
         if period < math.inf:
             way, side = point[column] + (period if point[column] < 0 else 0.0), period / 4
-            along = min(way, side) - min(max(way - 2 * side, 0.0), side)
+            along = min(way, side) - min(max(way - 2 * side, 0.0), side) if bends else way
             up = min(max(way - side, 0.0), side) - max(way - 3 * side, 0.0)
             error += 2.0**-49 * period * scale
         else:
             along, up = point[column], 0.0
             error += 2.0**-52 * abs(along * scale)
-        point[column], point[width + column] = along * scale, up * scale
+        point[column] = along * scale
+        if bends:
+            point[width + column] = up * scale
     return error
+
+
+@driver
+def without_bends(metric: KernelMetric) -> KernelMetric:
+    """A periodic metric for a strategy that takes each gap the shorter way round by itself."""
+    old, is_tile_norm = metric.traits, metric.p == 1 or metric.p == 2 or metric.p == math.inf
+    bound = BOTH_BOUNDS if is_tile_norm else old.bound
+    traits = Traits(bound, *old[1:_PER_COLUMN], 1, *old[_AFTER_PER_COLUMN:])
+    return KernelMetric(metric.number, metric.kernels, traits, *metric[3:])

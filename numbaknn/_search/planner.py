@@ -24,6 +24,8 @@ from numbaknn._metrics.metric import (
     keeps_values,
     reference_cycles,
 )
+from numbaknn._metrics.table import PERIODIC
+from numbaknn._metrics.weighted import without_bends
 from numbaknn._rows.rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula
 from numbaknn._search.screen.basis import LARGE_SAMPLE, SMALL_SAMPLE, WIDTH_STEP, basis_cycles
@@ -36,7 +38,7 @@ from numbaknn._search.strategies import (
     is_allowed,
     is_planned,
 )
-from numbaknn._search.tree.order import ordering_cycles
+from numbaknn._search.tree.order import WIDEST_TREE, ordering_cycles
 from numbaknn._simd import costs
 from numbaknn._simd.contract import (
     BYTES,
@@ -51,8 +53,6 @@ from numbaknn._simd.contract import (
 from numbaknn._simd.costs import COSTS, encoding_cycles, leaf_cycles, pair_cycles
 from numbaknn._simd.targets import NARROW_CHUNK, PANEL
 from numbaknn._simd.tile import Tile, multiplies
-
-WIDEST_TREE = 64
 
 _NARROWEST_BYTES = 7  # Below this, 8 bits are too coarse to separate neighbours.
 # Narrower rows that defeat 8 bits mostly do so by tight clusters, which defeat 16 bits too.
@@ -230,6 +230,8 @@ def encoding_for(
     strategy: Strategy, metric: KernelMetric, train: Rows, stats: SampleStats
 ) -> Encoding:
     """For a strategy that projects, the encoding to which a basis must still be added."""
+    if strategy.walks_tree and metric.number == PERIODIC:
+        metric = without_bends(metric)
     tile, width = _tile_of(strategy, metric, train), coordinate_count(metric, train.width)
     if strategy == BYTE_SCREEN and _is_native(metric, train):
         return native_encoding(metric, tile, train, CEILING)

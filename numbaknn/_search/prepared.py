@@ -29,8 +29,8 @@ from numbaknn._search.strategies import (
     Strategy,
     uses_kd_order,
 )
+from numbaknn._search.tree.boxes import with_boxes
 from numbaknn._search.tree.order import kd_order
-from numbaknn._search.tree.walk import with_boxes
 from numbaknn._simd.contract import DOUBLES
 from numbaknn._simd.targets import PANEL
 

@@ -17,7 +17,8 @@ from numbaknn._search.screen.copies import has_many_copies, needed_rows
 from numbaknn._search.screen.eligible import eligible_lanes
 from numbaknn._search.screening import screen
 from numbaknn._search.strategies import TREE
-from numbaknn._search.tree.order import kd_order_of
+from numbaknn._search.tree.boxes import with_boxes
+from numbaknn._search.tree.order import WIDEST_TREE, kd_order_of
 from numbaknn._search.tree.regions import (
     MOST_REGIONS,
     NOWHERE,
@@ -27,7 +28,6 @@ from numbaknn._search.tree.regions import (
     members_of,
     recall_border_queries,
 )
-from numbaknn._search.tree.walk import with_boxes
 from numbaknn._simd.targets import PANEL
 
 _AMPLE_BYTES_PER_VALUE = 256  # With this much budget, one tree is sure to hold all the rows.
@@ -40,7 +40,7 @@ def _may_need_regions(call: Call) -> bool:
     width = coordinate_count(call.problem.metric, train.width)
     is_large = _AMPLE_BYTES_PER_VALUE * width * train.size > call.budget and train.size <= MOST_ROWS
     has_room = max(queries.size + train.size, border_bytes(width, 2)) < call.budget // 4
-    is_busy = width <= planner.WIDEST_TREE and MOST_REGIONS * queries.size > train.size
+    is_busy = width <= WIDEST_TREE and MOST_REGIONS * queries.size > train.size
     return is_large and has_room and is_busy and planner.screens_pay(demand_of(call, queries.size))
 
 

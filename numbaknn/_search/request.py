@@ -10,9 +10,9 @@ from numbaknn._runtime.jit import driver
 from numbaknn._runtime.progress import Bar, open_bar
 from numbaknn._search.collect.collector import Collector
 from numbaknn._search.collect.filters import Filters
-from numbaknn._search.planner import WIDEST_TREE, Demand, screens_pay
+from numbaknn._search.planner import Demand, screens_pay
 from numbaknn._search.problem import Problem
-from numbaknn._search.tree.order import ordering_bytes
+from numbaknn._search.tree.order import WIDEST_TREE, ordering_bytes
 
 
 class Request(NamedTuple):

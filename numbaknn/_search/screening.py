@@ -32,10 +32,9 @@ from numbaknn._search.screen.verify import (
     anyone_stays,
     close_slots,
     open_block,
-    prefetch_candidates,
 )
 from numbaknn._search.tree.labels import node_labels
-from numbaknn._search.tree.walk import carve_path, walk
+from numbaknn._search.tree.walk import screen_tree, walk_arena
 from numbaknn._simd.contract import BYTES, PRODUCT
 from numbaknn._simd.costs import leaf_cycles, pair_cycles
 from numbaknn._simd.targets import PANEL
@@ -68,8 +67,7 @@ class Batch(NamedTuple):
 def arena_size(encoding: Encoding, queries: int, capacity: int) -> int:
     cursor = cursor_at(0)
     carve_block(cursor, encoding, queries, capacity)
-    carve_path(cursor, encoding)
-    return position(cursor)
+    return max(position(cursor), walk_arena(encoding, capacity))
 
 
 @driver
@@ -134,20 +132,6 @@ def screen_panels(job: Screen, item: int, worker: int) -> int:
     return 0
 
 
-@kernel
-def screen_tree(job: Screen, item: int, worker: int) -> int:
-    cursor = cursor_at(address_in(job.arenas[worker]))
-    block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.limits.capacity))
-    path = refer(carve_path(cursor, job.chunk.encoding))
-    places, _ = locate(job.grid, item, job.pending.size, 0)
-    open_block(job, block, places)
-    for slot in range(len(places)):
-        walk(job, block, slot, path)
-        prefetch_candidates(job, block, slot)
-    close_slots(job, block, range(len(places)), places.start)
-    return 0
-
-
 @formula
 def limits_for(chunk: Chunk, k: int, width: int, spans: int) -> Limits:
     """A query gives up once it has wasted about what the next strategy would cost."""
@@ -172,7 +156,9 @@ def screen(problem: Problem, chunk: Chunk, eligible: Array, batch: Batch, bar: B
         # A radius may take in every row, and Ctrl-C waits for a whole item.
         at_worst = cycles if keeps_nearest(problem.collector) else cycles + 30.0 * pairs
         grid = plan_grid(queries, workers.block, TILE_QUERIES, at_worst, workers.number)
-    arenas = allocate_arenas(workers.number, workers.arena + 16 * _route_length(chunk))
+    cursor = cursor_at(workers.arena)
+    carve_pairs(cursor, _route_length(chunk))
+    arenas = allocate_arenas(workers.number, position(cursor))
     limits = limits_for(chunk, problem.collector.k, problem.train.width, grid.spans)
     job = Screen(
         problem,

@@ -38,9 +38,10 @@ from numbaknn._search.collect.filters import NO_LABELS, UNFILTERED, Filters, Row
 from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
 from numbaknn._search.problem import Problem
 from numbaknn._search.screen.state import RECHECKED, Screen, capacity_for
-from numbaknn._search.screening import arena_size, limits_for, screen_panels, screen_tree
+from numbaknn._search.screening import arena_size, limits_for, screen_panels
 from numbaknn._search.segments import Segment, Segments, home_segment, is_eligible, renumber
 from numbaknn._search.strategies import NAMES, PLANES, SCAN
+from numbaknn._search.tree.walk import screen_tree
 from numbaknn._simd.vectors import first_bits, load, lowest_bit, without_lowest_bit
 
 # The int64 cells that a lookup's threads share. They start at zero, and the first stays so.

@@ -13,10 +13,11 @@ from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, view
-from numbaknn._simd.vectors import count_bits, first_bits, load, splat, store
+from numbaknn._simd.network import chosen_or_infinity, sorted_with_lanes
+from numbaknn._simd.vectors import absolute, convert, count_bits, first_bits, load, splat, store
 from numbaknn._simd.widen import LANES
 
-_MOST_WITHOUT_BUCKETS = 2 * LANES
+_MOST_WITHOUT_NETWORK, _MOST_WITHOUT_BUCKETS = 4, 2 * LANES
 _LARGEST_BUCKET = 512  # Counting is quadratic in a bucket's size.
 
 
@@ -124,6 +125,21 @@ def _place(sorter: Sorter, cell: int, start: int, stop: int, pairs: Pairs) -> No
     pairs.distances[rank], pairs.indices[rank] = distance, index
 
 
+@inline
+def _place_vector(sorter: Sorter, pairs: Pairs) -> bool:
+    """Move up to a vector of pairs to their ranks. False if float32 cannot tell their order."""
+    (distances, indices), lanes = pairs, load(sorter.spread.distances, 0, LANES)
+    rounded = chosen_or_infinity(absolute(convert(lanes, np.float32)), first_bits(indices.size))
+    keys = view(address_in(sorter.edges), (LANES,), np.int32)
+    store(keys, 0, sorted_with_lanes(rounded))
+    last, is_clear = -1, not lanes < 0.0
+    for rank in range(indices.size):
+        key, cell = keys[rank] // LANES, np.uint64(keys[rank] & LANES - 1)
+        distances[rank], indices[rank] = sorter.spread.distances[cell], sorter.spread.indices[cell]
+        last, is_clear = key, is_clear & (key != last)
+    return is_clear
+
+
 @kernel
 def sort_pairs(pairs: Pairs, sorter: Sorter) -> None:
     """Sort pairs with distinct indices, in place. Any number will do, if slowly."""
@@ -133,6 +149,8 @@ def sort_pairs(pairs: Pairs, sorter: Sorter) -> None:
     store(sorter.spread.distances, size, splat(math.nan, LANES))
     if size <= _MOST_WITHOUT_BUCKETS:
         copy_pairs(pairs, sorter.spread)
+        if _MOST_WITHOUT_NETWORK < size <= LANES and _place_vector(sorter, pairs):
+            return None
         for cell in range(size):
             _place(sorter, cell, 0, size, pairs)
         return None

@@ -82,7 +82,7 @@ def _band_at_cut(values: Array, low: Span, high: Span) -> Band:
         count = _count_below(values, low, high, pivot)
         if count == wanted:
             return pivot, pivot
-        is_stuck = count == below or count == within
+        is_stuck = not below < count < within
         floor, below = (pivot, count) if count < wanted else (floor, below)
         ceiling, within = (ceiling, within) if count < wanted else (pivot, count)
         if is_stuck:
@@ -97,13 +97,14 @@ def _append(places: Array, count: int, first: int, lanes: int) -> int:
 
 
 @inline
-def _fill_up(values: Array, span: Span, band: Band, places: Array, count: int, wanted: int) -> None:
-    """Lengthen a list of places with some whose values are in the band."""
+def _fill_up(values: Array, span: Span, band: Band, places: Array, count: int, wanted: int) -> int:
+    """Lengthen a list of places with some whose values are in the band. Return its length."""
     place = span[0]
     while count < wanted and place < span[1]:
         lanes = load(values, place, LANES)
         outside = (lanes < band[0]) | (lanes > band[1])
         count, place = _append(places, count, place, outside ^ _ALL_LANES), place + LANES
+    return count
 
 
 @inline
@@ -122,8 +123,10 @@ def split(points: Points, column: int, low: Span, high: Span, lists: Array) -> N
         risers = _append(rising, risers, place, load(values, place, LANES) > band[1])
     for place in range(high[0], high[1], LANES):
         sinkers = _append(sinking, sinkers, place, load(values, place, LANES) < band[0])
-    _fill_up(values, low, band, rising, risers, sinkers)
-    _fill_up(values, high, band, sinking, sinkers, risers)
+    count = min(
+        _fill_up(values, low, band, rising, risers, sinkers),
+        _fill_up(values, high, band, sinking, sinkers, risers),
+    )
     for other in range(len(columns)):
-        _exchange(columns[other], rising, sinking, max(risers, sinkers))
-    _exchange(points.order, rising, sinking, max(risers, sinkers))
+        _exchange(columns[other], rising, sinking, count)
+    _exchange(points.order, rising, sinking, count)

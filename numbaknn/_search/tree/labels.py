@@ -9,19 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._runtime.jit import driver, inline, kernel
-from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, allocate, ceil_div
+from numbaknn._runtime.launch import run
+from numbaknn._runtime.memory import Array, allocate
 from numbaknn._search.collect.filters import RowLabels, read_label
 from numbaknn._search.screen.chunk import Chunk
+from numbaknn._search.tree.boxes import FAN, Level, children_in, level_above, lowest_level, work_on
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import load, lowest_bit, without_lowest_bit
-from numbaknn._simd.widen import LANES
 
-FAN = LANES  # A node's children.
 # A child's label is the one group of all its eligible rows, or else one of these.
 _EMPTY, _MIXED = np.iinfo(np.int64).min, np.iinfo(np.int64).min + 1
 _ROWS_PER_QUERY = 512  # With more rows than this for each query, labelling would not pay.
-_NODES_PER_ITEM = 64
 
 
 class _Job(NamedTuple):
@@ -29,9 +27,7 @@ class _Job(NamedTuple):
     eligible: Array
     groups: RowLabels
     labels: Array
-    below: int  # The first node of the level below, or -1 where the children are panels.
-    children: int
-    first: int  # The first node of this level.
+    level: Level
 
 
 @inline
@@ -57,15 +53,15 @@ def _panel_label(job: _Job, panel: int) -> int:
 
 @kernel
 def _label_nodes(job: _Job, item: int, worker: int) -> int:
-    stop = min((item + 1) * _NODES_PER_ITEM, ceil_div(job.children, FAN))
-    for child in range(item * _NODES_PER_ITEM * FAN, stop * FAN):
+    level = job.level
+    for child in children_in(level, item):
         label = _EMPTY
-        if child < job.children and job.below < 0:
+        if child < level.children and level.below < 0:
             label = _panel_label(job, child)
-        elif child < job.children:
+        elif child < level.children:
             for lane in range(FAN):
-                label = _joined(label, job.labels[job.below + child, lane])
-        job.labels[job.first + child // FAN, child % FAN] = label
+                label = _joined(label, job.labels[level.below + child, lane])
+        job.labels[level.first + child // FAN, child % FAN] = label
     return 0
 
 
@@ -75,17 +71,10 @@ def node_labels(chunk: Chunk, eligible: Array, groups: RowLabels, queries: int) 
     is_worthwhile = chunk.strategy.walks_tree and queries * _ROWS_PER_QUERY > chunk.order.size
     if not is_worthwhile or (groups.address == 0 and eligible.all()):
         return allocate((0, FAN), np.int64)
-    labels, below, first, children = (
-        allocate((len(chunk.boxes), FAN), np.int64),
-        -1,
-        0,
-        eligible.size,
-    )
-    while first < len(labels):
-        nodes, cycles = ceil_div(children, FAN), 50.0 * children
-        work = Work(ceil_div(nodes, _NODES_PER_ITEM), threads_for(cycles), cycles, 0)
-        run(_label_nodes, _Job(chunk, eligible, groups, labels, below, children, first), work, None)
-        below, first, children = first, first + nodes, nodes
+    labels, level = allocate((len(chunk.boxes), FAN), np.int64), lowest_level(chunk)
+    while level.first < len(labels):
+        run(_label_nodes, _Job(chunk, eligible, groups, labels, level), work_on(level, 50.0), None)
+        level = level_above(level)
     return labels
 
 

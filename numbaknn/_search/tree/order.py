@@ -39,6 +39,7 @@ from numbaknn._simd.vectors import (
 )
 from numbaknn._simd.widen import LANES
 
+WIDEST_TREE = 64
 _PIECE = 1 << 14  # Rows in one item. A node of this size is finished in the cache.
 _ROWS_PER_READ = 1 << 10
 _RUN = 4  # Rows stay together in the shuffle, to share cache lines.

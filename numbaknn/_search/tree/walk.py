@@ -1,7 +1,7 @@
-"""Boxes over panels in k-d order, so that a query at low width filters only the panels near it.
+"""Take each query through the boxes of a tree, nearest first, and list the rows that it may want.
 
-A node holds the boxes of 16 children, which one vector measures at once. Level 0 boxes the panels,
-each later level boxes the nodes of the one before, and the root comes last.
+A query's *reach* is its threshold with its own error and an allowance for rounding. A box beyond
+reach is skipped, and so is a row that is beyond by more than its margin.
 """
 
 import math
@@ -11,154 +11,248 @@ import numpy as np
 
 from numbaknn._encoding.codes import Encoding
 from numbaknn._encoding.encode import read_scaled
-from numbaknn._runtime.arenas import Cursor, carve
-from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
-from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
-from numbaknn._runtime.pointers import address_in, refer, view
-from numbaknn._search.screen.chunk import Chunk
-from numbaknn._search.screen.panel_filter import filter_panel
-from numbaknn._search.screen.state import QueryBlock, Screen
-from numbaknn._search.screen.verify import leave
-from numbaknn._search.tree.labels import FAN, closed_children
-from numbaknn._simd.contract import GAP, SINGLES, SQUARED_GAP
+from numbaknn._metrics.metric import read_point, to_length
+from numbaknn._metrics.sums import sum_of_products
+from numbaknn._metrics.table import PERIODIC
+from numbaknn._metrics.weighted import scaled_period
+from numbaknn._rows.rows import prefetch_row
+from numbaknn._runtime.arenas import Cursor, carve, cursor_at, position
+from numbaknn._runtime.grid import locate
+from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.memory import Array, ceil_div, round_up
+from numbaknn._runtime.pointers import address_in, atomic_add, refer
+from numbaknn._search.collect.collector import cutoff, first_wanted, keeps_nearest, prefetch_list
+from numbaknn._search.collect.filters import may_match
+from numbaknn._search.screen.state import RECHECKED, SCREENED, Screen
+from numbaknn._search.tree.boxes import FAN, sums_to_children, sums_to_rows
+from numbaknn._search.tree.labels import closed_children
+from numbaknn._search.tree.order import WIDEST_TREE
+from numbaknn._search.tree.shortlist import Shortlist, append, carve_shortlist, prune, settle
+from numbaknn._simd.contract import SQUARED_GAP
+from numbaknn._simd.network import chosen_or_infinity, merged_lanes, sorted_lanes, sorted_with_lanes
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import (
-    Vector,
-    convert,
-    larger,
-    largest,
     load,
     lowest_bit,
-    multiply_add,
-    smaller,
-    smallest,
     splat,
+    square_root,
     store,
     without_lowest_bit,
 )
+from numbaknn._simd.widen import LANES
 
 _MOST_LEVELS = 8
-_LOW, _HIGH = 0, 1
+_MOST_UPPERS = 512  # A longer list would cost more to keep in order than it saves.
+_QUERIES_AHEAD = 4
+_ALL_LANES = (1 << LANES) - 1
+_LARGEST = np.finfo(np.float32).max
+_BEYOND = np.iinfo(np.int32).max
+_FLOOR = 2.0**-50  # Added to a query's error, so that underflow cannot matter.
 
 
-class Path(NamedTuple):
-    """A query's way down the tree."""
+class _Walker(NamedTuple):
+    """A worker's scratch memory, for one query at a time."""
 
-    point: Array
-    first_node: Array  # Of each level.
-    node: Array
-    gaps: Array  # To the children that are still to be visited, and infinity for the others.
+    point: Array  # The query's coordinates.
+    periods: Array  # Of the coordinates, or none.
+    first_nodes: Array  # Of each level, from the lowest to the root's.
+    nodes: Array  # The query's way down, as a place in each level.
+    children: Array  # Of those nodes, from `sorted_with_lanes`, and then one beyond any reach.
+    visited: Array  # How many of them.
+    uppers: Array  # The least upper bounds, in order. With none, a threshold takes distances.
+    pair_counts: Array
+    shortlist: Shortlist
 
 
 @formula
-def carve_path(cursor: Cursor, encoding: Encoding) -> Path:
-    return Path(
-        carve(cursor, (encoding.centre.size,), np.float64),
-        carve(cursor, (_MOST_LEVELS,), np.int64),
-        carve(cursor, (_MOST_LEVELS,), np.int64),
-        carve(cursor, (_MOST_LEVELS, FAN), np.float64),
+def _carve_walker(
+    cursor: Cursor, encoding: Encoding, levels: int, uppers: int, capacity: int
+) -> _Walker:
+    width = min(encoding.width, WIDEST_TREE)
+    return _Walker(
+        carve(cursor, (min(encoding.centre.size, WIDEST_TREE),), np.float64),
+        carve(cursor, (width if encoding.metric.number == PERIODIC else 0,), np.float64),
+        carve(cursor, (levels,), np.int64),
+        carve(cursor, (levels,), np.int64),
+        carve(cursor, (levels, 2 * FAN), np.int32),
+        carve(cursor, (levels,), np.int64),
+        carve(cursor, (round_up(uppers, LANES),), np.float32),
+        carve(cursor, (2,), np.int64),
+        carve_shortlist(cursor, width, capacity),
     )
 
 
-@inline
-def _panel_range(chunk: Chunk, panel: int, column: int) -> tuple[float, float]:
-    """The least and the greatest that a column's true values can be."""
-    address, shape = address_in(chunk.panels[panel]), (chunk.encoding.tile.depth, PANEL)
-    if chunk.encoding.tile.word == SINGLES:
-        words = convert(load(view(address, shape, np.float32), (column, 0), PANEL), np.float64)
-    else:
-        words = load(view(address, shape, np.float64), (column, 0), PANEL)
-    margins = convert(load(chunk.terms.margin, panel * PANEL, PANEL), np.float64)
-    return smallest(words - margins), largest(words + margins)
-
-
-@entry_kernel
-def _fill_boxes(whole: Chunk) -> None:
-    chunk, boxes = refer(whole), whole.boxes
-    below, first, count = -1, 0, len(whole.panels)  # The first nodes of two levels, and children.
-    while first < len(boxes):
-        for child in range(round_up(count, FAN)):
-            for column in range(boxes.shape[1]):
-                low, high = math.inf, -math.inf
-                if child < count and first == 0:
-                    low, high = _panel_range(chunk, child, column)
-                elif child < count:
-                    low = smallest(load(boxes, (below + child, column, _LOW, 0), FAN))
-                    high = largest(load(boxes, (below + child, column, _HIGH, 0), FAN))
-                box = boxes[first + child // FAN, column]
-                box[_LOW, child % FAN], box[_HIGH, child % FAN] = low, high
-        count = ceil_div(count, FAN)
-        below, first = first, first + count
-
-
-@driver
-def with_boxes(chunk: Chunk) -> Chunk:
-    """The tree over a chunk of float panels in k-d order."""
-    nodes = count = ceil_div(len(chunk.panels), FAN)
-    while count > 1:
-        count = ceil_div(count, FAN)
-        nodes += count
-    boxes = allocate((nodes, chunk.encoding.tile.depth, 2, FAN), np.float64)
-    tree = Chunk(*chunk[:-1], boxes)
-    _fill_boxes(tree)
-    return tree
+@formula
+def walk_arena(encoding: Encoding, capacity: int) -> int:
+    cursor = cursor_at(0)
+    _carve_walker(cursor, encoding, _MOST_LEVELS, min(capacity, _MOST_UPPERS), capacity)
+    return position(cursor)
 
 
 @inline
-def _gaps_to_children(boxes: Array, node: int, point: Array, operation: int) -> Vector:
-    """The tile's sum for the nearest point of each box. It is finite unless the box is empty."""
-    sums = splat(0.0, FAN)
-    for column in range(boxes.shape[1]):
-        low, high = (
-            load(boxes, (node, column, _LOW, 0), FAN),
-            load(boxes, (node, column, _HIGH, 0), FAN),
-        )
-        gap = larger(larger(low - point[column], point[column] - high), 0)
-        if operation == SQUARED_GAP:
-            sums = multiply_add(gap, gap, sums)
-        else:
-            sums = sums + gap if operation == GAP else larger(sums, gap)
-    # Only an empty box has its low side above its high side, by infinity.
-    return larger(low - high, smaller(sums, 1e300))
+def _open_query(job: Screen, walker: _Walker, query: int) -> float:
+    """Read a query, and return its error. That is infinite if it is unbounded."""
+    problem, encoding = job.problem, job.chunk.encoding
+    read_point(problem.metric, problem.queries, query, walker.shortlist.query)
+    error = read_scaled(encoding, problem.queries, query, walker.point)
+    square = sum_of_products(walker.point, walker.point, 1.0)
+    # Under cosine, a zero row lies nearer to unit rows than its distance says.
+    is_zero = encoding.metric.traits.has_unit_points and square == 0
+    return error + _FLOOR if square + error < encoding.scaling.ceiling and not is_zero else math.inf
 
 
 @inline
-def _skip_closed(job: Screen, query: int, node: int, gaps: Array) -> None:
-    closed = closed_children(job.node_labels, node, job.problem.filters.groups, query)
-    while closed:
-        gaps[lowest_bit(closed)], closed = math.inf, without_lowest_bit(closed)
+def _reach_for_cutoff(job: Screen, query: int, error: float) -> float:
+    form, distance = job.chunk.form, cutoff(job.problem.collector, query)
+    length = to_length(job.problem.metric, distance, job.chunk.encoding.scaling.unit)
+    return np.float32((length * form.stretch + error) * (1 + form.slack))
+
+
+@inline
+def _enter(job: Screen, walker: _Walker, query: int, level: int, place: int) -> None:
+    """Measure the children of a node."""
+    node, operation = (
+        walker.first_nodes[np.uint64(level)] + place,
+        job.chunk.encoding.tile.operation,
+    )
+    sums = sums_to_children(job.chunk, node, walker.point, walker.periods, operation)
+    if len(job.node_labels):
+        closed = closed_children(job.node_labels, node, job.problem.filters.groups, query)
+        sums = chosen_or_infinity(sums, ~closed)
+    walker.nodes[np.uint64(level)], walker.visited[np.uint64(level)] = place, 0
+    store(walker.children, (level, 0), sorted_with_lanes(sums))
+
+
+@inline
+def _next_child(walker: _Walker, level: int, limit: float) -> tuple[int, int]:
+    """The nearest child within the limit, of the lowest node that has one, and the node's level."""
+    last = np.float32(limit if limit < _LARGEST else _LARGEST).view(np.int32) | FAN - 1
+    while level < walker.nodes.size:
+        height = np.uint64(level)
+        key = walker.children[height, np.uint64(walker.visited[height])]
+        if key <= last:
+            walker.visited[height] += 1
+            return walker.nodes[height] * FAN + (key & FAN - 1), level
+        level += 1
+    return -1, level
+
+
+@inline
+def _matching(job: Screen, query: int, place: int, lanes: int) -> int:
+    """Those of some lanes whose rows the query may match."""
+    chunk, filters = job.chunk, job.problem.filters
+    rows, own = load(chunk.order, place, LANES), filters.own_row + query - chunk.first
+    earliest = max(0, min(first_wanted(job.problem.collector, query) - chunk.first, 2**31 - 1))
+    lanes &= ~(rows == max(-1, min(own, 2**31 - 1))) & ~(rows < earliest)
+    unseen = lanes if filters.groups.address else 0
+    while unseen:
+        lane, unseen = lowest_bit(unseen), without_lowest_bit(unseen)
+        lanes ^= (not may_match(filters, query, chunk.first + chunk.order[place + lane])) << lane
+    return lanes
+
+
+@inline
+def _list_vector(
+    job: Screen, walker: _Walker, query: int, place: int, reach: float, count: int
+) -> int:
+    """List those of a vector of rows that may be wanted. Return the new count."""
+    chunk, operation = job.chunk, job.chunk.encoding.tile.operation
+    sums, margins = (
+        sums_to_rows(chunk, place, walker.point, walker.periods, operation),
+        load(chunk.terms.margin, place, LANES),
+    )
+    limits = (margins + reach) * (margins + reach) if operation == SQUARED_GAP else margins + reach
+    lanes = (
+        ~(sums > limits)
+        & job.eligible[np.uint64(place // PANEL)] >> (place & PANEL - 1)
+        & _ALL_LANES
+    )
+    if not lanes:
+        return count
+    lanes, lengths = (
+        _matching(job, query, place, lanes),
+        square_root(sums) if operation == SQUARED_GAP else sums,
+    )
+    if walker.uppers.size:
+        others = sorted_lanes(chosen_or_infinity(lengths + margins, lanes))
+        for first in range(0, walker.uppers.size, LANES):
+            least, others = merged_lanes(load(walker.uppers, first, LANES), others)
+            store(walker.uppers, first, least)
+    return append(walker.shortlist, count, place, lengths - margins, lanes)
+
+
+@inline
+def _settle(job: Screen, walker: _Walker, query: int, count: int, reach: float) -> int:
+    count = prune(walker.shortlist, count, reach)
+    walker.pair_counts[RECHECKED] += count
+    return settle(job, walker.shortlist, query, count) if count else 0
 
 
 @kernel
-def walk(job: Screen, block: QueryBlock, slot: int, path: Path) -> None:
-    """Filter the panels that may hold a wanted row, nearest first."""
-    chunk, gaps, operation = job.chunk, path.gaps, job.chunk.encoding.tile.operation
-    top, path.first_node[0], count = 0, 0, ceil_div(len(chunk.panels), FAN)
-    while count > 1:
-        path.first_node[top + 1] = path.first_node[top] + count
-        top, count = top + 1, ceil_div(count, FAN)
-    read_scaled(chunk.encoding, job.problem.queries, block.codes.rows[slot], path.point)
-    level, child, visits_left = top + 1, 0, job.limits.visits
-    while block.live[slot]:
+def _walk(job: Screen, walker: _Walker, query: int) -> bool:
+    """Offer a query the rows that it wants. False if it has given up."""
+    error, collector, limits = _open_query(job, walker, query), job.problem.collector, job.limits
+    if not error < math.inf:
+        return False
+    is_squared = job.chunk.encoding.tile.operation == SQUARED_GAP
+    errors, allowance = np.float32(2 * error), np.float32(1 + job.chunk.form.slack)
+    due = collector.k if keeps_nearest(collector) and walker.uppers.size == 0 else limits.capacity
+    reach, level, child = _reach_for_cutoff(job, query, error), walker.nodes.size, 0
+    count = visits = wasted = 0
+    for first in range(0, walker.uppers.size, LANES):
+        store(walker.uppers, first, splat(np.float32(math.inf), LANES))
+    while child >= 0:
         if level:
             level -= 1
-            path.node[level] = child
-            node = path.first_node[level] + child
-            store(gaps, (level, 0), _gaps_to_children(chunk.boxes, node, path.point, operation))
-            if len(job.node_labels):
-                _skip_closed(job, block.codes.rows[slot], node, gaps[level])
+            _enter(job, walker, query, level, child)
         else:
-            filter_panel(job, block, child, range(slot, slot + 1))
-            visits_left -= 1
-            if visits_left < 0:
-                leave(block, slot)
-        # The limit is the threshold, with all its margins, in the units of the tile's sums.
-        limit = block.terms.limit[slot]
-        nearest = smallest(load(gaps, (level, 0), FAN))
-        while nearest > limit or nearest == math.inf:
-            level += 1
-            if level > top:
-                return
-            nearest = smallest(load(gaps, (level, 0), FAN))
-        lane = lowest_bit(load(gaps, (level, 0), FAN) == nearest)
-        gaps[level, lane], child = math.inf, path.node[level] * FAN + lane
+            for place in range(child * PANEL, (child + 1) * PANEL, LANES):
+                count = _list_vector(job, walker, query, place, reach, count)
+            if walker.uppers.size:
+                upper = walker.uppers[np.uint64(collector.k - 1)]
+                reach = min(reach, (upper + errors) * allowance)
+            if count >= due:
+                wasted, count = wasted + _settle(job, walker, query, count, reach), 0
+                reach = min(reach, _reach_for_cutoff(job, query, error))
+            walker.pair_counts[SCREENED] += PANEL
+            visits += 1
+            if visits > limits.visits or wasted > limits.patience:
+                return False
+        child, level = _next_child(walker, level, reach * reach if is_squared else reach)
+    _settle(job, walker, query, count, reach)
+    return True
+
+
+@inline
+def _open_walker(job: Screen, worker: int) -> _Walker:
+    encoding, levels, nodes = job.chunk.encoding, 1, ceil_div(len(job.chunk.panels), FAN)
+    while nodes > FAN ** (levels - 1):
+        levels += 1
+    cursor, k = cursor_at(address_in(job.arenas[worker])), job.problem.collector.k
+    uppers = k if job.chunk.form.has_upper and k <= _MOST_UPPERS else 0
+    walker, first = _carve_walker(cursor, encoding, levels, uppers, job.limits.capacity), 0
+    for level in range(levels):
+        walker.first_nodes[level], first, nodes = first, first + nodes, ceil_div(nodes, FAN)
+        walker.children[level, FAN] = _BEYOND
+    for column in range(walker.periods.size):
+        walker.periods[column] = scaled_period(encoding.metric, column) * encoding.scaling.unit
+    for slot in range(LANES):
+        for column in range(0, walker.shortlist.batch.shape[1], LANES):
+            store(walker.shortlist.batch, (slot, column), splat(0.0, LANES))
+    walker.pair_counts[SCREENED] = walker.pair_counts[RECHECKED] = 0
+    return walker
+
+
+@kernel
+def screen_tree(job: Screen, item: int, worker: int) -> int:
+    walker, problem = refer(_open_walker(job, worker)), job.problem
+    places, _ = locate(job.grid, item, job.pending.size, 0)
+    for place in places:
+        upcoming = job.pending[min(place + _QUERIES_AHEAD, places.stop - 1)]
+        prefetch_row(problem.queries, upcoming)
+        prefetch_list(problem.collector, upcoming)
+        if not (job.has_left[place] or _walk(job, walker, job.pending[place])):
+            job.has_left[place] = True
+    for counter in SCREENED, RECHECKED:
+        atomic_add(address_in(job.pair_counts) + 8 * counter, walker.pair_counts[counter])
+    return 0
