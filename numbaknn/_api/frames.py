@@ -18,7 +18,7 @@ _NUMPY_TYPES = {dtype.name: np.dtype(dtype.name) for dtype in LAYOUTS} | {
 }
 
 
-class Table(NamedTuple):
+class NamedRows(NamedTuple):
     """Rows, and a name for each of their columns if they came with names."""
 
     values: Any  # An array, or a container in its place.
@@ -31,23 +31,23 @@ def may_have_names(data: Any) -> bool:
     return kind is not np.ndarray and (hasattr(kind, "columns") or hasattr(kind, "iloc"))
 
 
-def as_table(data: Any, argument: str) -> Table:
+def as_table(data: Any, argument: str) -> NamedRows:
     """Any rows that users pass. A column of vectors stands for all the values in it."""
     if is_sparse(data):
-        return Table(as_sparse(data, argument), None)
+        return NamedRows(as_sparse(data, argument), None)
     if isinstance(data, Container):
-        return Table(data, None)
+        return NamedRows(data, None)
     if not may_have_names(data):
-        return Table(as_reals(data, Origin(argument)), None)
+        return NamedRows(as_reals(data, Origin(argument)), None)
     if not hasattr(type(data), "columns"):
         names = list(map(str, data.index.tolist()))
         values = as_reals(data, Origin(argument, names=names))
-        return Table(values, names if values.ndim == 1 else None)
+        return NamedRows(values, names if values.ndim == 1 else None)
     if (plain := plain_values(data)) is not None:
-        return Table(plain, _column_names(data))
+        return NamedRows(plain, _column_names(data))
     from numbaknn._api.columns import read_frame  # Programs without frames skip importing Narwhals.
 
-    return Table(*read_frame(data, argument))
+    return NamedRows(*read_frame(data, argument))
 
 
 def plain_values(frame: Any) -> Array | None:

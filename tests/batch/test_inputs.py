@@ -96,15 +96,15 @@ def test_a_result_of_the_shards_width_is_refused_unless_listed(read, rows, name,
 
 def test_our_matrix_is_known_whatever_its_name_and_values(read):
     Path("set").mkdir()
-    np.save("set/part.npy", np.abs(R))
+    np.save("set/part-1.npy", np.abs(R))
     np.save("four.npy", R[:4])
-    batch.distances("set/part.npy", "four.npy", output="a.npy")
+    batch.distances("set/part-1.npy", "four.npy", output="a.npy")
     np.testing.assert_allclose(np.load("a.npy"), naive.distances(np.abs(R), R[:4]))
     for matrix in "a.npy", Path(__file__).parent / "stored/matrix-1.npy":
-        shutil.copy(matrix, "set/a.npy")
-        with pytest.raises(batch.BatchError, match=r"a\.npy: was written by a distances job"):
+        shutil.copy(matrix, "set/part-2.npy")
+        with pytest.raises(batch.BatchError, match=r"part-2\.npy: was written by a distances job"):
             read("set")
-    shutil.copy("a.npy", "set/part.npy")  # distances to landmarks are features
+    shutil.copy("a.npy", "set/part-1.npy")  # distances to landmarks are features
     assert len(read("set")) > 60
 
 

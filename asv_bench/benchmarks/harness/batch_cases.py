@@ -148,7 +148,6 @@ CASES = [
     case("command/search", "The whole command, on .npy", 1, search_command),
     case("command/classify", "The whole command, on CSV", 1,
          partial(classify_command, 10_000, 50_000)),
-    case("command/small", "The same on a small table", 1, partial(classify_command, 50, 200)),
     case("command/duplicates", "The whole command, 3-D pairs", 1, duplicates_command),
     case("read/npy", "A job that mostly reads .npy", 1, partial(reading, "npy", 1_000_000)),
     case("read/hdf5", "HDF5", 1, partial(reading, "hdf5", 1_000_000)),

@@ -1,11 +1,11 @@
 """Refusing a result that lies among shards, in a format that would let it pass for one.
 
-A sign counts only where some other file lacks it, since distances can serve as features. Files
-whose paths differ only in their numbers are one series, and the first speaks for them all.
+A sign counts only where some other file lacks it, since distances can serve as features.
 """
 
 import re
 from collections.abc import Callable, Iterator, Set
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -34,11 +34,9 @@ _FILE_SIGNS: dict[str, Callable[[Path], bool]] = {
 
 def refuse_stray_results(dataset: Dataset, listed: Set[Path]) -> None:
     """Refuse a shard that is like a result where others are not, unless it is among `listed`."""
-    series = {re.sub(r"\d+", "0", str(shard.path)): shard for shard in reversed(dataset.shards)}
-    shards = list(series.values())
-    if len(shards) < 2 or {shard.path for shard in shards} <= listed:
+    if len(dataset.shards) < 2 or {shard.path for shard in dataset.shards} <= listed:
         return
-    for shard, sign in _suspects(shards):
+    for shard, sign in chain(_suspect_files(dataset.shards), _suspect_rows(dataset.shards)):
         if shard.path not in listed:
             raise BatchError(
                 f"{shard.path}: {sign}, unlike the other shards; if it is a result, move it, "
@@ -46,13 +44,18 @@ def refuse_stray_results(dataset: Dataset, listed: Set[Path]) -> None:
             )
 
 
-def _suspects(shards: list[Shard]) -> Iterator[tuple[Shard, str]]:
+def _suspect_files(shards: list[Shard]) -> Iterator[tuple[Shard, str]]:
     for sign, test in _FILE_SIGNS.items():
         having = [shard for shard in shards if test(shard.path)]
         if len(having) < len(shards):
             yield from ((shard, sign) for shard in having)
-    dense = [shard for shard in shards if not isinstance(shard.vectors, SparseArray)]
-    signs = [_row_signs(_first_rows(shard)) for shard in dense]
+
+
+def _suspect_rows(shards: list[Shard]) -> Iterator[tuple[Shard, str]]:
+    """Files whose paths differ only in their numbers are a series, and one speaks for them all."""
+    series = {re.sub(r"\d+", "0", str(shard.path)): shard for shard in reversed(shards)}
+    dense = [shard for shard in series.values() if not isinstance(shard.vectors, SparseArray)]
+    signs = [_row_signs(_first_rows(shard)) for shard in dense] if len(dense) > 1 else []
     for sign in signs[0] if signs else ():
         # Laplace's estimate of how often a row of true vectors shows the sign.
         share = min((found[sign].sum() + 1) / (len(found[sign]) + 2) for found in signs)
