@@ -115,9 +115,18 @@ class NeighborsBase(Stored):
             queries = self._rows if X is None else self._plain_rows(X, reset=False)
             return self._exhaustive(), queries, {"skips_own_row": X is None}
         if X is not None:
-            return self._index, self._kernel_rows(X, reset=False), {}
+            # Given its own rows, the index measures each pair only once.
+            queries, rows = self._kernel_rows(X, reset=False), self._index.rows
+            return self._index, rows if _are_equal(queries, rows) else queries, {}
         numbers = np.arange(len(self._index))
         return self._index, self._index.rows, {"groups": numbers, "train_groups": numbers}
+
+
+def _are_equal(queries: Array, rows: Array) -> bool:
+    are_arrays = isinstance(queries, np.ndarray) and isinstance(rows, np.ndarray)
+    if not are_arrays or queries.shape != rows.shape or queries.dtype != rows.dtype:
+        return False
+    return np.array_equal(queries[0], rows[0]) and np.array_equal(queries, rows)
 
 
 def _rows_in(X: Any) -> ArrayLike:

@@ -13,7 +13,8 @@ import pytest
 from batch.samples import FORMATS, assert_holds, whole_numbers
 from numpy.testing import assert_allclose, assert_array_equal
 
-from numbaknn import batch
+from numbaknn import batch, search_report
+from numbaknn._search.strategies import restricted_to
 from numbaknn.batch.jobs import nearest
 
 QUERIES, TRAIN = whole_numbers(300, 16, seed=1), whole_numbers(9000, 16)
@@ -240,3 +241,11 @@ def test_the_output_never_replaces_an_input():
         with pytest.raises(batch.BatchError, match="is one of the inputs"):
             batch.distances("q.npy", "t.npy", output=output)
     assert_array_equal(np.load("t.npy"), TRAIN)
+
+
+def test_a_graph_that_fits_in_one_block_measures_each_pair_once():
+    np.save("x.npy", X := TRAIN[:700])
+    with restricted_to("symmetric", "bytes"), search_report() as report:
+        batch.search("x.npy", k=5, output="out.npz")
+    assert "symmetric" in report.served
+    assert_holds("out.npz", naive.knn_graph(X, 5))

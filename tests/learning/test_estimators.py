@@ -3,6 +3,7 @@
 import inspect
 import sys
 
+import naive
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,6 +21,7 @@ import numbaknn as nk
 import numbaknn.sklearn as ours
 from numbaknn._runtime.gate import available_threads
 from numbaknn._runtime.launch import run
+from numbaknn._search.strategies import restricted_to
 
 ROWS, CLASSES = blobs(150)
 QUERIES, X, Y = ROWS[:30], ROWS[30:], CLASSES[30:]
@@ -380,3 +382,14 @@ def test_other_refusals():
         ours.RadiusNeighborsClassifier(outlier_label="none").fit(X, Y)
     with pytest.raises(NotFittedError):
         ours.KNeighborsTransformer().transform(X)
+
+
+@pytest.mark.parametrize("change", [0, 1])
+def test_the_training_rows_as_queries_are_searched_as_a_graph(change):
+    rows = np.random.default_rng(0).normal(size=(700, 20))
+    model, queries = ours.NearestNeighbors().fit(rows), rows.copy()
+    queries[-1, -1] += change
+    with restricted_to("symmetric", "bytes"), nk.search_report() as report:
+        found = model.kneighbors(queries)
+    assert ("symmetric" in report.served) == (not change)
+    assert_equal(tuple(found), naive.knn(queries, rows, 5))

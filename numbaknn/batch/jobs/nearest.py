@@ -133,7 +133,10 @@ def _search(
         best, next_row = _load(so_far)
     left = range(next_row, span.stop)
     next_save = time.monotonic() + _MIN_SECONDS_BETWEEN_SAVES
-    for block in comparison.train.blocks(left, even_size(len(left), comparison.train_block_rows)):
+    size = even_size(len(left), comparison.train_block_rows)
+    # Given one array twice, the engine measures each pair only once.
+    is_whole_graph = comparison.is_one_set and left == rows
+    for block in [queries] if is_whole_graph else comparison.train.blocks(left, size):
         with naming_bad_values(comparison, queries, block):
             refine_knn(
                 best,
