@@ -34,6 +34,11 @@ class Budget(NamedTuple):
         return min(self.total // 64, _MAX_SCRATCH)
 
     @property
+    def readers(self) -> int:
+        """All the threads that decode Parquet."""
+        return self.total // 6
+
+    @property
     def output_pairs(self) -> int:
         """How many (query, neighbour) pairs to write at a time. Ids make a pair large."""
         return self.total // 4096 + 1

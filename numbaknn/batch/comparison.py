@@ -8,6 +8,7 @@ import numbaknn
 from numbaknn._api.metrics import as_metric
 from numbaknn._api.public_metric import Metric
 from numbaknn.batch.budget import Budget
+from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.dataset import Dataset, LoadedRows
 
 _MAX_TRAIN_ROWS = 1 << 20  # keeps the time between checkpoints short whatever the budget
@@ -36,7 +37,10 @@ def naming_bad_values(comparison: Comparison, *blocks: LoadedRows) -> Iterator[N
     """If the engine refuses a value in one of `blocks`, say where in which file it is."""
     try:
         yield
-    except numbaknn.InputError:
+    except numbaknn.InputError as error:
+        if str(error).startswith("memory must be"):  # it speaks of the engine's share
+            total = comparison.budget.total
+            raise BatchError(f"memory of {total:,} bytes is too little for these rows") from error
         for block in blocks:
             block.check_values(as_metric(comparison.metric, comparison.p).traits.domain)
         raise

@@ -95,3 +95,9 @@ def test_refusals():
     refuses("nan.npz", "holds the rows as dense arrays", output="out.hdf5")
     sp.save_npz("columns.npz", sp.csc_array(np.ones((300, 300))))
     refuses("columns.npz", "is not stored by rows, and converting it takes 5MB", memory="2MB")
+
+
+def test_a_budget_too_small_for_the_search_is_named_as_the_user_gave_it():
+    write_csr("rows.csr", ROWS)
+    with pytest.raises(batch.BatchError, match="memory of 200,000 bytes is too little for these"):
+        batch.duplicates("rows.csr", radius=1, output="out.npz", memory="200kB")

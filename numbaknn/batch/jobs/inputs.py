@@ -60,7 +60,7 @@ class Opener:
 
     def _inspect(self, location: Location, name: str, options: TableOptions) -> Table | StoredArray:
         if location.suffix in formats.TABLE_SUFFIXES:
-            return formats.open_table(location, options, self._budget.scratch)
+            return formats.open_table(location, options, self._budget)
         if location.suffix == index_file.SUFFIX:
             return self.open_index(location.path)
         array = formats.open_array(location, name)

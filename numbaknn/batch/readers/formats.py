@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from numbaknn._api.names import summarise
+from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import BatchError, require
 from numbaknn.batch.readers import binary, hdf5, index_file, npy, sparse
 from numbaknn.batch.readers.columns import TableOptions
@@ -18,15 +19,15 @@ ARCHIVE_SUFFIXES = (".npz", *hdf5.SUFFIXES)
 ARRAY_SUFFIXES = (".npy", *ARCHIVE_SUFFIXES, *binary.VECS_TYPES, *binary.BIN_TYPES, ".csr")
 
 
-def open_table(location: Location, options: TableOptions, scratch: int) -> Table:
+def open_table(location: Location, options: TableOptions, budget: Budget) -> Table:
     """Open a CSV or Parquet file."""
     require("pyarrow", "tables")
     from numbaknn.batch.readers.csv_table import inspect_csv
     from numbaknn.batch.readers.parquet import inspect_parquet
 
     if location.suffix in CSV_SUFFIXES:
-        return inspect_csv(location.path, options, scratch)
-    return inspect_parquet(location.path, options, scratch)
+        return inspect_csv(location.path, options, budget.scratch)
+    return inspect_parquet(location.path, options, budget)
 
 
 def check_headers(tables: Sequence[Table]) -> None:

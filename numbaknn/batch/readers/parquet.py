@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from numbaknn._durable import whole_file
 from numbaknn._runtime.gate import available_threads
 from numbaknn._runtime.memory import ceil_div
+from numbaknn.batch.budget import Budget
 from numbaknn.batch.errors import BatchError, blaming
 from numbaknn.batch.ranges import pieces
 from numbaknn.batch.readers.binary import RawArray
@@ -35,7 +36,7 @@ from numbaknn.batch.versions import check_result_version
 _BUFFER_BYTES = 1 << 16  # without a buffer size Arrow loads a whole row group
 _PAGE_BYTES = 2 << 20  # what Arrow holds for an open column: a dictionary page and a data page
 _BATCH_BYTES = 1 << 20
-_SCRATCH_FOR_READERS = 8  # all of a file's readers together may hold this many times `scratch`
+_THREAD_BYTES = 12 << 20  # what Arrow's allocator keeps for each thread
 _COLUMN_BATCH_ROWS = 1 << 14
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
 _SPARK_SPARSE = 0
@@ -113,11 +114,12 @@ class ParquetTable(Table):
     dtype: np.dtype
     group_rows: list[int]
     has_small_pages: bool  # DuckDB, for one, writes a row group's column as one page
+    reader_bytes: int  # for all the threads that decode it
 
     @property
     def needs_copy(self) -> bool:
         """True where the open pages of all the columns would not fit in memory together."""
-        num_columns, room = len(self.columns.features), _SCRATCH_FOR_READERS * self.scratch
+        num_columns, room = len(self.columns.features), 8 * self.scratch
         return num_columns > 1 and num_columns * min(self._column_bytes, _PAGE_BYTES) > room
 
     def write_copy(self, copy: Path, report: Callable[[float], None]) -> None:
@@ -162,11 +164,10 @@ class ParquetTable(Table):
     def _count_readers(self, num_columns: int, batch_bytes: int) -> int:
         """How many threads fit, if each holds the pages of some columns and decodes a batch."""
         pages = min(self._column_bytes, _PAGE_BYTES) if self.has_small_pages else self._column_bytes
-        each = num_columns * pages + 3 * batch_bytes
-        return max(1, _SCRATCH_FOR_READERS * self.scratch // max(each, 1))
+        return max(1, self.reader_bytes // (num_columns * pages + 3 * batch_bytes + _THREAD_BYTES))
 
 
-def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetTable:
+def inspect_parquet(path: Path, options: TableOptions, budget: Budget) -> ParquetTable:
     """Choose the features of a Parquet file, and find their number and type."""
     with _opened(path) as file:
         schema, metadata = file.schema_arrow, file.metadata
@@ -191,7 +192,9 @@ def inspect_parquet(path: Path, options: TableOptions, scratch: int) -> ParquetT
         dtype = np.dtype(np.float64)
     has_small_pages = (metadata.created_by or "").startswith(("parquet-", "Polars"))
     shape = (sum(group_rows), width)
-    return ParquetTable(path, columns, scratch, shape, dtype, group_rows, has_small_pages)
+    return ParquetTable(
+        path, columns, budget.scratch, shape, dtype, group_rows, has_small_pages, budget.readers
+    )
 
 
 def column_type(path: Path, name: str) -> pa.DataType:
