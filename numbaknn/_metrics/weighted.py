@@ -199,5 +199,5 @@ def without_bends(metric: KernelMetric) -> KernelMetric:
     """A periodic metric for a strategy that takes each gap the shorter way round by itself."""
     old, is_tile_norm = metric.traits, metric.p == 1 or metric.p == 2 or metric.p == math.inf
     bound = BOTH_BOUNDS if is_tile_norm else old.bound
-    traits = Traits(bound, *old[1:_PER_COLUMN], 1, *old[_AFTER_PER_COLUMN:])
+    traits = Traits(bound, *old[1:_PER_COLUMN], 1, *old[_AFTER_PER_COLUMN:])  # type: ignore[call-arg, arg-type]
     return KernelMetric(metric.number, metric.kernels, traits, *metric[3:])

@@ -16,6 +16,7 @@ from numbaknn._runtime.pointers import address_in, atomic_add
 from numbaknn._search.collect.collector import Reach, asks, radius_of
 from numbaknn._search.collect.filters import Filters, may_match, passes_mask
 from numbaknn._search.request import Request
+from numbaknn._simd.costs import FETCH_ROW
 
 _PAIRS_PER_ITEM = 32
 _MOST_CYCLES = 1e9
@@ -62,7 +63,7 @@ def estimate_pairs(request: Request, reach: Reach, size: float) -> Estimate:
     """Sample enough pairs, if that is cheap, to tell whether the answer has about `size`."""
     metric, queries, train = request.metric, request.queries, request.train
     pairs, length = float(queries.size) * train.size, padded(train.width)
-    each = 200 + 2.0 * length + reference_cycles(metric, train.width)
+    each = FETCH_ROW + 2.0 * length + reference_cycles(metric, train.width)
     cheap = min(_FEW_PAIRS + (queries.size + train.size) / 8, _MOST_CYCLES / each)
     items = ceil_div(int(min(64 * pairs / size, cheap, pairs / 16)), _PAIRS_PER_ITEM)
     cycles = each * items * _PAIRS_PER_ITEM

@@ -3,6 +3,8 @@
 A copy of a row has that row's neighbours, so copies are found by a hash and set aside before the
 search. Otherwise a million equal rows would make half a million million pairs. A copy then joins
 the group of its first row, if that row is in any pair at all.
+
+Rows that are close but unequal are not compared once they are known to be linked.
 """
 
 from typing import NamedTuple
@@ -20,16 +22,20 @@ from numbaknn._runtime.memory import Array, address_of, allocate, ceil_div, chec
 from numbaknn._runtime.pointers import address_in
 from numbaknn._search.collect.collector import LINKED, Tally, radius_collector
 from numbaknn._search.collect.filters import NO_LABELS, Filters, RowLabels, may_match, passes_mask
-from numbaknn._search.collect.links import root_of
+from numbaknn._search.collect.links import compare_and_swap, root_of
+from numbaknn._search.members import next_labelled
 from numbaknn._search.radius import new_pairs, reach_for
 from numbaknn._search.request import Request
 from numbaknn._search.within import search_within
+from numbaknn._simd.costs import HASH_ROW
 
 _VALUES_PER_ITEM = 1 << 16
 _EMPTY = -1
 
 # A row's standing, which serves as the search's mask. A row that is _PAIRED is in some pair.
 _SET_ASIDE, _SEARCHED, _PAIRED = range(3)
+_FIRST_SHARD = 3  # Until then it is this plus a part of its hash, which tells who looks it up.
+_MOST_SHARDS, _CYCLES_PER_SHARD = 128, 2e8
 
 
 class _Job(NamedTuple):
@@ -38,6 +44,7 @@ class _Job(NamedTuple):
     filters: Filters
     radius: float
     step: int
+    shards: int
     points: Array  # Room for two, for each worker.
     table: Array  # Open addressing. A slot holds a hash, with a first row in its low bits.
     parents: Array  # Each row's hash, and then its first row if it is set aside, or else itself.
@@ -48,53 +55,56 @@ class _Job(NamedTuple):
 @kernel
 def _hash_rows(job: _Job, item: int, worker: int) -> int:
     for row in range(item * job.step, min((item + 1) * job.step, job.rows.size)):
-        job.parents[row] = hash_row(job.rows, row, job.points[worker, 0])
+        job.parents[row] = digest = hash_row(job.rows, row, job.points[worker, 0])
+        job.standing[row] = _FIRST_SHARD + ((digest >> 32) * job.shards >> 31)
     return 0
 
 
 @inline
-def _first_copy(job: _Job, row: int) -> int:
+def _first_copy(job: _Job, row: int, worker: int) -> int:
     """The first row that equals this one, which may be itself."""
     table, digest = job.table, job.parents[row]
     slot, tag = digest & table.size - 1, digest & -table.size
-    while table[slot] != _EMPTY:
+    while not compare_and_swap(address_in(table) + 8 * slot, _EMPTY, tag + row):
         first = table[slot] - tag
-        if 0 <= first < table.size and are_copies(job.rows, row, first, job.points[0]):
+        if 0 <= first < table.size and are_copies(job.rows, row, first, job.points[worker]):
             return int(first)
         slot = slot + 1 & table.size - 1
-    table[slot] = tag + row
     return row
 
 
 @inline
-def _is_near_itself(job: _Job, row: int) -> bool:
+def _is_near_itself(job: _Job, row: int, worker: int) -> bool:
     """Under some metrics, such as the inner product, even equal rows may be no pair."""
     if job.own_distances.size:
         return bool(job.own_distances[row] <= job.radius)
-    point = job.points[0, 0]
+    point = job.points[worker, 0]
     read_point(job.metric, job.rows, row, point)
     return reference_distance(job.metric, point, point, job.rows.width) <= job.radius
 
 
 @inline
-def _standing_of_copy(job: _Job, row: int, first: int) -> int:
+def _standing_of_copy(job: _Job, row: int, first: int, worker: int) -> int:
     """With groups, one copy from another group stays, to pair with rows of the first's group."""
     if job.standing[first] == _PAIRED or not may_match(job.filters, row, first):
         return _SET_ASIDE
-    if _is_near_itself(job, row):
+    if _is_near_itself(job, row, worker):
         job.standing[first] = _PAIRED
     return _SEARCHED if job.filters.groups.address else _SET_ASIDE
 
 
 @kernel
 def _set_copies_aside(job: _Job, item: int, worker: int) -> int:
-    for row in range(item * job.step, min((item + 1) * job.step, job.rows.size)):
+    """Equal rows are in one shard, which takes them in order."""
+    row = next_labelled(job.standing, _FIRST_SHARD + item, 0)
+    while row < job.rows.size:
         standing, parent = _SET_ASIDE, row
         if passes_mask(job.filters.mask, row):
-            first = _first_copy(job, row)
-            standing = _SEARCHED if first == row else _standing_of_copy(job, row, first)
+            first = _first_copy(job, row, worker)
+            standing = _SEARCHED if first == row else _standing_of_copy(job, row, first, worker)
             parent = first if standing == _SET_ASIDE else row
         job.standing[row], job.parents[row] = standing, parent
+        row = next_labelled(job.standing, _FIRST_SHARD + item, row + 1)
     return 0
 
 
@@ -115,7 +125,7 @@ def _find_copies(request: Request, radius: float) -> tuple[Array, Array]:
     while 4 * slots < 5 * rows.size:
         slots *= 2
     check_budget(request.budget, 16 * length)
-    cycles = rows.size * (50 + 4.0 * length)
+    cycles = rows.size * (HASH_ROW + 4.0 * length)
     workers = min(threads_for(cycles), request.budget // (16 * length))
     job = _Job(
         request.metric,
@@ -123,6 +133,7 @@ def _find_copies(request: Request, radius: float) -> tuple[Array, Array]:
         request.filters,
         radius,
         max(1, _VALUES_PER_ITEM // length),
+        min(_MOST_SHARDS, max(workers, int(cycles / _CYCLES_PER_SHARD))),
         allocate((workers, 2, length), np.float64),
         np.full(slots, _EMPTY, np.int64),
         allocate((rows.size,), np.int64),
@@ -131,7 +142,7 @@ def _find_copies(request: Request, radius: float) -> tuple[Array, Array]:
     )
     items = ceil_div(rows.size, job.step)
     run(_hash_rows, job, Work(items, workers, cycles, 0), None)
-    run(_set_copies_aside, job, Work(items, 1, cycles, 0), None)  # One worker takes them in order.
+    run(_set_copies_aside, job, Work(job.shards, workers, cycles, 0), None)
     return job.parents, job.standing
 
 
@@ -153,7 +164,9 @@ def linked_groups(request: Request, radii: Array) -> Array:
     metric, rows, _, filters, budget, progress, is_sparse = request
     parents, standing = _find_copies(request, float(radii[0]))
     mask = NO_LABELS if standing.all() else RowLabels(address_of(standing), 1, 1)
-    searched = Filters(mask, *filters[1:])
+    # Rows with one parent are linked already. So parents, even as they change, can serve as groups.
+    groups = filters.groups if filters.groups.address else RowLabels(address_of(parents), 8, 8)
+    searched = Filters(mask, groups, groups, filters.own_row)
     tally = Tally(address_of(parents), 0, 0)
     collector = radius_collector(LINKED, new_pairs(0), reach_for(radii, 1), tally)
     among_firsts = Request(metric, rows, rows, searched, budget, progress, is_sparse)

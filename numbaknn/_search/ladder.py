@@ -10,6 +10,7 @@ from numbaknn._search import planner
 from numbaknn._search.bits.route import search_bits
 from numbaknn._search.collect.collector import Collector
 from numbaknn._search.graph import serve_as_graph
+from numbaknn._search.members import members_of
 from numbaknn._search.passes import screen_afresh, screen_prepared
 from numbaknn._search.prepared import Prepared, inverted_in, planes_in
 from numbaknn._search.regional import serve_by_regions
@@ -26,7 +27,7 @@ from numbaknn._search.scan import scan
 from numbaknn._search.sparse.route import search_sparse
 from numbaknn._search.strategies import LADDER, SYMMETRIC, TREE, Strategy, is_allowed
 from numbaknn._search.stream.route import search_streaming
-from numbaknn._search.tree.regions import NOWHERE, members_of
+from numbaknn._search.tree.regions import NOWHERE
 
 
 @driver

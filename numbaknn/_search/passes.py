@@ -29,7 +29,7 @@ from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
 from numbaknn._search.screen.pilot import Wanted, best_width
 from numbaknn._search.screening import Batch, plan_workers, screen
 from numbaknn._search.strategies import PROJECTION, Strategy, is_planned, uses_kd_order
-from numbaknn._search.tree.order import kd_order_of, ordering_bytes
+from numbaknn._search.tree.order import ordering_bytes, put_in_kd_order
 from numbaknn._simd.costs import pair_cycles
 from numbaknn._simd.targets import PANEL
 
@@ -73,8 +73,7 @@ def open_batch(call: Call, strategy: Strategy, encoding: Encoding, pending: Arra
     workers = plan_workers(call.problem, encoding, pending.size, call.budget // 4)
     if _orders_by_place(call.problem, strategy) and workers.number and pending.size > 4 * PANEL:
         # Neighbouring queries want the same rows, which then stay in the cache.
-        order = kd_order_of(encoding, call.problem.queries, pending, workers.number)
-        pending = pending[order[: pending.size]]
+        put_in_kd_order(encoding, call.problem.queries, pending, workers.number)
     return Batch(pending, np.full(pending.size, workers.number == 0), workers)
 
 
@@ -82,8 +81,8 @@ def open_batch(call: Call, strategy: Strategy, encoding: Encoding, pending: Arra
 def chunk_capacity(call: Call, strategy: Strategy, encoding: Encoding, queries: int) -> int:
     """The most panels that one chunk may have. It is 0 if the screen does not fit."""
     size, room = bytes_per_row(encoding) + COPIES_BYTES, call.budget // 2
-    if strategy.walks_tree:  # Rows are also listed, ordered and boxed.
-        size += 8 + ordering_bytes(encoding.width) + 1 + encoding.width * 18 // PANEL
+    if strategy.walks_tree:  # Rows are also listed and boxed. They are ordered beforehand.
+        size += 8 + 1 + encoding.width * 18 // PANEL
         room -= 512 * encoding.width
     else:
         size += ordering_bytes(len(encoding.leading)) + 5 if strategy.projects else 0

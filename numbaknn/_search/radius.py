@@ -2,12 +2,17 @@
 
 Queries go in batches whose pairs should fit in a log, and the result grows after each batch. If the
 log overflows after all, its counts still shape the result, and that batch is searched again.
+
+A search in a few dimensions costs little more than preparing the rows, which each batch does
+anew. So a large one keeps no log. It counts in as few batches as it can, and searches each again.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from numbaknn._metrics.metric import NO_BOUND
 from numbaknn._rows.rows import slice_rows
 from numbaknn._runtime.errors import InputError
 from numbaknn._runtime.growing import grown
@@ -22,6 +27,7 @@ from numbaknn._runtime.memory import (
     machine_memory,
 )
 from numbaknn._runtime.progress import advance, close_bar, expect, open_bar
+from numbaknn._search.cell_list.lattice import AXES, axes_of
 from numbaknn._search.census import estimate_pairs
 from numbaknn._search.collect.collector import (
     ALL_ROWS,
@@ -33,17 +39,21 @@ from numbaknn._search.collect.collector import (
     Tally,
     radius_collector,
 )
-from numbaknn._search.collect.filters import Filters, labels_from
+from numbaknn._search.collect.filters import Filters, RowLabels, labels_from
 from numbaknn._search.collect.ordering import Log, put_in_order, query_of_each
 from numbaknn._search.collect.sorting import Pairs
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.request import Request
+from numbaknn._search.screen.copies import weighed_rows
 from numbaknn._search.within import search_within
 
 _LOG_SHARE = 0.7  # That a batch is planned to fill, since estimates are rough.
 _ENTRIES_PER_PAIR = 1.1  # With the entry before each run.
 _BUDGET_PER_QUERY = 192  # So that a batch's two cells for each query take a twelfth.
+_BYTES_PER_QUERY = 25  # Of a batch that is searched again.
+_ENTRIES_PER_ROW = 32  # A batch whose log is longer than this repays preparing the rows.
 _SPARE_ENTRIES = 1 << 14
+_RECHECKS_PER_ROW, _ROWS_PER_QUERY = 8, 64  # Looking for copies costs as much as these.
 _ADVICE = "use a smaller radius, or take fewer rows at a time"
 
 
@@ -105,11 +115,29 @@ def _search_logged(batch: _Batch, prepared: Prepared | None, room: int, start: i
 
 
 @driver
+def _budget_without_log(request: Request) -> int:
+    return max(request.budget // 2, request.budget - _BYTES_PER_QUERY * request.queries.size)
+
+
+@driver
+def _search_counted(batch: _Batch, prepared: Prepared | None, start: int) -> Log:
+    """An empty log, with its counts."""
+    starts = np.zeros(batch.request.queries.size + 1, np.int64)
+    collector = radius_collector(
+        COUNTED, new_pairs(0), batch.reach, Tally(address_of(starts) + 8, 0, 0)
+    )
+    search_within(batch.request, prepared, collector, _budget_without_log(batch.request))
+    starts[0] = start
+    _accumulate(starts)
+    return Log(new_pairs(0), starts[1:], starts)
+
+
+@driver
 def _search_placed(batch: _Batch, prepared: Prepared | None, starts: Array, result: Pairs) -> None:
     counts = np.zeros(starts.size, np.int64)
     tally = Tally(address_of(counts) + 8, address_of(starts), 0)
     collector = radius_collector(PLACED, result, batch.reach, tally)
-    search_within(batch.request, prepared, collector, batch.request.budget // 2)
+    search_within(batch.request, prepared, collector, _budget_without_log(batch.request))
     counts[0] = starts[0]
     _accumulate(counts)
     if (counts != starts).any():
@@ -128,7 +156,12 @@ def _add_batch(
     batch: _Batch, prepared: Prepared | None, room: int, result: Pairs, is_last: bool
 ) -> tuple[Pairs, Array]:
     """The result with a batch's rows after it, and where each query's rows start."""
-    log = _search_logged(batch, prepared, room, result.indices.size)
+    start = result.indices.size
+    log = (
+        _search_logged(batch, prepared, room, start)
+        if room
+        else _search_counted(batch, prepared, start)
+    )
     size, is_one_set = int(log.starts[-1]), batch.reach.first_row != ALL_ROWS
     check_result_fits((24.0 if is_one_set else 16.0) * size, _ADVICE)
     result = _extended(result, size, is_last)
@@ -153,11 +186,20 @@ def _rows_per_query(request: Request, reach: Reach, room: int) -> float:
 
 @driver
 def _batch_size(request: Request, is_prepared: bool, room: int, rows_each: float, left: int) -> int:
-    most = request.budget // _BUDGET_PER_QUERY
+    most = request.budget // (_BUDGET_PER_QUERY if room else 2 * _BYTES_PER_QUERY)
     # Each batch prepares the training rows again, which must cost less than a second search.
-    if is_prepared or 3 * request.train.size <= room:
+    if room and (is_prepared or 3 * request.train.size <= room):
         most = min(most, int(_LOG_SHARE * room / (1 + _ENTRIES_PER_PAIR * rows_each)))
     return ceil_div(left, ceil_div(left, max(most, 1)))
+
+
+@driver
+def _counts_first(request: Request, room: int, rows_each: float) -> bool:
+    queries, is_narrow = request.queries.size, axes_of(request.metric, request.train.width) <= AXES
+    needs_batches = queries * (1 + _ENTRIES_PER_PAIR * rows_each) > 2 * _LOG_SHARE * room
+    has_many_rows = _ENTRIES_PER_ROW * request.train.size > room
+    is_large = has_many_rows and (needs_batches or queries > request.budget // _BUDGET_PER_QUERY)
+    return is_large and is_narrow and request.metric.traits.bound != NO_BOUND
 
 
 @driver
@@ -173,6 +215,8 @@ def _within_reach(request: Request, prepared: Prepared | None, reach: Reach) -> 
     """
     queries, room = request.queries.size, _log_room(request)
     rows_each, first, bar = _rows_per_query(request, reach, room), 0, open_bar(False)
+    if prepared is None and _counts_first(request, room, rows_each):
+        room = 0
     result, indptr = new_pairs(0), allocate((queries + 1,), np.int64)
     indptr[0] = 0
     while first < queries:
@@ -220,14 +264,28 @@ def within_up_to(
 
 
 @driver
+def _least_share_of_copies(request: Request, is_prepared: bool) -> float:
+    """Below this, setting copies aside would cost more than counting them one by one."""
+    queries = max(request.queries.size, 1)
+    if is_prepared and queries * _ROWS_PER_QUERY < request.train.size:
+        return math.sqrt(_RECHECKS_PER_ROW / queries)  # The search may look at few rows.
+    return _RECHECKS_PER_ROW / queries
+
+
+@driver
 def count_within(request: Request, prepared: Prepared | None, radii: Array) -> Array:
     """How many rows are within each query's radius."""
-    counts = np.zeros(request.queries.size, np.int64)
-    reach, tally = reach_for(radii, ALL_ROWS), Tally(address_of(counts), 0, 0)
-    search_within(
-        request, prepared, radius_collector(COUNTED, new_pairs(0), reach, tally), request.budget
-    )
-    keep_alive(radii)
+    metric, queries, train, filters, budget, progress, is_sparse = request
+    counts = np.zeros(queries.size, np.int64)
+    least_share = _least_share_of_copies(request, prepared is not None)
+    kept, weights = weighed_rows(metric, train, filters, least_share, budget * 3 // 4)
+    mask = RowLabels(address_of(kept), 1, 1) if kept.size else filters.mask
+    room, filters = budget - 5 * kept.size, Filters(mask, *filters[1:])
+    tally = Tally(address_of(counts), address_of(weights) if kept.size else 0, 0)
+    collector = radius_collector(COUNTED, new_pairs(0), reach_for(radii, ALL_ROWS), tally)
+    thinned = Request(metric, queries, train, filters, room, progress, is_sparse)
+    search_within(thinned, prepared, collector, room)
+    keep_alive(radii, kept, weights)
     return counts
 
 

@@ -5,12 +5,15 @@ import numpy as np
 from numbaknn._encoding.codes import Encoding
 from numbaknn._metrics.metric import coordinate_count
 from numbaknn._rows.values import check_values
-from numbaknn._runtime.jit import driver
-from numbaknn._runtime.memory import Array
+from numbaknn._runtime.jit import driver, entry_kernel
+from numbaknn._runtime.memory import Array, ceil_div
+from numbaknn._runtime.pointers import refer
 from numbaknn._runtime.progress import expect
 from numbaknn._search import planner
-from numbaknn._search.collect.collector import keeps_nearest
+from numbaknn._search.collect.collector import keeps_nearest, retract
+from numbaknn._search.members import members_of
 from numbaknn._search.passes import chunk_capacity, encoding_workers, open_batch
+from numbaknn._search.problem import Problem
 from numbaknn._search.request import Call, demand_of, queries_at_once
 from numbaknn._search.screen.chunk import MOST_ROWS, encode_chunk
 from numbaknn._search.screen.copies import has_many_copies, needed_rows
@@ -22,14 +25,16 @@ from numbaknn._search.tree.order import WIDEST_TREE, kd_order_of
 from numbaknn._search.tree.regions import (
     MOST_REGIONS,
     NOWHERE,
+    VISITING,
+    Map,
     border_bytes,
-    find_borders,
-    label_rows,
-    members_of,
-    recall_border_queries,
+    draw_map,
+    mark_visitors,
+    narrow_to_borders,
 )
 from numbaknn._simd.targets import PANEL
 
+_ROWS_PER_WALK = 8  # Regions cost as much for this many rows as a walk does.
 _AMPLE_BYTES_PER_VALUE = 256  # With this much budget, one tree is sure to hold all the rows.
 
 
@@ -56,43 +61,69 @@ def _wanted_rows(call: Call) -> Array:
     return labels
 
 
+@entry_kernel
+def _recall(problem: Problem, queries: Array, labels: Array) -> None:
+    for query in queries:
+        labels[query] = NOWHERE
+        retract(refer(problem).collector, query, problem.train.size)
+
+
 @driver
-def _serve_region(call: Call, encoding: Encoding, rows: Array, labels: Array, region: int) -> None:
-    """Offer some of a region's rows to its queries. Those that give up are labelled NOWHERE."""
+def _offer_rows(call: Call, encoding: Encoding, rows: Array, labels: Array, label: int) -> None:
+    """Offer some rows to the queries with a label. Those that give up are labelled NOWHERE."""
     problem, workers = call.problem, encoding_workers(call, encoding)
+    pending = members_of(labels, label, 0, queries_at_once(call))
+    if pending.size == 0:
+        return
     order = kd_order_of(encoding, problem.train, rows, workers)
-    order[: rows.size] = rows[order[: rows.size]]
     tree = with_boxes(encode_chunk(TREE, encoding, problem.train, 0, order, workers))
     eligible = eligible_lanes(order, problem.filters.mask)
-    pending = members_of(labels, region, 0, queries_at_once(call))
     while pending.size:
-        batch = open_batch(call, TREE, encoding, pending)
+        start, batch = pending[-1] + 1, open_batch(call, TREE, encoding, pending)
         if batch.workers.number:
             expect(call.bar, pending.size * min(order.size, problem.train.size))
             screen(problem, tree, eligible, batch, call.bar)
-        labels[batch.pending[batch.has_left]] = NOWHERE
-        pending = members_of(labels, region, pending[-1] + 1, queries_at_once(call))
+        _recall(problem, batch.pending[batch.has_left], labels)
+        pending = members_of(labels, label, start, queries_at_once(call))
 
 
 @driver
-def _serve_regions(call: Call, encoding: Encoding, capacity: int) -> Array:
-    problem, regions = call.problem, 2
-    while regions < min(MOST_REGIONS, 1.25 * problem.train.size / capacity):
+def _offer_region(call: Call, encoding: Encoding, map_: Map, region: int, label: int) -> None:
+    capacity = _capacity(call, encoding)
+    rows = members_of(map_.row_labels, region, 0, capacity)
+    while rows.size:
+        _offer_rows(call, encoding, rows, map_.query_labels, label)
+        rows = members_of(map_.row_labels, region, rows[-1] + 1, capacity)
+
+
+@driver
+def _capacity(call: Call, encoding: Encoding) -> int:
+    return PANEL * chunk_capacity(call, TREE, encoding, call.problem.queries.size)
+
+
+@driver
+def _region_count(call: Call, encoding: Encoding) -> int:
+    trees, regions = call.problem.train.size / _capacity(call, encoding), 1
+    while trees > 1 and regions < min(MOST_REGIONS, 1.25 * trees):
         if border_bytes(encoding.width, 2 * regions) > call.budget // 2:
             break
         regions *= 2
+    return regions
+
+
+@driver
+def _serve_regions(call: Call, encoding: Encoding) -> Array:
+    problem, regions = call.problem, _region_count(call, encoding)
     check_values(problem.train, "X_train")
-    row_labels, labels = _wanted_rows(call), np.zeros(problem.queries.size, np.uint8)
-    borders = find_borders(problem.metric, problem.train, row_labels, regions)
-    error = label_rows(problem, problem.train, borders, row_labels)
-    label_rows(problem, problem.queries, borders, labels)
+    map_ = draw_map(problem, _wanted_rows(call), regions)
     for region in range(regions):
-        rows = members_of(row_labels, region, 0, capacity)
-        while rows.size:
-            _serve_region(call, encoding, rows, labels, region)
-            rows = members_of(row_labels, region, rows[-1] + 1, capacity)
-    recall_border_queries(problem, borders, labels, error)
-    return labels
+        _offer_region(call, encoding, map_, region, region)
+    if regions > 1:
+        narrow_to_borders(problem, map_)
+        for region in range(regions):
+            mark_visitors(problem, map_, region)
+            _offer_region(call, encoding, map_, region, VISITING)
+    return map_.query_labels
 
 
 @driver
@@ -103,9 +134,13 @@ def serve_by_regions(call: Call) -> Array:
         stats = planner.first_look(problem.metric, train)
         if planner.is_promising(TREE, demand_of(call, queries), stats):
             encoding = planner.encoding_for(TREE, problem.metric, train, stats)
-            inner = Call(problem, call.budget - queries - train.size, call.bar)
-            capacity = PANEL * chunk_capacity(inner, TREE, encoding, queries)
-            # Regions save each query a walk of all trees but one, and build every tree twice.
-            if capacity and queries * ((train.size - 1) // capacity) > 1.5 * train.size:
-                return _serve_regions(inner, encoding, capacity)
+            from_origin = Problem(stats.metric, *problem[1:])
+            inner = Call(from_origin, call.budget - queries - train.size, call.bar)
+            capacity = _capacity(inner, encoding)
+            # The ladder would build each tree for each batch, and have each query walk them all.
+            walks = queries * (ceil_div(train.size, max(capacity, 1)) - 1)
+            if capacity and (
+                queries > queries_at_once(call) or _ROWS_PER_WALK * walks > train.size
+            ):
+                return _serve_regions(inner, encoding)
     return np.empty(0, np.uint8)

@@ -164,7 +164,7 @@ def screen(problem: Problem, chunk: Chunk, eligible: Array, batch: Batch, bar: B
         problem,
         chunk,
         eligible,
-        node_labels(chunk, eligible, problem.filters.train_groups, queries),
+        node_labels(problem, chunk, eligible, queries),
         batch.pending,
         batch.has_left,
         limits,

@@ -13,7 +13,7 @@ from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
 from numbaknn._search.request import Call, Request, open_call, queries_at_once
 
-_BUDGET_PER_QUERY = 128  # So that a cell list's lists of queries take under a quarter.
+_BUDGET_PER_QUERY = 96  # So that a cell list's lists of queries take under a quarter.
 
 
 @entry_kernel

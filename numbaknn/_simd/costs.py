@@ -42,13 +42,18 @@ FETCH_ROW = 200.0  # Waiting for a row that is not in the cache.
 RECHECK = 60.0  # Listing and picking a candidate, apart from its distance.
 KEEP = 50.0  # Taking a row into a query's k nearest.
 SCAN_QUERY = 400.0  # Opening and closing a query on the direct scan.
-LEAF, LEAF_COLUMN = 120.0, 16.0  # Visiting one leaf of a tree.
-TREE_QUERY, TREE_NEIGHBOR = 1500.0, 150.0  # A query's way to its first leaf; each of its k rows.
+LEAF, LEAF_COLUMN = 90.0, 14.0  # Visiting one leaf of a tree.
+TREE_QUERY, TREE_NEIGHBOR = 700.0, 100.0  # A query's way to its first leaf; each of its k rows.
 TREE_ROW = 160.0  # Encoding a row of a tree, and boxing it.
 STREAM_ROW = 30.0  # Streaming a raw row, apart from its columns.
 STREAM_SELECT = 1.5  # Each packed row's share in finding a streamed query's k-th bound.
 GRAPH_NEIGHBOR = 1500.0  # What a neighbour adds when every row's list is out of the cache.
-ORDER_ROW, ORDER_LEVEL = 40.0, 12.0  # Putting a row in k-d order, and each level of that.
+ORDER_ROW, ORDER_LEVEL = 75.0, 6.0  # Putting a row in k-d order, and each level of that.
+BOX_COLUMN, LABEL_CHILD = 40.0, 50.0  # Boxing a column of one child of a tree; labelling the child.
+LOCATE_ROW = 60.0  # Finding a row's bin or region.
+BIN_QUERY = 800.0  # Serving a query from a cell list.
+HASH_ROW = 100.0  # Looking a row up among its copies, apart from its columns.
+SORT_PAIR = 20.0  # Putting one pair of a radius search in its place.
 
 
 @formula

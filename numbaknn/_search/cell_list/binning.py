@@ -21,12 +21,12 @@ from numbaknn._search.cell_list.lattice import (
 )
 from numbaknn._search.collect.filters import NO_LABELS, RowLabels, passes_mask
 from numbaknn._search.problem import Problem
+from numbaknn._simd.costs import LOCATE_ROW
 from numbaknn._simd.widen import LANES
 
 BYTES_PER_ROW = 8 * AXES + 4 + 8 + 1  # Its position, its number, two bins and a little to spare.
 ROWS_AHEAD = 8
 _ROWS_PER_ITEM = 4096
-_CYCLES_PER_ROW = 60.0
 
 
 class Bins(NamedTuple):
@@ -80,7 +80,7 @@ def _sort_by_key(keys: Array, starts: Array, order: Array) -> None:
 
 @driver
 def _work_for(rows: int) -> Work:
-    cycles = _CYCLES_PER_ROW * rows
+    cycles = LOCATE_ROW * rows
     return Work(ceil_div(rows, _ROWS_PER_ITEM), threads_for(cycles), cycles, 0)
 
 

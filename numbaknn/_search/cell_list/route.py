@@ -17,12 +17,12 @@ from numbaknn._search.report import count_pairs, count_served
 from numbaknn._search.request import Call
 from numbaknn._search.strategies import CELL_LIST, is_allowed, is_planned
 from numbaknn._simd.contract import PRODUCT
+from numbaknn._simd.costs import BIN_QUERY
 
 _PAIRS_PER_ITEM = 1 << 27  # At worst. Ctrl-C waits for a whole item.
 _MOST_PER_ITEM = 512
 _LEAST_PAIRS, _LEAST_QUERIES = 1 << 17, 24  # With fewer, the direct scan is as fast.
 _MOST_ROWS = 1 << 29  # Rows and bins are numbered in int32.
-_CYCLES_PER_QUERY = 800.0
 
 
 @driver
@@ -48,7 +48,7 @@ def serve_from_bins(call: Call, pending: Array) -> Array:
     lattice = lattice_for(problem, pending)
     is_one_set = problem.queries == problem.train and pending.size == size
     order = np.empty(0, np.int32) if is_one_set else order_queries(problem, lattice, pending)
-    bins, cycles = bin_rows(problem, lattice), _CYCLES_PER_QUERY * pending.size
+    bins, cycles = bin_rows(problem, lattice), BIN_QUERY * pending.size
     if not bins.error < math.inf:
         return pending
     workers = min(threads_for(cycles), _most_workers(call))

@@ -33,6 +33,7 @@ from numbaknn._search.cell_list.lattice import (
 )
 from numbaknn._search.cell_list.measure import measure
 from numbaknn._search.collect.collector import (
+    LINKED,
     cutoff,
     first_wanted,
     offer_alone,
@@ -48,6 +49,7 @@ SCREENED, RECHECKED = range(2)  # What is counted for `search_report`.
 _MOST_IN_GROUP = 32
 # A query gives up once it has looked at this many rows, and this many more for each in its ball.
 _PATIENCE, _PATIENCE_PER_ROW = 2048, 64
+_PATIENCE_PER_LINK = -4  # A tree serves a crowd better, since it skips the rows already linked.
 
 
 class Visit(NamedTuple):
@@ -139,6 +141,7 @@ def _fit_box(group: _Group, size: int) -> float:
 @kernel
 def _visit_group(job: Visit, group: _Group, size: int) -> bool:
     """Offer the queries all that they want. False if the bins have stopped helping."""
+    per_row = _PATIENCE_PER_LINK if job.problem.collector.kind == LINKED else _PATIENCE_PER_ROW
     bins, lattice, length = job.bins, job.bins.lattice, _fit_box(group, size)
     across, deep, high = lattice.counts[0], lattice.counts[1], lattice.counts[2]
     unit, count, patience = set_frame(group.frame, lattice, group.corners, length), 0, _PATIENCE
@@ -155,7 +158,7 @@ def _visit_group(job: Visit, group: _Group, size: int) -> bool:
                     count += min(stop - place, LANES)
                     if count >= CAPACITY:
                         in_balls = _offer_candidates(job, group, size, count, unit)
-                        patience, count = patience + _PATIENCE_PER_ROW * in_balls // size - count, 0
+                        patience, count = patience + per_row * in_balls // size - count, 0
                         if patience < 0:
                             return False
             patience -= 1

@@ -54,7 +54,9 @@ class Tally(NamedTuple):
     """
 
     counts: int  # For each query, the rows found. If LINKED, for each row, its parent.
-    places: int  # For each query, its last run if LOGGED, or where its rows go if PLACED.
+    # For each query, its last run if LOGGED, or where its rows go if PLACED. If COUNTED, 0, or for
+    # each row an int32 of how many rows it counts as.
+    places: int
     logged: int  # The length of the log, with the entries that did not fit.
 
 
@@ -234,6 +236,11 @@ def _keep_within(collector: Collector, query: int, found: Pairs) -> None:
     if collector.kind == LINKED:
         for cell in range(count):
             link(tally.counts, query, found.indices[cell])
+    elif collector.kind == COUNTED and tally.places:
+        weight = 0
+        for cell in range(count):
+            weight += peek(tally.places + 4 * found.indices[cell], np.int32)
+        atomic_add(tally.counts + 8 * query, weight)
     elif count:
         rank = atomic_add(tally.counts + 8 * query, count)
         if collector.kind == LOGGED:
@@ -266,7 +273,7 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
     for cell in range(found.indices.size):
         found.indices[cell] += collector.first_row
     if not keeps_nearest(collector):
-        first = first_wanted(collector, query)
+        first = 0 if collector.kind == LINKED else first_wanted(collector, query)
         _keep_within(collector, query, _from_row(found, first) if first else found)
         return found.indices.size
     best = slice_pairs(collector.kept, query * collector.stride, collector.k)

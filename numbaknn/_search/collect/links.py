@@ -16,7 +16,7 @@ from numbaknn._runtime.pointers import INT64, address_in, peek
 
 
 @intrinsic
-def _replace(_: Any, address: Any, old: Any, new: Any) -> Any:
+def compare_and_swap(_: Any, address: Any, old: Any, new: Any) -> Any:
     """Write `new` if the int64 at `address` is still `old`, and tell whether it was."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -34,7 +34,7 @@ def root_of(parents: int, row: int) -> int:
         grandparent = peek(parents + 8 * parent, np.int64)
         if grandparent == parent:
             return int(parent)
-        _replace(parents + 8 * row, parent, grandparent)
+        compare_and_swap(parents + 8 * row, parent, grandparent)
         row = grandparent
 
 
@@ -44,7 +44,7 @@ def link(parents: int, row: int, other: int) -> None:
     while True:
         row, other = root_of(parents, row), root_of(parents, other)
         low, high = min(row, other), max(row, other)
-        if low == high or _replace(parents + 8 * high, high, low):
+        if low == high or compare_and_swap(parents + 8 * high, high, low):
             return
 
 

@@ -18,6 +18,7 @@ from numbaknn._search.collect.sorting import (
     sort_by_index,
     sort_pairs,
 )
+from numbaknn._simd.costs import SORT_PAIR
 from numbaknn._simd.widen import LANES
 
 _CELLS_PER_ITEM = 1 << 18
@@ -62,7 +63,8 @@ def _order_queries(job: _Job, item: int, worker: int) -> int:
     for query in range(item * job.step, min((item + 1) * job.step, last_runs.size)):
         count, last_run = starts[query + 1] - starts[query], last_runs[query]
         rows = slice_pairs(job.result, starts[query], count)
-        _prefetch_run(entries, last_runs[min(query + _RUNS_AHEAD, last_runs.size - 1)])
+        if entries.indices.size:
+            _prefetch_run(entries, last_runs[min(query + _RUNS_AHEAD, last_runs.size - 1)])
         if (
             count
             and job.by_index
@@ -83,18 +85,18 @@ def _order_queries(job: _Job, item: int, worker: int) -> int:
 def _step_for(queries: int, cells: int) -> int:
     """Queries in one item. Two threads that first touch the same huge page would both clear it."""
     even = max(1, _CELLS_PER_ITEM * queries // max(cells, 1))
-    return max(1, min(even, queries // (4 * threads_for(20.0 * cells))))
+    return max(1, min(even, queries // (4 * threads_for(SORT_PAIR * cells))))
 
 
 @driver
 def put_in_order(log: Log, result: Pairs, by_index: bool, budget: int) -> None:
     """Order each query's rows by (distance, index), or by index alone."""
     queries, cells, cursor = log.last_runs.size, int(log.starts[-1] - log.starts[0]), cursor_at(0)
-    step, workers = _step_for(queries, cells), threads_for(20.0 * cells)
+    step, workers = _step_for(queries, cells), threads_for(SORT_PAIR * cells)
     room = min(cells, budget // workers // 32)
     carve_sorter(cursor, room)
     job = _Job(log, result, by_index, step, room, allocate_arenas(workers, position(cursor)))
-    run(_order_queries, job, Work(ceil_div(queries, step), workers, 20.0 * cells, 0), None)
+    run(_order_queries, job, Work(ceil_div(queries, step), workers, SORT_PAIR * cells, 0), None)
 
 
 class _Naming(NamedTuple):

@@ -1,34 +1,50 @@
 """Which lanes of a chunk a screen may return."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from numbaknn._rows.rows import slice_rows
-from numbaknn._runtime.jit import driver, entry_kernel
-from numbaknn._runtime.memory import Array, address_of, allocate, keep_alive
+from numbaknn._runtime.jit import driver, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
+from numbaknn._runtime.memory import Array, address_of, allocate, ceil_div, keep_alive
 from numbaknn._search.collect.collector import keeps_nearest
 from numbaknn._search.collect.filters import RowLabels, labels_from, passes_mask
 from numbaknn._search.problem import Problem
-from numbaknn._search.screen.chunk import Chunk
+from numbaknn._search.screen.chunk import PADDING, Chunk
 from numbaknn._search.screen.copies import COPIES_BYTES, has_many_copies, needed_rows
 from numbaknn._search.strategies import FLOAT_SCREEN
 from numbaknn._simd.targets import PANEL
+from numbaknn._simd.vectors import load
+
+_PANELS_PER_ITEM = 512
 
 
-@entry_kernel
-def _set_bits(order: Array, mask: RowLabels, eligible: Array) -> None:
-    for panel in range(eligible.size):
-        bits = 0
-        for lane in range(PANEL):
+class _Job(NamedTuple):
+    order: Array
+    mask: RowLabels
+    eligible: Array
+
+
+@kernel
+def _set_bits(job: _Job, item: int, worker: int) -> int:
+    order, first = job.order, item * _PANELS_PER_ITEM
+    for panel in range(first, min(first + _PANELS_PER_ITEM, job.eligible.size)):
+        bits = load(order, panel * PANEL, PANEL) > PADDING
+        for lane in range(PANEL if job.mask.address else 0):
             row = order[panel * PANEL + lane]
-            bits |= int(row >= 0 and passes_mask(mask, row)) << lane
-        eligible[panel] = bits
+            bits ^= int(row != PADDING and not passes_mask(job.mask, row)) << lane
+        job.eligible[panel] = bits
+    return 0
 
 
 @driver
 def eligible_lanes(order: Array, mask: RowLabels) -> Array:
     """For each panel, one bit for each lane that holds a row which the mask, if any, allows."""
     eligible = allocate((order.size // PANEL,), np.int64)
-    _set_bits(order, mask, eligible)
+    cycles = order.size * (5.0 if mask.address else 0.5)
+    work = Work(ceil_div(eligible.size, _PANELS_PER_ITEM), threads_for(cycles), cycles, 0)
+    run(_set_bits, _Job(order, mask, eligible), work, None)
     return eligible
 
 

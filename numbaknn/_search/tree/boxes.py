@@ -15,6 +15,7 @@ from numbaknn._runtime.memory import Array, allocate, ceil_div
 from numbaknn._runtime.pointers import address_in, view
 from numbaknn._search.screen.chunk import Chunk
 from numbaknn._simd.contract import GAP, SINGLES, SQUARED_GAP
+from numbaknn._simd.costs import BOX_COLUMN
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import (
     Vector,
@@ -120,7 +121,7 @@ def with_boxes(chunk: Chunk) -> Chunk:
     tree = Chunk(*chunk[:-1], allocate((level.first, width, 2, FAN), np.float64))
     level = lowest_level(tree)
     while level.first < len(tree.boxes):
-        run(_fill_boxes, _Job(tree, level), work_on(level, 40.0 * width), None)
+        run(_fill_boxes, _Job(tree, level), work_on(level, BOX_COLUMN * width), None)
         level = level_above(level)
     return tree
 

@@ -21,8 +21,8 @@ from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, run_once, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
-from numbaknn._runtime.pointers import address_in, prefetch, view
-from numbaknn._search.screen.chunk import PADDING, golden_stride
+from numbaknn._runtime.pointers import address_in, view
+from numbaknn._search.screen.chunk import MOST_ROWS, PADDING, golden_stride
 from numbaknn._search.tree.halves import LARGEST_VALUE, Points, Span, split
 from numbaknn._simd.costs import ORDER_LEVEL, ORDER_ROW
 from numbaknn._simd.targets import PANEL
@@ -63,6 +63,11 @@ class _Job(NamedTuple):
     arenas: Array
 
 
+class _Listing(NamedTuple):
+    order: Array
+    members: Array
+
+
 @formula
 def ordering_bytes(width: int) -> int:
     """Temporary memory for each row."""
@@ -72,11 +77,6 @@ def ordering_bytes(width: int) -> int:
 @formula
 def ordering_cycles(size: int) -> float:
     return size * (ORDER_ROW + ORDER_LEVEL * math.log2(size / PANEL + 1))
-
-
-@inline
-def _row_of(job: _Job, number: int) -> int:
-    return int(job.members[number]) if job.members.size else number
 
 
 @inline
@@ -90,14 +90,12 @@ def _take_offsets(job: _Job, span: Span, origin: int, worker: int) -> None:
     columns, order, leading = job.points.columns, job.points.order, job.encoding.leading
     buffers = view(address_in(job.arenas[worker]), (2, job.encoding.centre.size), np.float64)
     point, zero, stop = buffers[0], buffers[1], min(span[1], job.size)
-    read_scaled(job.encoding, job.rows, _row_of(job, origin), point)
+    read_scaled(job.encoding, job.rows, origin, point)
     for column in range(len(columns)):
         zero[column] = _value(point, leading, column)
     for place in range(span[0], stop):
-        if job.members.size:
-            prefetch(address_in(job.members) + 8 * order[min(place + 2 * _ROWS_AHEAD, stop - 1)])
-        prefetch_row(job.rows, _row_of(job, order[min(place + _ROWS_AHEAD, stop - 1)]))
-        read_scaled(job.encoding, job.rows, _row_of(job, order[place]), point)
+        prefetch_row(job.rows, order[min(place + _ROWS_AHEAD, stop - 1)])
+        read_scaled(job.encoding, job.rows, order[place], point)
         for column in range(len(columns)):
             value = _value(point, leading, column) - zero[column]
             columns[column, place] = value if abs(value) < LARGEST_VALUE else LARGEST_VALUE
@@ -112,11 +110,13 @@ def _shuffle(job: _Job, item: int, worker: int) -> int:
         for step in range(_RUN):
             order[first + step] = (source * _RUN if first < runs * _RUN else first) + step
         source += job.stride - (runs if source + job.stride >= runs else 0)
+    for place in range(start, min(stop, job.size) if job.members.size else 0):
+        order[place] = job.members[order[place]]
     for place in range(max(start, job.size), stop):
         order[place] = PADDING
         for column in range(len(job.points.columns)):
             job.points.columns[column, place] = math.inf
-    _take_offsets(job, (start, stop), 0, worker)
+    _take_offsets(job, (start, stop), job.members[0] if job.members.size else 0, worker)
     return 0
 
 
@@ -218,7 +218,7 @@ def kd_order(encoding: Encoding, rows: Rows, most_workers: int) -> Array:
 
 @driver
 def kd_order_of(encoding: Encoding, rows: Rows, members: Array, most_workers: int) -> Array:
-    """The same for some of the rows, as places in `members`."""
+    """The same for some of the rows, whose numbers must fit int32."""
     size = members.size or rows.size
     places, cycles = round_up(size, PANEL), ordering_cycles(size) + size * rows.width
     # A spare vector keeps columns of a round length from sharing the cache's sets.
@@ -229,10 +229,8 @@ def kd_order_of(encoding: Encoding, rows: Rows, members: Array, most_workers: in
         node_size *= 2
     workers = min(threads_for(cycles), most_workers)
     lists = allocate((min(workers, pieces), 2, min(places, _PIECE // 2) + LANES), np.int32)
-    plans, arenas = (
-        allocate((pieces, 2), np.int64),
-        allocate_arenas(workers, 16 * encoding.centre.size),
-    )
+    plans = allocate((pieces, 2), np.int64)
+    arenas = allocate_arenas(workers, 16 * encoding.centre.size)
     given = encoding, rows, members, size, golden_stride(size // _RUN), points
     job = _Job(*given, node_size, plans, lists, arenas)
     run(_shuffle, job, Work(ceil_div(places, _ROWS_PER_READ), workers, cycles / 4, 0), None)
@@ -244,3 +242,19 @@ def kd_order_of(encoding: Encoding, rows: Rows, members: Array, most_workers: in
         job = _Job(*given, node_size, plans, lists, arenas)
     run(_finish_node, job, Work(pieces, len(lists), cycles / 2, 0), None)
     return points.order
+
+
+@kernel
+def _list_members(job: _Listing, item: int, worker: int) -> int:
+    for place in range(item * _PIECE, min((item + 1) * _PIECE, job.members.size)):
+        job.members[place] = job.order[place]
+    return 0
+
+
+@driver
+def put_in_kd_order(encoding: Encoding, rows: Rows, members: Array, most_workers: int) -> None:
+    """Reorder a list of rows, unless they are too many to number in int32."""
+    if rows.size <= MOST_ROWS:
+        order, cycles = kd_order_of(encoding, rows, members, most_workers), 4.0 * members.size
+        work = Work(ceil_div(members.size, _PIECE), threads_for(cycles), cycles, 0)
+        run(_list_members, _Listing(order, members), work, None)

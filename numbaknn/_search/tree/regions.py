@@ -2,7 +2,7 @@
 
 Trees over runs of row numbers each span all of space, so every query would walk them all. A tree
 over one region is enough for nearly all the queries in it. The few whose answer may reach past the
-region's border are searched again. All that is kept for a row is its region, in one byte.
+region's border then visit the regions that they reach. All that is kept for a row is one byte.
 """
 
 import math
@@ -24,15 +24,15 @@ from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div
 from numbaknn._runtime.pointers import address_in, refer, view
-from numbaknn._search.collect.collector import cutoff, retract
+from numbaknn._search.collect.collector import cutoff
 from numbaknn._search.problem import Problem
-from numbaknn._simd.vectors import load, lowest_bit, without_lowest_bit
+from numbaknn._simd.costs import LOCATE_ROW
 
 MOST_REGIONS = 128
 NOWHERE = MOST_REGIONS  # The label of a row that no query wants, or of a query that is not served.
+VISITING, _AT_BORDER = NOWHERE + 1, NOWHERE + 2  # Of queries that may want other regions' rows.
 _SAMPLE_PER_REGION = 256
 _ROWS_PER_ITEM = 1 << 14
-_LABELS_PER_LOOK = 32
 
 
 class Borders(NamedTuple):
@@ -42,12 +42,23 @@ class Borders(NamedTuple):
     values: Array  # A point goes to the second child if its coordinate is above this.
 
 
+class Map(NamedTuple):
+    """Where the rows and the queries of a search lie."""
+
+    borders: Borders
+    row_labels: Array
+    query_labels: Array
+    error: float  # The greatest of any row's coordinates.
+
+
 class _Job(NamedTuple):
     problem: Problem
     rows: Rows
-    borders: Borders
     labels: Array
-    errors: Array  # For each item, the greatest error of its rows' coordinates.
+    borders: Borders
+    allowance: float  # A length, whose meaning each task gives.
+    region: int
+    greatest: Array  # What a task finds for each item.
     arenas: Array
 
 
@@ -96,7 +107,7 @@ def _split_sample(sample: Array, nodes: Array, borders: Borders) -> None:
 
 
 @driver
-def find_borders(metric: KernelMetric, rows: Rows, labels: Array, regions: int) -> Borders:
+def _find_borders(metric: KernelMetric, rows: Rows, labels: Array, regions: int) -> Borders:
     """Borders that give `regions`, a power of two, about equal shares of the labelled rows."""
     size = _SAMPLE_PER_REGION * regions
     sample = allocate((size, padded(coordinate_count(metric, rows.width))), np.float64)
@@ -107,86 +118,126 @@ def find_borders(metric: KernelMetric, rows: Rows, labels: Array, regions: int) 
 
 
 @inline
-def _locate(job: _Job, row: int, worker: int) -> tuple[int, float, float]:
-    """A row's region, its distance from the nearest border, and the error of its coordinates."""
-    metric, borders, node, clearance = job.problem.metric, job.borders, 1, math.inf
+def _read(job: _Job, row: int, worker: int) -> tuple[Array, float]:
+    """A row's coordinates and their error."""
     point = view(address_in(job.arenas[worker]), (job.arenas.shape[1] // 8,), np.float64)
-    error = read_coordinates(metric, job.rows, row, point)
+    return point, read_coordinates(job.problem.metric, job.rows, row, point)
+
+
+@inline
+def _locate(borders: Borders, point: Array) -> tuple[int, float]:
+    """A point's region, and its distance from the nearest plane on the way there."""
+    node, clearance = 1, math.inf
     while node < borders.columns.size:
         gap = point[borders.columns[node]] - borders.values[node]
         node, clearance = 2 * node + (gap > 0), min(clearance, abs(gap))
-    return node - borders.columns.size, clearance, error
+    return node - borders.columns.size, clearance
+
+
+@inline
+def _distance_to(borders: Borders, point: Array, region: int) -> float:
+    """How far a point is beyond any plane that bounds a region."""
+    node, distance = borders.columns.size + region, 0.0
+    while node > 1:
+        gap = point[borders.columns[node // 2]] - borders.values[node // 2]
+        node, distance = node // 2, max(distance, -gap if node & 1 else gap)
+    return distance
+
+
+@inline
+def _reach(job: _Job, query: int, error: float) -> float:
+    """No wanted row differs from a query by more in any coordinate. The rows' error is allowed."""
+    metric = job.problem.metric
+    stretch = stretch_for(metric, coordinate_count(metric, job.rows.width)) * (1 + 2.0**-20)
+    length = to_length(metric, cutoff(job.problem.collector, query), 1.0) * stretch
+    reach = length + error + job.allowance + 2.0**-500  # The last covers squares that underflow.
+    return reach if reach < math.inf else math.inf
+
+
+@inline
+def _rows_of(job: _Job, item: int) -> range:
+    return range(item * _ROWS_PER_ITEM, min((item + 1) * _ROWS_PER_ITEM, job.rows.size))
 
 
 @kernel
 def _label_rows(job: _Job, item: int, worker: int) -> int:
+    """Rows that are farther than the allowance from every plane are left out."""
     greatest = 0.0
-    for row in range(item * _ROWS_PER_ITEM, min((item + 1) * _ROWS_PER_ITEM, job.rows.size)):
+    for row in _rows_of(job, item):
         if job.labels[row] != NOWHERE:
-            job.labels[row], _, error = _locate(job, row, worker)
+            point, error = _read(job, row, worker)
+            region, clearance = _locate(job.borders, point)
+            job.labels[row] = NOWHERE if clearance > job.allowance else region
             greatest = max(greatest, error)
-    job.errors[item] = greatest
+    job.greatest[item] = greatest
     return 0
 
 
 @kernel
-def _recall_queries(job: _Job, item: int, worker: int) -> int:
-    problem, metric = job.problem, job.problem.metric
-    stretch = stretch_for(metric, coordinate_count(metric, job.rows.width)) * (1 + 2.0**-20)
-    for query in range(item * _ROWS_PER_ITEM, min((item + 1) * _ROWS_PER_ITEM, job.rows.size)):
-        _, clearance, error = _locate(job, query, worker)
-        reach = to_length(metric, cutoff(problem.collector, query), 1.0) * stretch
-        # The constant covers squared distances that underflow.
-        is_inside = clearance > reach + error + job.errors[0] + 2.0**-500
-        if job.labels[query] == NOWHERE or not is_inside:
-            job.labels[query] = NOWHERE
-            retract(problem.collector, query, problem.train.size)
+def _find_border_queries(job: _Job, item: int, worker: int) -> int:
+    greatest = 0.0
+    for query in _rows_of(job, item):
+        if job.labels[query] != NOWHERE:
+            point, error = _read(job, query, worker)
+            reach = _reach(job, query, error)
+            if not _locate(job.borders, point)[1] > reach:
+                job.labels[query], greatest = _AT_BORDER, max(greatest, reach)
+    job.greatest[item] = greatest
+    return 0
+
+
+@kernel
+def _find_visitors(job: _Job, item: int, worker: int) -> int:
+    for query in _rows_of(job, item):
+        if job.labels[query] > NOWHERE:
+            point, error = _read(job, query, worker)
+            is_far = _distance_to(job.borders, point, job.region) > _reach(job, query, error)
+            stays = is_far or _locate(job.borders, point)[0] == job.region
+            job.labels[query] = _AT_BORDER if stays else VISITING
     return 0
 
 
 @driver
 def _open_job(
-    problem: Problem, rows: Rows, borders: Borders, labels: Array, error: float
+    problem: Problem, rows: Rows, labels: Array, borders: Borders, allowance: float, region: int
 ) -> tuple[_Job, Work]:
     width, items = coordinate_count(problem.metric, rows.width), ceil_div(rows.size, _ROWS_PER_ITEM)
-    cycles = rows.size * (60.0 + width)
+    cycles = rows.size * (LOCATE_ROW + width)
     work = Work(items, threads_for(cycles), cycles, 0)
     arenas = allocate_arenas(work.workers, 8 * padded(width))
-    return _Job(problem, rows, borders, labels, np.full(items, error), arenas), work
+    return _Job(problem, rows, labels, borders, allowance, region, np.zeros(items), arenas), work
 
 
 @driver
-def label_rows(problem: Problem, rows: Rows, borders: Borders, labels: Array) -> float:
-    """Write each row's region, unless it is NOWHERE. Return the greatest error of a row."""
-    job, work = _open_job(problem, rows, borders, labels, 0.0)
+def _relabel(problem: Problem, rows: Rows, labels: Array, borders: Borders, depth: float) -> float:
+    """Label the rows within `depth` of a border, and return their greatest error."""
+    job, work = _open_job(problem, rows, labels, borders, depth, 0)
     run(_label_rows, job, work, None)
-    return float(job.errors.max())
+    return float(job.greatest.max())
 
 
 @driver
-def recall_border_queries(problem: Problem, borders: Borders, labels: Array, error: float) -> None:
-    """Retract the queries that may want rows of another region, and label them NOWHERE."""
-    job, work = _open_job(problem, problem.queries, borders, labels, error)
-    run(_recall_queries, job, work, None)
-
-
-@entry_kernel
-def _gather(labels: Array, label: int, start: int, members: Array) -> int:
-    count = 0
-    while start < labels.size and count < members.size:
-        if start + _LABELS_PER_LOOK <= labels.size:
-            found, step = load(labels, start, _LABELS_PER_LOOK) == label, _LABELS_PER_LOOK
-        else:
-            found, step = int(labels[start] == label), 1
-        while found and count < members.size:
-            members[count], found = start + lowest_bit(found), without_lowest_bit(found)
-            count += 1
-        start += step
-    return count
+def draw_map(problem: Problem, row_labels: Array, regions: int) -> Map:
+    """`row_labels` starts as 0, or as NOWHERE for rows to leave out."""
+    borders = _find_borders(problem.metric, problem.train, row_labels, regions)
+    query_labels, error = np.zeros(problem.queries.size, np.uint8), 0.0
+    if regions > 1:
+        error = _relabel(problem, problem.train, row_labels, borders, math.inf)
+        _relabel(problem, problem.queries, query_labels, borders, math.inf)
+    return Map(borders, row_labels, query_labels, error)
 
 
 @driver
-def members_of(labels: Array, label: int, start: int, most: int) -> Array:
-    """The first `most` rows from `start` on that have a label."""
-    members = allocate((max(0, min(most, labels.size - start)),), np.int64)
-    return members[: _gather(labels, label, start, members)]
+def narrow_to_borders(problem: Problem, map_: Map) -> None:
+    """Mark the queries that may want rows of other regions, and keep only the rows that may be."""
+    job, work = _open_job(problem, problem.queries, map_.query_labels, map_.borders, map_.error, 0)
+    run(_find_border_queries, job, work, None)
+    _relabel(problem, problem.train, map_.row_labels, map_.borders, float(job.greatest.max()))
+
+
+@driver
+def mark_visitors(problem: Problem, map_: Map, region: int) -> None:
+    """Of the queries at borders, label as VISITING those from elsewhere that reach a region."""
+    queries, labels = problem.queries, map_.query_labels
+    job, work = _open_job(problem, queries, labels, map_.borders, map_.error, region)
+    run(_find_visitors, job, work, None)

@@ -58,7 +58,7 @@ def append(rows: Shortlist, count: int, first: int, lowers: Vector, lanes: int) 
 
 
 @inline
-def prune(rows: Shortlist, count: int, reach: float) -> int:
+def prune(rows: Shortlist, count: int, reach: np.float32) -> int:
     """Keep the places of the rows within reach, and count them. Their bounds are not moved."""
     places, kept = rows.places, 0
     for start in range(0, count, LANES):
@@ -84,7 +84,7 @@ def _restore(chunk: Chunk, place: int, point: Array) -> bool:
         else:
             word = peek(address + 8 * cell, np.float64)
         point[np.uint64(column)] = word * inverse
-        is_exact &= abs(word) > _LEAST_NORMAL
+        is_exact &= bool(abs(word) > _LEAST_NORMAL)
     return is_exact
 
 
@@ -106,8 +106,8 @@ def settle(job: Screen, rows: Shortlist, query: int, count: int) -> int:
         points = view(address_in(batch), (size, batch.shape[1]), np.float64)
         reference_distances(metric, rows.query, points, problem.train.width, distances[start:])
     for cell in range(count):
-        distance, slot = distances[cell], np.uint64(near)
-        distances[slot], indices[slot] = distance, indices[cell]
+        distance, kept = distances[cell], np.uint64(near)
+        distances[kept], indices[kept] = distance, indices[cell]
         near += distance <= farthest
     found, lock = slice_pairs(rows.found, 0, near), lock_for(job.grid, job.locks, query)
     return count - offer(problem.collector, query, found, rows.sorter, lock)

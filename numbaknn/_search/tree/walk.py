@@ -21,11 +21,17 @@ from numbaknn._runtime.grid import locate
 from numbaknn._runtime.jit import formula, inline, kernel
 from numbaknn._runtime.memory import Array, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, atomic_add, refer
-from numbaknn._search.collect.collector import cutoff, first_wanted, keeps_nearest, prefetch_list
+from numbaknn._search.collect.collector import (
+    LINKED,
+    cutoff,
+    first_wanted,
+    keeps_nearest,
+    prefetch_list,
+)
 from numbaknn._search.collect.filters import may_match
 from numbaknn._search.screen.state import RECHECKED, SCREENED, Screen
 from numbaknn._search.tree.boxes import FAN, sums_to_children, sums_to_rows
-from numbaknn._search.tree.labels import closed_children
+from numbaknn._search.tree.labels import closed_children, is_linked_to
 from numbaknn._search.tree.order import WIDEST_TREE
 from numbaknn._search.tree.shortlist import Shortlist, append, carve_shortlist, prune, settle
 from numbaknn._simd.contract import SQUARED_GAP
@@ -43,6 +49,7 @@ from numbaknn._simd.widen import LANES
 
 _MOST_LEVELS = 8
 _MOST_UPPERS = 512  # A longer list would cost more to keep in order than it saves.
+_CROWD = 4  # Panels that a query visits before it asks whether it is linked to the next.
 _QUERIES_AHEAD = 4
 _ALL_LANES = (1 << LANES) - 1
 _LARGEST = np.finfo(np.float32).max
@@ -60,6 +67,7 @@ class _Walker(NamedTuple):
     children: Array  # Of those nodes, from `sorted_with_lanes`, and then one beyond any reach.
     visited: Array  # How many of them.
     uppers: Array  # The least upper bounds, in order. With none, a threshold takes distances.
+    earliest: Array  # In one cell, the first row of the chunk that the query wants.
     pair_counts: Array
     shortlist: Shortlist
 
@@ -77,6 +85,7 @@ def _carve_walker(
         carve(cursor, (levels, 2 * FAN), np.int32),
         carve(cursor, (levels,), np.int64),
         carve(cursor, (round_up(uppers, LANES),), np.float32),
+        carve(cursor, (1,), np.int64),
         carve(cursor, (2,), np.int64),
         carve_shortlist(cursor, width, capacity),
     )
@@ -102,7 +111,7 @@ def _open_query(job: Screen, walker: _Walker, query: int) -> float:
 
 
 @inline
-def _reach_for_cutoff(job: Screen, query: int, error: float) -> float:
+def _reach_for_cutoff(job: Screen, query: int, error: float) -> np.float32:
     form, distance = job.chunk.form, cutoff(job.problem.collector, query)
     length = to_length(job.problem.metric, distance, job.chunk.encoding.scaling.unit)
     return np.float32((length * form.stretch + error) * (1 + form.slack))
@@ -124,7 +133,7 @@ def _enter(job: Screen, walker: _Walker, query: int, level: int, place: int) -> 
 
 
 @inline
-def _next_child(walker: _Walker, level: int, limit: float) -> tuple[int, int]:
+def _next_child(walker: _Walker, level: int, limit: np.float32) -> tuple[int, int]:
     """The nearest child within the limit, of the lowest node that has one, and the node's level."""
     last = np.float32(limit if limit < _LARGEST else _LARGEST).view(np.int32) | FAN - 1
     while level < walker.nodes.size:
@@ -138,12 +147,11 @@ def _next_child(walker: _Walker, level: int, limit: float) -> tuple[int, int]:
 
 
 @inline
-def _matching(job: Screen, query: int, place: int, lanes: int) -> int:
+def _matching(job: Screen, walker: _Walker, query: int, place: int, lanes: int) -> int:
     """Those of some lanes whose rows the query may match."""
     chunk, filters = job.chunk, job.problem.filters
     rows, own = load(chunk.order, place, LANES), filters.own_row + query - chunk.first
-    earliest = max(0, min(first_wanted(job.problem.collector, query) - chunk.first, 2**31 - 1))
-    lanes &= ~(rows == max(-1, min(own, 2**31 - 1))) & ~(rows < earliest)
+    lanes &= ~(rows == max(-1, min(own, 2**31 - 1))) & ~(rows < walker.earliest[0])
     unseen = lanes if filters.groups.address else 0
     while unseen:
         lane, unseen = lowest_bit(unseen), without_lowest_bit(unseen)
@@ -153,7 +161,7 @@ def _matching(job: Screen, query: int, place: int, lanes: int) -> int:
 
 @inline
 def _list_vector(
-    job: Screen, walker: _Walker, query: int, place: int, reach: float, count: int
+    job: Screen, walker: _Walker, query: int, place: int, reach: np.float32, count: int
 ) -> int:
     """List those of a vector of rows that may be wanted. Return the new count."""
     chunk, operation = job.chunk, job.chunk.encoding.tile.operation
@@ -170,7 +178,7 @@ def _list_vector(
     if not lanes:
         return count
     lanes, lengths = (
-        _matching(job, query, place, lanes),
+        _matching(job, walker, query, place, lanes),
         square_root(sums) if operation == SQUARED_GAP else sums,
     )
     if walker.uppers.size:
@@ -182,7 +190,7 @@ def _list_vector(
 
 
 @inline
-def _settle(job: Screen, walker: _Walker, query: int, count: int, reach: float) -> int:
+def _settle(job: Screen, walker: _Walker, query: int, count: int, reach: np.float32) -> int:
     count = prune(walker.shortlist, count, reach)
     walker.pair_counts[RECHECKED] += count
     return settle(job, walker.shortlist, query, count) if count else 0
@@ -199,10 +207,18 @@ def _walk(job: Screen, walker: _Walker, query: int) -> bool:
     due = collector.k if keeps_nearest(collector) and walker.uppers.size == 0 else limits.capacity
     reach, level, child = _reach_for_cutoff(job, query, error), walker.nodes.size, 0
     count = visits = wasted = 0
+    walker.earliest[0] = max(0, min(first_wanted(collector, query) - job.chunk.first, 2**31 - 1))
     for first in range(0, walker.uppers.size, LANES):
         store(walker.uppers, first, splat(np.float32(math.inf), LANES))
     while child >= 0:
-        if level:
+        is_in_crowd = visits >= _CROWD and collector.kind == LINKED
+        if (
+            is_in_crowd
+        ):  # Link to earlier rows too, and at once, so that whole nodes can be skipped.
+            walker.earliest[0], due = 0, 1
+        if is_in_crowd and is_linked_to(job, walker.first_nodes, level, child, query):
+            pass
+        elif level:
             level -= 1
             _enter(job, walker, query, level, child)
         else:

@@ -1,0 +1,243 @@
+"""The k-d order, the walk and regions: their bounds at the edge, and their work."""
+
+from functools import partial
+
+import naive
+import numpy as np
+import pytest
+from engine.checks import assert_same, forced
+from engine.test_memory import working_memory
+from engine.test_work import reported
+
+import numbaknn as nk
+from numbaknn._runtime import launch
+from numbaknn._search import radius
+from numbaknn._search.tree import order
+
+REGIONS = "400kB"  # A budget that cuts a few thousand points into regions.
+
+
+def uniform(size, width, seed=0):
+    return np.random.default_rng(seed).random((size, width))
+
+
+def assert_like_the_scan(search):
+    """The scan's bits are checked against the oracle elsewhere, for every metric."""
+    with forced("scan"):
+        expected = search()
+    with forced("tree"):
+        found, report = reported(search)
+    assert_same(found, expected)
+    return report
+
+
+def assert_exact_up_to_the_radius(X, X_train, metric, k=3, memory=None):
+    """Each radius is a row's very distance, so that no bound has any room."""
+    with forced("scan"):
+        radii = nk.knn(X, X_train, k, metric).distances[:, -1]
+    assert_like_the_scan(lambda: nk.radius_neighbors(X, X_train, radii, metric, memory=memory))
+    return assert_like_the_scan(lambda: nk.knn(X, X_train, k, metric, memory=memory))
+
+
+@pytest.fixture
+def many_threads(monkeypatch):
+    """Work is cut up as for eight threads, whatever the machine has."""
+    monkeypatch.setattr(launch, "_threads_now", lambda is_short: 8)
+
+
+def arranged(kind, size):
+    X = uniform(size, 2)
+    if kind == "sorted":
+        return X[np.argsort(X[:, 0])]
+    if kind == "grid":
+        return np.stack(np.divmod(np.arange(size), 256), 1) * 0.1
+    if kind == "heavy tails":
+        return np.tan(np.pi * X)
+    if kind == "nested offsets":  # Each cluster is a single point in float32, seen from the last.
+        return X + 1e5 ** (np.arange(size)[:, None] % 3)
+    return X
+
+
+@pytest.mark.parametrize("size", [2**16 + 5, 100_003])
+@pytest.mark.parametrize("kind", ["plain", "sorted", "grid", "heavy tails", "nested offsets"])
+def test_a_query_visits_few_panels_however_the_rows_come(kind, size):
+    X = arranged(kind, size)
+    with forced("tree"):
+        found, report = reported(nk.knn, X[::20], X, 1)
+    assert_same(found.indices.ravel(), np.arange(0, size, 20))
+    assert report.screened < 3 * order.PANEL * len(found.indices)
+
+
+@pytest.mark.parametrize("k", [1, 15, 16, 17, 100, 513])
+def test_rechecks_follow_k(k):
+    X = uniform(4000, 2)
+    report = assert_like_the_scan(lambda: nk.knn(X[:50], X, k))
+    assert report.served == {"tree": 50}
+    assert report.rechecked < (1.1 if k <= 512 else 4) * 50 * k
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("kind", ["grid", "near ties", "underflow", "unbounded"])
+def test_rows_at_the_edge_of_boxes_and_of_the_reach(kind, metric, dtype):
+    """On a grid, the wanted row is often the nearest point of its box."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 30, (1200, 2)) * 0.1
+    if kind == "near ties":
+        X += rng.normal(size=X.shape) * 4 * np.finfo(dtype).eps * rng.choice([1, 1e3], X.shape)
+    if kind == "underflow":  # Scaled by what the others need, these lose their last bits.
+        X[::4] *= 1e-18 if metric == "euclidean" else 1e-33
+        X[1::4] *= np.finfo(dtype).tiny
+        X[2::4] *= 1e12
+        X[3::4] *= 1e12
+    if kind == "unbounded":  # Some of these lie just beyond what can be encoded, and some within.
+        X[::40] *= 2.0**39 if dtype == np.float32 else 2.0**29
+    assert_exact_up_to_the_radius(X[:300], X[300:].astype(dtype), metric, 5)
+
+
+@pytest.mark.parametrize("memory", [None, REGIONS])
+@pytest.mark.parametrize(
+    ("metric", "scale", "offset"),
+    [
+        ("euclidean", 0.125, 0),
+        ("sqeuclidean", 0.1, 0),
+        ("euclidean", 2.0**-540, 0),
+        ("sqeuclidean", 2.0**-540, 0),
+        (nk.Metric("minkowski", p=1.5), 0.1, 0),
+        (nk.Metric("minkowski", p=8), 0.1, 0),
+        (nk.Metric("manhattan", w=[0.7, 1.9]), 1, 2.0**52),
+        (nk.Metric("mahalanobis", VI=[[2, 1], [1, 2]]), 1, 2.0**52),
+        (nk.Metric("euclidean", box=[6, 6.3]), 0.1, 0),
+    ],
+    ids=str,
+)
+def test_rows_exactly_as_far_as_a_plane_between_regions(metric, scale, offset, memory):
+    """At the large offset, coordinates round by as much as the rows differ."""
+    X = np.random.default_rng(0).integers(0, 60, (5000, 2)) * float(scale)
+    X[::3] += offset  # Most rows stay, and so does the origin of the coordinates.
+    assert_exact_up_to_the_radius(X[:2000], X[2000:], metric, memory=memory)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("box", [[1, 1, 1], [1, 0, 0.3]])
+def test_a_walk_wraps_round_a_box_with_no_extra_work(name, box):
+    X, metric = uniform(3000, 3) * 3 - 1, nk.Metric(name, box=box, w=[1, 0.1, 5])
+    report = assert_exact_up_to_the_radius(X[:300], X[300:], metric, 10)
+    assert report.served == {"tree": 300}
+    assert report.rechecked < 11 * 300
+    assert report.screened < 15 * order.PANEL * 300
+
+
+def test_a_zero_query_under_cosine_leaves_the_tree():
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    X[:3] = 0
+    assert assert_like_the_scan(lambda: nk.knn(X[:9], X[3:], 4, "cosine")).served["tree"] == 6
+
+
+@pytest.mark.parametrize("width", [2, 3])
+def test_regions_add_little_work_to_that_of_one_tree(width, monkeypatch):
+    """Ordering a row and visiting a panel are what grew with the number of trees."""
+    X, ordered, shuffle = uniform(60_000, width), [], order.golden_stride
+    monkeypatch.setattr(order, "golden_stride", lambda runs: ordered.append(runs) or shuffle(runs))
+    with forced("tree"):
+        expected, alone = reported(nk.knn_graph, X, 5)
+        rows_alone = sum(ordered)
+        for memory in "12MB", "6MB", "1.5MB":  # One tree for several batches, and then regions.
+            ordered.clear()
+            found, report = reported(nk.knn_graph, X, 5, memory=memory)
+            assert_same(found, expected)
+            assert report.served == {"tree": len(X)}
+            assert report.screened < 1.3 * alone.screened
+            assert sum(ordered) < 1.6 * rows_alone
+
+
+def masses(size, width, noise):
+    """Rows round two centres, and a few strays."""
+    rng = np.random.default_rng(0)
+    X = np.arange(size)[:, None] % 2 + noise * rng.random((size, width))
+    X[::100] = 3 + 50 * rng.random((len(X[::100]), width))
+    return X
+
+
+@pytest.mark.parametrize("memory", [None, "4MB"])
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize(("width", "noise"), [(1, 1e-9), (3, 1e-4), (5, 1e-14)])
+def test_close_rows_are_grouped_in_linear_work(width, noise, grouped, memory):
+    X = masses(40_000, width, noise)
+    groups = np.arange(len(X)) % 7 if grouped else None
+    found, report = reported(nk.duplicate_groups, X, 1e-3, groups=groups, memory=memory)
+    is_stray = X[:, 0] >= 3
+    assert (found[~is_stray] == np.where(X[~is_stray, 0] < 1, 2, 1)).all()
+    assert (found[is_stray] % 100 == 0).all()
+    assert report.screened + report.rechecked < (1500 if width <= 3 else 500) * len(X)
+
+
+def test_close_wide_rows_are_not_rechecked_once_linked():
+    X = masses(12_000, 40, 1e-6)
+    with forced("bytes"):
+        found, report = reported(nk.duplicate_groups, X, 1e-3)
+    assert len(np.unique(found)) == 2 + len(X[::100])
+    assert report.rechecked < 600 * len(X)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_skipping_linked_nodes_misses_no_link(grouped):
+    """Dense blobs, most of which touch another through a few pairs or just fail to."""
+    rng = np.random.default_rng(0)
+    X = np.stack(np.divmod(np.arange(3000) % 9, 3), 1) * 1.99 + rng.random((3000, 2))
+    groups = rng.integers(2, size=len(X)) if grouped else None
+    for reach in 0.2, 1.0, 1.005, 1.02:
+        assert_like_the_scan(lambda r=reach: nk.duplicate_groups(X, r, groups=groups))
+
+
+@pytest.mark.parametrize("width", [2, 30])
+@pytest.mark.parametrize("way", ["plain", "filters", "index", "sparse", "threads"])
+def test_copies_are_counted_in_linear_work(way, width, request):
+    rng = np.random.default_rng(0)
+    values, picks = rng.integers(0, 9, (40, width)) / 2, rng.integers(40, size=20_000)
+    X, X_train, reach = values + 0.25, values[picks], 1.5 * np.sqrt(width)
+    X, is_near = np.tile(X, (5, 1)), naive.distances(X, values)[np.arange(200) % 40] <= reach
+    is_near, filters = is_near[:, picks], {}
+    if way in ("filters", "threads"):
+        mask, ours, theirs = rng.random(len(picks)) < 0.7, np.arange(200) % 3, picks // 2 % 3
+        theirs[::2] = 0
+        is_near &= mask & (ours[:, None] != theirs)
+        filters = {"mask": mask, "groups": ours, "train_groups": theirs}
+    if way == "threads":
+        request.getfixturevalue("many_threads")
+    if way == "index":
+        index, is_near[:, :50] = nk.Index(X_train), False
+        index.remove(range(50))
+        counts, report = reported(index.radius_counts, X, reach)
+    else:
+        X_train = (
+            pytest.importorskip("scipy.sparse").csr_array(X_train) if way == "sparse" else X_train
+        )
+        counts, report = reported(nk.radius_counts, X, X_train, reach, **filters)
+    assert_same(counts, is_near.sum(1))
+    assert report.rechecked < 0.1 * is_near.sum()
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_threads_set_the_same_copies_aside(grouped, many_threads):
+    rng = np.random.default_rng(0)
+    picks = np.where(rng.random(30_000) < 0.3, 0, rng.integers(300, size=30_000))
+    X, groups = uniform(300, 2)[picks], rng.integers(3, size=len(picks)) if grouped else None
+    found, report = reported(nk.knn_graph, X, 4, groups=groups)
+    own = np.arange(len(X)) if groups is None else groups
+    expected = naive.knn(X[:60], X, 4, groups=own[:60], train_groups=own)
+    assert_same((found.distances[:60], found.indices[:60]), expected)
+    assert report.rechecked < 30 * len(X)
+    _, firsts, inverse = np.unique(picks, return_index=True, return_inverse=True)
+    assert_same(nk.duplicate_groups(X, groups=groups), firsts[inverse])
+
+
+@pytest.mark.parametrize("is_one_set", [False, True])
+def test_a_large_answer_in_few_dimensions_prepares_its_rows_few_times(is_one_set, monkeypatch):
+    X, searches, search = uniform(30_000, 2), [], radius.search_within
+    call = partial(nk.radius_pairs, X) if is_one_set else partial(nk.radius_neighbors, X, X)
+    expected = call(0.02)
+    monkeypatch.setattr(radius, "search_within", lambda *job: searches.append(search(*job)))
+    assert_same(call(0.02, memory="4MB"), expected)
+    assert len(searches) == 2
+    assert working_memory(lambda: call(0.02, memory="4MB")) <= 4e6
