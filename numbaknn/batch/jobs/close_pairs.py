@@ -24,6 +24,7 @@ PAIR = np.dtype([("query", "<i8"), ("neighbor", "<i8"), ("distance", "<f8")])
 _BYTES_A_PAIR = 64  # the pair, and the copies made while sorting
 _PLANNED_SHARE = 0.7  # of the room, since the next queries may have more pairs than the last
 _MOST_GROWTH = 4
+_ENGINE_BYTES_A_ROW = 128  # with less it cannot bin a block, and its tree is five times slower
 
 
 class _NoRoom(Exception):
@@ -56,6 +57,11 @@ def close_pairs(
         size = max(1, int(size * min(_PLANNED_SHARE * room / (count + 1), _MOST_GROWTH)))
 
 
+def block_rows(comparison: Comparison) -> int:
+    """How many training rows to search at a time."""
+    return min(comparison.train_block_rows, comparison.budget.engine // _ENGINE_BYTES_A_ROW + 1)
+
+
 def _one_pass(
     comparison: Comparison, radius: float, queries: LoadedRows, room: int, report: Report
 ) -> Iterator[np.ndarray]:
@@ -65,7 +71,7 @@ def _one_pass(
     """
     is_alone, count = len(queries.rows) == 1, 0
     first = queries.rows.start if comparison.is_one_set else 0
-    size = min(comparison.train_block_rows, room) if is_alone else comparison.train_block_rows
+    size = min(block_rows(comparison), room) if is_alone else block_rows(comparison)
     with closing(_blocks(comparison, queries, size)) as blocks:
         for block in blocks:
             pairs, num_found = _pairs_with(comparison, radius, queries, block, room - count)

@@ -13,7 +13,7 @@ from numbaknn._durable import whole_file
 from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.errors import BatchError
-from numbaknn.batch.jobs.close_pairs import PAIR, close_pairs
+from numbaknn.batch.jobs.close_pairs import PAIR, block_rows, close_pairs
 from numbaknn.batch.jobs.job import Job, JobSpec, Summary, checked_metric, started
 from numbaknn.batch.jobs.linked_rows import linked_rows
 from numbaknn.batch.ranges import even_size, pieces
@@ -102,7 +102,7 @@ def _plan(comparison: Comparison, num_slots: int) -> dict[str, int]:
     budget, queries = comparison.budget, comparison.queries
     by_memory = budget.rows_in(budget.queries, queries.row_bytes + _BYTES_A_QUERY)
     by_time = max(_PAIRS_A_TASK // len(comparison.train), _MIN_QUERIES_A_TASK)
-    by_time = by_memory if queries.width <= _NARROW else by_time
+    by_time = block_rows(comparison) if queries.width <= _NARROW else by_time
     by_slots = ceil_div(len(queries), 2 * num_slots - 1) or 1
     return {"query_rows": even_size(len(queries), min(by_memory, by_time, by_slots))}
 
