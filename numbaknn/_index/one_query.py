@@ -6,6 +6,7 @@ included, and the long way then computes the answer or names the fault.
 """
 
 import collections
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -129,9 +130,13 @@ class _Caller:
         self.cells = np.empty(CELLS, np.int64)
         space = _Space(training.metric, found, self.cells, np.empty(size, np.uint8))
         self.spaces = Records([space], None)
-        x = types.Array(from_dtype(dtype), 1, "A", readonly=True)
-        lists = typeof(training.segments), typeof(self.spaces)
-        self.look_up = entry_point(_look_up, *lists, x, int64, int64, int64, float64, int64)
+        self.look_up = _entry_for(typeof(training.segments), typeof(self.spaces), dtype)
+
+
+@functools.cache
+def _entry_for(segments: Any, spaces: Any, dtype: np.dtype[Any]) -> Any:
+    x = types.Array(from_dtype(dtype), 1, "A", readonly=True)
+    return entry_point(_look_up, segments, spaces, x, int64, int64, int64, float64, int64)
 
 
 def _cycles_for(metric: KernelMetric, segment: Segment) -> float:

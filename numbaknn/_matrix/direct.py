@@ -13,7 +13,7 @@ from numbaknn._rows.rows import Rows
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate
-from numbaknn._runtime.jit import driver, formula, inline, kernel
+from numbaknn._runtime.jit import driver, inline, kernel, remembered_formula
 from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
@@ -31,7 +31,7 @@ class Direct(NamedTuple):
     arenas: Array
 
 
-@formula
+@remembered_formula
 def _arena(queries: int, width: int, length: int) -> int:
     cursor = cursor_at(0)
     carve_strip(cursor, queries, width, length)

@@ -18,7 +18,7 @@ from numbaknn._rows.rows import Rows
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, plan_grid
-from numbaknn._runtime.jit import driver, formula, kernel
+from numbaknn._runtime.jit import driver, formula, kernel, remembered_formula
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, refer
@@ -72,7 +72,7 @@ def plan_bit_blocks(
     return DirectPlan(grid, work)
 
 
-@formula
+@remembered_formula
 def _arena(queries: int, width: int) -> int:
     cursor = cursor_at(0)
     carve_bit_scan(cursor, queries, width)

@@ -8,7 +8,8 @@
 `driver`           Planning and allocation. From Python it runs as plain Python, so only the kernels
                    that it reaches are compiled and Ctrl-C gets through. From `@njit` the same
                    source is compiled.
-`formula`          Arithmetic that Python runs and kernels inline.
+`formula`          Arithmetic that Python runs and kernels inline. A `remembered_formula` keeps
+                   Python's last answers.
 `twin`             The compiled counterpart of a function that only Python can run.
 """
 
@@ -205,6 +206,11 @@ def parallel_kernel(function: Function) -> Function:
 def formula(function: Function) -> Function:
     """Like `driver`, for a few lines of arithmetic that kernels use too. It cannot allocate."""
     return _compiled_as(function, _Inline(function))
+
+
+def remembered_formula(function: Function) -> Function:
+    """A formula of integers that is slow in Python, such as the size of an arena."""
+    return _compiled_as(cast(Function, functools.lru_cache(function)), _Inline(function))
 
 
 def driver(function: Function) -> Function:

@@ -60,7 +60,7 @@ class Records(Generic[Record]):
 
     @functools.cached_property
     def table(self) -> Array:
-        write = entry_point(_write, self._numba_type_.record, types.int64)
+        write = _writer_for(self._numba_type_)
         table = _Table((len(self), write(self[0], 0)), np.uint8)
         table.owners, start = (self._records, self._owners), table.ctypes.data
         for place, record in enumerate(self._records):
@@ -113,6 +113,12 @@ def _write(record: Any, address: int) -> int:
 def entry_point(kernel: Any, *arguments: Any) -> Any:
     """An entry kernel for some Numba types, which skips the inspection of its arguments."""
     return kernel.compile(arguments)
+
+
+@functools.cache
+def _writer_for(records: RecordsType) -> Any:
+    """This type hashes by its name. A record's own type would hash every field."""
+    return entry_point(_write, records.record, types.int64)
 
 
 @intrinsic

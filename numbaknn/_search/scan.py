@@ -11,7 +11,7 @@ from numbaknn._metrics.metric import read_point
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, lock_for, new_locks
-from numbaknn._runtime.jit import driver, formula, inline, kernel
+from numbaknn._runtime.jit import driver, formula, inline, kernel, remembered_formula
 from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array, round_up
 from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
@@ -87,7 +87,7 @@ def _carve_block(cursor: Cursor, queries: int, width: int, lengths: Lengths) -> 
     )
 
 
-@formula
+@remembered_formula
 def _arena_size(queries: int, width: int, lengths: Lengths) -> int:
     cursor = cursor_at(0)
     _carve_block(cursor, queries, width, lengths)

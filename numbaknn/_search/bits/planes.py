@@ -21,7 +21,7 @@ from numbaknn._rows.rows import Rows, prefetch_row, slice_rows
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.errors import InputError
-from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
+from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel, remembered_formula
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, refer, view
@@ -66,7 +66,7 @@ def tile_bytes(width: int) -> int:
     return zero_plane(width) + CACHE_LINE + 12 * TILE + 4
 
 
-@formula
+@remembered_formula
 def making_arena(width: int) -> int:
     cursor = cursor_at(0)
     carve_bit_panels(cursor, TILE, width)

@@ -7,7 +7,7 @@ from numbaknn._matrix.popcount import BitScan, carve_bit_scan, plan_bit_blocks, 
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, lock_for, new_locks
-from numbaknn._runtime.jit import driver, formula, inline, kernel
+from numbaknn._runtime.jit import driver, formula, inline, kernel, remembered_formula
 from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, refer
@@ -48,7 +48,7 @@ def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Scratc
     return _Scratch(carve_bit_scan(cursor, queries, width), carve_waiting(cursor, queries, room))
 
 
-@formula
+@remembered_formula
 def _arena(queries: int, width: int, room: int) -> int:
     cursor = cursor_at(0)
     _carve_block(cursor, queries, width, room)

@@ -22,7 +22,7 @@ from numbaknn._encoding.bits import (
 from numbaknn._metrics.yes_or_no import Counts, counts_from, distance_from
 from numbaknn._runtime.arenas import Cursor, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, lock_for
-from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.jit import formula, inline, kernel, remembered_formula
 from numbaknn._runtime.memory import Array, round_up
 from numbaknn._runtime.pointers import address_in, atomic_add, prefetch, refer
 from numbaknn._search.bits.counter import (
@@ -108,7 +108,7 @@ def _carve_block(cursor: Cursor, queries: int, width: int, room: int) -> _Scratc
     )
 
 
-@formula
+@remembered_formula
 def tiles_arena(queries: int, width: int, room: int) -> int:
     cursor = cursor_at(0)
     _carve_block(cursor, queries, width, room)

@@ -12,7 +12,7 @@ import numpy as np
 from numbaknn._metrics.union import carve_union, clear_union
 from numbaknn._rows.nonzeros import NonzeroLimits, read_nonzeros
 from numbaknn._runtime.arenas import Cursor, carve, cursor_at, position
-from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.jit import formula, inline, kernel, remembered_formula
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, peek, poke, prefetch, refer, stack_buffer, view
 from numbaknn._search.collect.collector import first_wanted
@@ -80,7 +80,7 @@ def _carve_scratch(
     )
 
 
-@formula
+@remembered_formula
 def walk_arena(queries: NonzeroLimits, train: NonzeroLimits, size: int, k: int) -> int:
     cursor = cursor_at(0)
     _carve_scratch(cursor, queries, train, size, k)
