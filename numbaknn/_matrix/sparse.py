@@ -28,15 +28,16 @@ from numbaknn._rows.rows import DENSE, SPARSE, Rows
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, plan_grid
-from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
+from numbaknn._runtime.jit import driver, formula, inline, kernel, remembered_formula
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, allocate, check_budget
+from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, allocate, ceil_div, check_budget
 from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
 from numbaknn._runtime.progress import Bar
 from numbaknn._simd.costs import union_cycles
 from numbaknn._simd.vectors import first_bits, lowest_bit, without_lowest_bit
 
 _LONGEST_IN_TABLE = 1 << 17
+_PAIRS_PER_ITEM = 256
 
 
 class _Shape(NamedTuple):
@@ -59,7 +60,7 @@ def _carve_scratch(cursor: Cursor, shape: _Shape, block: int) -> tuple[Union, Qu
     return carve_union(cursor, shape.queries, shape.train), carve_table(cursor, columns)
 
 
-@formula
+@remembered_formula
 def _arena_size(shape: _Shape, block: int) -> int:
     cursor = cursor_at(0)
     _carve_scratch(cursor, shape, block)
@@ -139,21 +140,23 @@ def fill_sparse(matrix: Matrix, queries: Rows, budget: int, bar: Bar) -> bool:
     return True
 
 
-@entry_kernel
-def _write_pairs(
-    metric: KernelMetric,
-    x: Rows,
-    y: Rows,
-    extents: tuple[NonzeroLimits, NonzeroLimits],
-    arena: Array,
-    out: Array,
-) -> None:
-    union = refer(carve_union(cursor_at(address_in(arena)), extents[0], extents[1]))
-    measure, left, right = refer(metric), refer(x), refer(y)
+class _Pairing(NamedTuple):
+    metric: KernelMetric
+    x: Rows
+    y: Rows
+    extents: tuple[NonzeroLimits, NonzeroLimits]
+    out: Array
+    arenas: Array
+
+
+@kernel
+def _write_pairs(job: _Pairing, item: int, worker: int) -> int:
+    union = refer(carve_union(cursor_at(address_in(job.arenas[worker])), *job.extents))
     clear_union(union, union.x.size)
-    for row in range(x.size):
-        read_nonzeros(left, row, union.query)
-        out[row] = distance_to(measure, union, right, row)
+    for row in range(item * _PAIRS_PER_ITEM, min((item + 1) * _PAIRS_PER_ITEM, job.x.size)):
+        read_nonzeros(job.x, row, union.query)
+        job.out[row] = distance_to(job.metric, union, job.y, row)
+    return 0
 
 
 @driver
@@ -161,11 +164,16 @@ def measure_sparse_pairs(metric: KernelMetric, x: Rows, y: Rows, names: tuple[st
     """The reference distance from each row of `x` to the same row of `y`."""
     check_values(x, names[0], metric.traits.domain)
     check_values(y, names[1], metric.traits.domain)
-    extents, cursor, out = (
-        (extent_of(x), extent_of(y)),
-        cursor_at(0),
-        allocate((x.size,), np.float64),
-    )
+    extents, cursor = (extent_of(x), extent_of(y)), cursor_at(0)
     carve_union(cursor, extents[0], extents[1])
-    _write_pairs(metric, x, y, extents, allocate_arenas(1, position(cursor))[0], out)
+    cycles = x.size * union_cycles((extents[0].total + extents[1].total) / max(x.size, 1))
+    items = ceil_div(x.size, _PAIRS_PER_ITEM)
+    workers = max(1, min(threads_for(cycles), items, DEFAULT_MEMORY // position(cursor)))
+    out, arenas = allocate((x.size,), np.float64), allocate_arenas(workers, position(cursor))
+    run(
+        _write_pairs,
+        _Pairing(metric, x, y, extents, out, arenas),
+        Work(items, workers, cycles, 0),
+        None,
+    )
     return out

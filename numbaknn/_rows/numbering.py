@@ -37,7 +37,8 @@ def scramble(word: int) -> int:
 @inline
 def _slot_of(numbering: Numbering, key: int) -> int:
     slots, slot = numbering.slots, scramble(key) & numbering.slots.size - 1
-    while slots[slot] != ABSENT and numbering.keys[slots[slot]] != key:
+    # One branch for both an empty slot and a match, since which of them comes cannot be foreseen.
+    while min(np.uint64(slots[slot]), np.uint64(numbering.keys[np.uint64(slots[slot])] ^ key)):
         slot = slot + 1 & slots.size - 1
     return slot
 

@@ -79,6 +79,7 @@ PLANES_ROW, PLANES_WORD = 20.0, 5.0  # Putting a row into planes, and each of it
 PLANES_QUERY, PLANES_QUERY_COLUMN = 4000.0, 4.0  # Opening and closing a query on them.
 PLANES_TILE, PLANES_TILE_COLUMN = 80.0, 1.2  # Counting one query against one tile of them.
 INVERT_ENTRY = 60.0  # Putting a nonzero into an inverted index.
+SIEVE_ROW, SIEVE_NONZERO = 40.0, 5.0  # Bounding a score with no index; each of the row's nonzeros.
 WALK_PAIR, WALK_NONZERO = 0.2, 1 / 30  # Scoring a pair there, and each nonzero of a typical row.
 
 

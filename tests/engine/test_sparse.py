@@ -83,6 +83,7 @@ def test_searches_match_the_oracle(values, metric):
         for strategy, stored in (
             ("inverted", sp.csr_array),
             ("inverted", widened),
+            ("merge", sp.csr_array),
             ("merge", widened),
         ):
             with restricted_to(strategy), nk.search_report() as report:
@@ -90,7 +91,9 @@ def test_searches_match_the_oracle(values, metric):
             assert report.served == {strategy: len(X)}
     radius = np.sort(matrix[2])[20]
     expected = naive.radius_neighbors(X, X_train, radius, metric)
-    assert_same(nk.radius_neighbors(widened(X), widened(X_train), radius, metric), expected)
+    for strategy, stored in ("inverted", widened), ("merge", sp.csr_array):
+        with restricted_to(strategy):
+            assert_same(nk.radius_neighbors(stored(X), stored(X_train), radius, metric), expected)
 
 
 @pytest.mark.parametrize("metric", SUMMED)
@@ -151,6 +154,11 @@ def test_sets_are_searched_by_their_angles(values, metric):
     assert report.served == {"inverted": 20}
     assert report.rechecked < 20 * 300
     assert_same(nk.radius_neighbors(widened(X), widened(X_train), radius, metric), within)
+    with restricted_to("merge"):
+        assert_same(nk.knn(sp.csr_array(X), sp.csr_array(X_train), 10, metric), expected)
+        assert_same(
+            nk.radius_neighbors(sp.csr_array(X), sp.csr_array(X_train), radius, metric), within
+        )
 
 
 def test_metrics_that_count_columns_keep_the_dense_form():
@@ -188,6 +196,25 @@ def test_few_rows_get_the_reference_distance(values, metric):
     assert report.rechecked < 30 * 40
 
 
+@pytest.mark.parametrize(
+    ("values", "metric"), [*(("weights", metric) for metric in SUMMED), ("disjoint", "cosine")]
+)
+def test_one_query_builds_no_index_and_measures_few_rows(values, metric):
+    X, X_train = sample(values, 3, 5000)
+    X[2, 7] = 1
+    with nk.search_report() as report:
+        found = nk.knn(sp.csr_array(X[2:]), sp.csr_array(X_train), 5, metric)
+    assert_same(found, naive.knn(X[2:], X_train, 5, metric))
+    assert report.served == {"merge": 1}
+    assert report.rechecked < 500
+
+
+def test_many_pairs_of_sparse_rows():
+    X, Y = sample("signed", 1500, 1500)
+    with threads(2):
+        assert_same(nk.paired_distances(widened(X), widened(Y)), nk.paired_distances(X, Y))
+
+
 @pytest.mark.parametrize("metric", SUMMED)
 def test_terms_that_a_float32_sum_would_lose(metric):
     """Each small term is below half the last bit of the first, so only the bound keeps the row."""
@@ -197,8 +224,10 @@ def test_terms_that_a_float32_sum_would_lose(metric):
     X_train[5, 1] = 5e-5 if metric == "manhattan" else 0.2 * (metric == "inner_product")
     X = X_train[[30, 30]]
     radius = naive.distances(X, X_train, metric)[0, 30]
-    assert_same(nk.knn(widened(X), widened(X_train), 1, metric), naive.knn(X, X_train, 1, metric))
-    assert nk.radius_counts(widened(X), widened(X_train), radius, metric).tolist() == [1, 1]
+    with restricted_to("inverted"):
+        found = nk.knn(widened(X), widened(X_train), 1, metric)
+        assert nk.radius_counts(widened(X), widened(X_train), radius, metric).tolist() == [1, 1]
+    assert_same(found, naive.knn(X, X_train, 1, metric))
 
 
 def test_threads_build_one_index():

@@ -1,16 +1,22 @@
-"""The direct scan of sparse rows: the reference distance to every row, by merging the two."""
+"""The direct scan of sparse rows: each row that passes the sieve gets the reference distance."""
 
 from typing import NamedTuple
+
+import numpy as np
 
 from numbaknn._metrics.union import Union, carve_union, clear_union, distance_to
 from numbaknn._rows.nonzeros import NonzeroLimits, read_nonzeros
 from numbaknn._runtime.arenas import Cursor, cursor_at, position
-from numbaknn._runtime.jit import formula, inline, kernel
-from numbaknn._runtime.pointers import refer
-from numbaknn._search.collect.collector import cutoff, first_wanted, offer
+from numbaknn._runtime.jit import formula, inline, kernel, remembered_formula
+from numbaknn._runtime.pointers import refer, stack_buffer, view
+from numbaknn._search.collect.collector import cutoff, first_wanted, last_wanted, offer
 from numbaknn._search.collect.filters import may_match, passes_mask
 from numbaknn._search.collect.sorting import Pairs, Sorter, carve_pairs, carve_sorter, slice_pairs
 from numbaknn._search.problem import Problem
+from numbaknn._search.sparse.scores import floor_for, has_scores
+from numbaknn._search.sparse.sieve import CELLS, Sieve, highest_score, open_sieve
+
+_SIEVE_WORDS = CELLS // 2
 
 
 class Scratch(NamedTuple):
@@ -28,7 +34,7 @@ def _carve_scratch(cursor: Cursor, queries: NonzeroLimits, train: NonzeroLimits,
     return Scratch(union, carve_pairs(cursor, room), carve_sorter(cursor, room))
 
 
-@formula
+@remembered_formula
 def merge_arena(queries: NonzeroLimits, train: NonzeroLimits, k: int) -> int:
     cursor = cursor_at(0)
     _carve_scratch(cursor, queries, train, k)
@@ -43,16 +49,31 @@ def open_scratch(arena: int, queries: NonzeroLimits, train: NonzeroLimits, k: in
     return scratch
 
 
+@inline
+def _floor_from(problem: Problem, sieve: Sieve, query: int, row: int, lock: int) -> float:
+    distance, last = last_wanted(problem.collector, query, lock)
+    return floor_for(problem.metric, sieve.scale, distance, row < last)
+
+
 @kernel
-def merge_rows(problem: Problem, query: int, rows: range, scratch: Scratch, lock: int) -> None:
-    """Offer a query each of these rows that is within its cutoff. `lock` is as for `offer`."""
-    filters, collector, waiting, count = problem.filters, problem.collector, scratch.waiting, 0
-    read_nonzeros(problem.queries, query, scratch.union.query)
+def merge_rows(problem: Problem, query: int, rows: range, scratch: Scratch, lock: int) -> int:
+    """Offer a query the rows within its cutoff, and count those measured. `lock` is `offer`'s."""
+    metric, train, filters, union = problem.metric, problem.train, problem.filters, scratch.union
+    collector, waiting, count, measured = problem.collector, scratch.waiting, 0, 0
+    weights, sifts = view(stack_buffer(_SIEVE_WORDS), (CELLS,), np.float32), has_scores(metric)
+    length = read_nonzeros(problem.queries, query, union.row)
+    sieve = refer(open_sieve(metric, union.row, length, train.width, weights))
+    floor, values = _floor_from(problem, sieve, query, rows.start, lock), union.row.values
+    read_nonzeros(problem.queries, query, union.query)
     for row in range(max(rows.start, first_wanted(collector, query)), rows.stop):
-        if passes_mask(filters.mask, row) and may_match(filters, query, row):
-            distance = distance_to(problem.metric, scratch.union, problem.train, row)
+        is_on_offer = passes_mask(filters.mask, row) and may_match(filters, query, row)
+        if is_on_offer and not (
+            sifts and highest_score(metric, sieve, train, row, values) <= floor
+        ):
+            distance = distance_to(metric, union, train, row)
             waiting.distances[count], waiting.indices[count] = distance, row
-            count += distance <= cutoff(collector, query)
+            count, measured = count + (distance <= cutoff(collector, query)), measured + 1
         if count == waiting.indices.size or (count and row == rows.stop - 1):
             offer(collector, query, slice_pairs(waiting, 0, count), scratch.sorter, lock)
-            count = 0
+            count, floor = 0, _floor_from(problem, sieve, query, row, lock)
+    return measured

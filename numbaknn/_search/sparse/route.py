@@ -33,10 +33,10 @@ from numbaknn._search.sparse.inverted import (
     no_inverted,
 )
 from numbaknn._search.sparse.scores import has_scores
+from numbaknn._search.sparse.sieve import LONGEST_QUERY
 from numbaknn._search.strategies import INVERTED, MERGE, is_allowed, is_planned
 from numbaknn._simd import costs
 
-_QUERIES_WORTH_AN_INDEX = 2
 _BYTES_PER_NEIGHBOUR = 1024  # Of the budget, so that the workers' lists take a small part of it.
 _CYCLES_PER_ITEM = 3e6
 
@@ -89,7 +89,8 @@ def _merge_item(job: _Job, item: int, worker: int) -> int:
     for query in queries:
         if asks(job.problem.filters, job.problem.collector.reach, query):
             lock = lock_for(job.grid, job.locks, query)
-            merge.merge_rows(job.problem, query, rows, refer(scratch), lock)
+            measured = merge.merge_rows(job.problem, query, rows, refer(scratch), lock)
+            atomic_add(address_in(job.rechecked), measured)
     return 0
 
 
@@ -122,18 +123,26 @@ def _walk_all(call: Call, extent: NonzeroLimits, inverted: Inverted) -> None:
     count_pairs(pairs, rechecked[0])
 
 
+@formula
+def _scan_cycles(metric: KernelMetric, queries: NonzeroLimits, length: float) -> float:
+    """For one query and one row of `length` nonzeros."""
+    if has_scores(metric) and queries.longest <= LONGEST_QUERY:
+        return costs.SIEVE_ROW + costs.SIEVE_NONZERO * length
+    return costs.union_cycles(queries.longest + length)
+
+
 @driver
 def _merge_all(call: Call, extent: NonzeroLimits) -> None:
     problem, queries, train = call.problem, call.problem.queries.size, extent_of(call.problem.train)
     pairs = queries * problem.train.size
-    cycles = pairs * costs.union_cycles(extent.total / queries + train.total / problem.train.size)
+    cycles = pairs * _scan_cycles(problem.metric, extent, train.total / problem.train.size)
     workers = threads_for(cycles)
     k = _room_for_neighbours(call, workers)
     arenas = _arenas_for(call, workers, merge.merge_arena(extent, train, k))
-    grid, unused = plan_grid(queries, 8, 1, cycles, len(arenas)), np.zeros(1, np.int64)
-    job = _Job(problem, no_inverted(), extent, train, k, grid, new_locks(grid), unused, arenas)
+    grid, rechecked = plan_grid(queries, 8, 1, cycles, len(arenas)), np.zeros(1, np.int64)
+    job = _Job(problem, no_inverted(), extent, train, k, grid, new_locks(grid), rechecked, arenas)
     run(_merge_item, job, Work(grid.items, len(arenas), cycles, pairs), call.bar)
-    count_pairs(0, pairs)
+    count_pairs(pairs * has_scores(problem.metric), rechecked[0])
 
 
 @driver
@@ -165,7 +174,9 @@ def _search(call: Call, prepared: Inverted) -> None:
     if prepared.size == 0:
         check_values(train, "X_train", metric.traits.domain)
     queries, extent = problem.queries.size, extent_of(problem.queries)
-    pays = prepared.size > 0 or queries >= _QUERIES_WORTH_AN_INDEX
+    length = count_entries(train) / train.size
+    scanning = queries * _scan_cycles(metric, extent, length)
+    pays = prepared.size > 0 or scanning > costs.INVERT_ENTRY * (length + 1)
     inverts = has_scores(metric) and (pays if is_planned() else is_allowed(INVERTED))
     expect(call.bar, queries * train.size)
     if inverts and prepared.size:

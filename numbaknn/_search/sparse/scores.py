@@ -21,14 +21,15 @@ from numbaknn._metrics.yes_or_no import DICE, JACCARD
 from numbaknn._rows.nonzeros import Nonzeros
 from numbaknn._rows.rows import padded
 from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.memory import Array
 from numbaknn._simd.contract import GAP, PRODUCT
 
 SLACK = 2.0**-20  # Covers a few float32 roundings.
 
-_LEAST_CODE, _MOST_CODE = 2.0**-50, 2.0**40  # So float32 neither underflows nor overflows.
+_LEAST_CODE, MOST_CODE = 2.0**-50, 2.0**40  # So float32 neither underflows nor overflows.
 _UNDERFLOW = 2.0**-110
 _HIGHEST_FLOOR = 2.0**120
-_MOST_TERMS = 1 << 21
+MOST_TERMS = 1 << 21
 
 
 class Coded(NamedTuple):
@@ -101,6 +102,14 @@ def unit_for(exponent: int) -> float:
     return math.ldexp(1.0, max(-300, min(-exponent, 300)))
 
 
+@inline
+def unit_of_row(values: Array) -> float:
+    top = 0.0
+    for value in values:
+        top = max(top, abs(value))
+    return unit_for(math.frexp(top)[1])
+
+
 @kernel
 def encode(metric: KernelMetric, row: Nonzeros, count: int, unit: float) -> Coded:
     """Replace columns by keys, and values by codes."""
@@ -114,14 +123,14 @@ def encode(metric: KernelMetric, row: Nonzeros, count: int, unit: float) -> Code
         code = abs(values[place]) * unit
         size += code if is_gap else code * code
         least, most = min(least, code), max(most, code)
-        values[place] = max(_LEAST_CODE, min(code, _MOST_CODE))
-    is_bounded = most <= _MOST_CODE and count <= _MOST_TERMS
+        values[place] = max(_LEAST_CODE, min(code, MOST_CODE))
+    is_bounded = most <= MOST_CODE and count <= MOST_TERMS
     return Coded(size if is_bounded else math.nan, least < _LEAST_CODE)
 
 
 @inline
 def sum_error(terms: int) -> float:
-    return (min(terms, _MOST_TERMS) + 8) * 2.0**-23
+    return (min(terms, MOST_TERMS) + 8) * 2.0**-23
 
 
 @inline

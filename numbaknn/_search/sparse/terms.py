@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.nonzeros import Nonzeros, read_nonzeros
 from numbaknn._rows.numbering import number_of
 from numbaknn._runtime.arenas import Cursor, carve
-from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.jit import formula, kernel
 from numbaknn._runtime.memory import Array, prefetch_span
 from numbaknn._runtime.pointers import address_in
 from numbaknn._search.problem import Problem
@@ -23,7 +22,7 @@ from numbaknn._search.sparse.scores import (
     is_bare_product,
     sum_error,
     takes_minima,
-    unit_for,
+    unit_of_row,
 )
 from numbaknn._simd.contract import PRODUCT
 
@@ -56,16 +55,6 @@ def carve_terms(cursor: Cursor, longest: int) -> Terms:
     return Terms(carve(cursor, shape, np.float32), places, earlier, carve(cursor, shape, np.int64))
 
 
-@inline
-def _own_unit(metric: KernelMetric, inverted: Inverted, values: Array) -> float:
-    if metric.traits.operation != PRODUCT:
-        return inverted.unit
-    top = 0.0
-    for value in values:
-        top = max(top, abs(value))
-    return unit_for(math.frexp(top)[1])
-
-
 @kernel
 def look_up(
     problem: Problem, inverted: Inverted, query: int, keys: Nonzeros, terms: Terms
@@ -74,7 +63,7 @@ def look_up(
     metric, lists, is_gap = problem.metric, inverted.lists, takes_minima(problem.metric)
     count = read_nonzeros(problem.queries, query, keys)
     count = as_scored(metric, keys, count, problem.train.width)
-    unit = _own_unit(metric, inverted, keys.values[:count])
+    unit = unit_of_row(keys.values[:count]) if metric.traits.operation == PRODUCT else inverted.unit
     coded, error = encode(metric, keys, count, unit), sum_error(count)
     excess = math.inf if metric.traits.fraction else excess_of(count)
     rare, frequent, postings, norm, opposed = 0, terms.places.size, 0, 0.0, 0
