@@ -30,6 +30,7 @@ def test_a_pair_in_each_lane_gives_the_bits_of_a_single_pair(name, width):
     metric = nk.Metric("euclidean", w=rng.random(width)) if name == "weighted" else name
     assert as_metric(metric, 2).kernels.across
     X = rng.random((149, width))
+    X = np.floor(3 * X) / 3 if name == "hamming" else X
     X[:4] *= np.array([[0], [1e-200], [1e200], [1.7e308]])  # These need the reference's care.
     with mock.patch.object(fill, "tiles_pay", lambda *_: False):
         found = nk.compute_distances(X[:9], X, metric, memory="16MB")
