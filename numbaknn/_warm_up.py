@@ -46,8 +46,9 @@ def whole_set_searches() -> None:
     with restricted_to("symmetric", "bytes"):
         knn_graph(_ROWS, 3, "cosine")
     with restricted_to("stream"):
-        knn(_ROWS[:3], np.tile(_ROWS, (2, 1)), 1)
-        knn(np.tile(_ROWS, (2, 1)), _ROWS[:3], 1)
+        knn(_ROWS[:3], _ROWS, 1)
+    for rows in _ROWS, _ROWS.astype(np.float32):
+        knn(rows, rows[-50:], 1)
     with restricted_to("tree"):  # A small budget cuts the points into regions.
         points = _ROWS.reshape(-1, 2)
         knn_graph(points, 1, groups=np.arange(len(points)) % 2, memory="1MB")

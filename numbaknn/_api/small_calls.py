@@ -18,19 +18,25 @@ from numbaknn._matrix.direct import fill_on_stack
 from numbaknn._matrix.plan import tiles_pay
 from numbaknn._metrics.metric import KernelMetric, reference_cycles
 from numbaknn._rows.dense import describe
-from numbaknn._runtime.jit import Function, entry_kernel
-from numbaknn._runtime.memory import Array
-from numbaknn._search.collect.collector import collect_into
+from numbaknn._runtime.jit import Function, entry_driver, entry_kernel
+from numbaknn._runtime.memory import Array, keep_alive, parse_memory
+from numbaknn._search.collect.collector import collect_into, nearest_collector
 from numbaknn._search.collect.filters import UNFILTERED
 from numbaknn._search.collect.sorting import Pairs, slice_pairs
+from numbaknn._search.nearest import fill_with_placeholders
 from numbaknn._search.problem import Problem
 from numbaknn._search.report import count_pairs, count_served
+from numbaknn._search.request import Call, demand_of
 from numbaknn._search.scan import scan_on_stack
-from numbaknn._search.strategies import SCAN, is_planned
+from numbaknn._search.strategies import SCAN, STREAM, is_planned
+from numbaknn._search.stream.route import LARGEST_SMALL_SIDE, may_stream, stream, streaming_pays
 from numbaknn.results import Neighbors
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _MOST_CYCLES = 1e6  # More is worth planning, and threads.
+_FEWEST_STREAMED_PAIRS = 2500  # Fewer would not repay a stream's allocations.
+_MOST_STREAMED_PRODUCTS = 4e9  # Ctrl-C waits for the whole call.
+_MOST_CELLS = 1 << 22
 
 
 def with_shortcut(shortcut: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -52,15 +58,29 @@ def with_shortcut(shortcut: Callable[..., Any]) -> Callable[[Function], Function
     return decorate
 
 
-def _metric_if_small(X: Any, X_train: Any, metric: Any) -> KernelMetric | None:
+def _metric_if_plain(X: Any, X_train: Any, metric: Any) -> KernelMetric | None:
     are_floats = type(X) is type(X_train) is np.ndarray and X.dtype in _FLOATS
     if not (are_floats and X.dtype is X_train.dtype and X.ndim == X_train.ndim == 2):
         return None
-    (queries, width), (rows, other_width) = X.shape, X_train.shape
-    measure = as_metric(metric, DEFAULT_P)
-    fits = 0 < width == other_width and measure.traits.required_width in (0, width)
-    is_small = 0 < queries * rows * reference_cycles(measure, width) < _MOST_CYCLES
-    return measure if fits and is_small and not measure.function else None
+    measure, width = as_metric(metric, DEFAULT_P), X.shape[1]
+    fits = 0 < width == X_train.shape[1] and measure.traits.required_width in (0, width)
+    return measure if fits and not measure.function else None
+
+
+def _is_small(X: Array, X_train: Array, metric: KernelMetric) -> bool:
+    return 0 < len(X) * len(X_train) * reference_cycles(metric, X.shape[1]) < _MOST_CYCLES
+
+
+def _suits_a_stream(X: Array, X_train: Array, metric: KernelMetric) -> bool:
+    queries, rows = len(X), len(X_train)
+    is_short = (X.size + queries * 32) * max(rows, 256) < _MOST_STREAMED_PRODUCTS
+    has_a_small_side = min(queries, rows) <= LARGEST_SMALL_SIDE
+    return (
+        queries * rows > _FEWEST_STREAMED_PAIRS
+        and is_short
+        and has_a_small_side
+        and may_stream(metric)
+    )
 
 
 @entry_kernel
@@ -78,33 +98,62 @@ def _search(
     return scan_on_stack(Problem(metric, describe(X), describe(X_train), UNFILTERED, collector))
 
 
+@entry_driver
+def _stream(
+    X: Array, X_train: Array, metric: KernelMetric, distances: Array, indices: Array
+) -> int:
+    """Count the rechecks. -1 if a stream does not pay, or does not serve every query."""
+    kept, (queries, k) = Pairs(distances.ravel(), indices.ravel()), indices.shape
+    collector, has_left = nearest_collector(kept, k, k, 0), np.zeros(queries, np.bool_)
+    problem = Problem(metric, describe(X), describe(X_train), UNFILTERED, collector)
+    call = Call(problem, parse_memory(None), None)
+    if not streaming_pays(demand_of(call, queries)):
+        return -1
+    fill_with_placeholders(kept)
+    rechecked = stream(call, np.arange(queries), has_left)
+    keep_alive(X, X_train)
+    return -1 if has_left.any() else rechecked
+
+
 @functools.cache
-def _entry(kernel: Any, dtype: np.dtype[Any]) -> Callable[..., bool]:
+def _entry(kernel: Any, dtype: np.dtype[Any]) -> Callable[..., int]:
     """A kernel for every layout of one type, without Numba's dispatch."""
     rows = types.Array(from_dtype(dtype), 2, "A", readonly=True)
     out = (
         (from_dtype(dtype)[:, ::1],) if kernel is _fill else (types.float64[:, ::1], int64[:, ::1])
     )
     return cast(
-        Callable[..., bool],
+        Callable[..., int],
         kernel.compile((rows, rows, typeof(as_metric("euclidean", DEFAULT_P)), *out)),
     )
 
 
 def small_matrix(X: Any, X_train: Any, metric: Any = "euclidean") -> Array | None:
-    if not (measure := _metric_if_small(X, X_train, metric)):
+    measure = _metric_if_plain(X, X_train, metric)
+    if not (measure and _is_small(X, X_train, measure)):
         return None
     out = np.empty((len(X), len(X_train)), X.dtype)
     return out if _entry(_fill, X.dtype)(X, X_train, measure, out) else None
 
 
 def small_search(X: Any, X_train: Any, k: Any, metric: Any = "euclidean") -> Neighbors | None:
-    measure = _metric_if_small(X, X_train, metric)
+    measure = _metric_if_plain(X, X_train, metric)
     if not (measure and is_planned() and type(k) is int and 0 < k <= len(X_train)):
         return None
-    distances, indices = np.empty((len(X), k)), np.empty((len(X), k), np.int64)
-    if not _entry(_search, X.dtype)(X, X_train, measure, distances, indices):
+    if len(X) * k > _MOST_CELLS:
         return None
-    count_served(SCAN, len(X))
-    count_pairs(0, len(X) * len(X_train))
-    return Neighbors(distances, indices)
+    found, pairs = (
+        Neighbors(np.empty((len(X), k)), np.empty((len(X), k), np.int64)),
+        len(X) * len(X_train),
+    )
+    if _suits_a_stream(X, X_train, measure):
+        rechecked = _entry(_stream, X.dtype)(X, X_train, measure, *found)
+        if rechecked >= 0:
+            count_served(STREAM, len(X))
+            count_pairs(pairs, rechecked)
+            return found
+    if _is_small(X, X_train, measure) and _entry(_search, X.dtype)(X, X_train, measure, *found):
+        count_served(SCAN, len(X))
+        count_pairs(0, pairs)
+        return found
+    return None

@@ -53,8 +53,9 @@ class Codes(NamedTuple):
     square: Array  # The squared norm of what the words stand for.
     error: Array
     bias: Array  # What the panels' bias adds to each of this row's 8-bit products.
-    details: Array  # Empty unless the rows are projected.
-    leading: Array  # Likewise. Their first coordinates, with one direction a row.
+    details: Array  # If the rows are projected, the 8-bit codes of all their columns,
+    detail_terms: Array  # the `Rounded` of those,
+    leading: Array  # and their first coordinates, with one direction a row.
 
 
 class Workspace(NamedTuple):
@@ -117,7 +118,7 @@ def panel_size(tile: Tile) -> int:
 
 @formula
 def detail_size(encoding: Encoding) -> int:
-    return round_up(encoding.centre.size, CACHE_LINE) + CACHE_LINE if projects(encoding) else 0
+    return round_up(encoding.centre.size, CACHE_LINE) if projects(encoding) else 0
 
 
 @formula
@@ -130,6 +131,7 @@ def carve_codes(cursor: Cursor, encoding: Encoding, count: int) -> Codes:
         carve(cursor, (count,), np.float64),
         carve(cursor, (count,), np.int32),
         carve(cursor, (count, detail_size(encoding)), np.uint8),
+        carve(cursor, (count if projects(encoding) else 0, 4), np.float64),
         carve(cursor, (len(encoding.leading), round_up(count, LANES)), np.float32),
     )
 

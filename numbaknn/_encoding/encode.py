@@ -5,7 +5,7 @@ import math
 from numbaknn._encoding.codes import Codes, Encoding, Workspace, projects
 from numbaknn._encoding.projection import project, stage
 from numbaknn._encoding.rotation import rotate
-from numbaknn._encoding.rounding import mark_unbounded, round_into
+from numbaknn._encoding.rounding import round_into
 from numbaknn._metrics.metric import read_coordinates
 from numbaknn._rows.rows import Rows, prefetch_row
 from numbaknn._runtime.jit import inline, kernel
@@ -48,13 +48,13 @@ def encode(
             prefetch_row(rows, codes.rows[slot + 2])
         codes.error[slot] = error = read_scaled(encoding, rows, codes.rows[slot], point)
         good &= not math.isnan(error)
-        if projects(encoding):  # It gives only lower bounds, which hold for zero rows too.
+        if encoding.metric.traits.has_unit_points and _is_zero_row(encoding, point):
+            codes.error[slot] = math.inf  # It lies nearer to unit rows than its distance says.
+        if projects(encoding):
             place = (slot - slots.start) % line
             stage(encoding, codes, slot, place, top, space)
             if place == line - 1 or slot == slots.stop - 1:
                 project(encoding, codes, range(slot - place, slot + 1), top, space)
-        elif encoding.metric.traits.has_unit_points and _is_zero_row(encoding, point):
-            mark_unbounded(codes, slot)  # It lies nearer to unit rows than its distance says.
         else:
             if encoding.rotates:
                 rotate(point)

@@ -13,7 +13,7 @@ from numbaknn._encoding.rotation import rotate
 from numbaknn._encoding.rounding import Rounded, mark_unbounded, round_into, round_to_bytes
 from numbaknn._metrics.sums import sum_of_products
 from numbaknn._runtime.jit import inline, kernel
-from numbaknn._runtime.memory import CACHE_LINE, Array
+from numbaknn._runtime.memory import CACHE_LINE
 from numbaknn._runtime.pointers import address_in, poke, refer, view
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import run_tile
@@ -22,9 +22,8 @@ from numbaknn._simd.widen import LANES
 
 
 @inline
-def detail_terms(detail: Array) -> Rounded:
-    """A detail is whole cache lines of codes, and then one line for these."""
-    terms = view(address_in(detail) + detail.size - CACHE_LINE, (4,), np.float64)
+def rounded_detail(codes: Codes, slot: int) -> Rounded:
+    terms = codes.detail_terms[slot]
     return Rounded(terms[0], terms[1], terms[2], terms[3])
 
 
@@ -39,14 +38,10 @@ def stage(
     codes.square[slot] = sum_of_products(point, point, 1.0)
     if encoding.rotates:
         rotate(point)
-    store(detail, detail.size - 2 * CACHE_LINE, splat(np.uint8(0), CACHE_LINE))
-    scale, square, error, bias = round_to_bytes(
-        point, encoding.scaling.least_scale, top, address_in(detail)
-    )
-    poke(
-        address_in(detail) + detail.size - CACHE_LINE,
-        Rounded(scale, square, error + codes.error[slot], bias),
-    )
+    store(detail, detail.size - CACHE_LINE, splat(np.uint8(0), CACHE_LINE))
+    least_scale, terms = encoding.scaling.least_scale, address_in(codes.detail_terms[slot])
+    scale, square, error, bias = round_to_bytes(point, least_scale, top, address_in(detail))
+    poke(terms, Rounded(scale, square, error + codes.error[slot], bias))
 
 
 @inline
@@ -70,12 +65,12 @@ def project(encoding: Encoding, codes: Codes, slots: range, top: int, space: Wor
             store(point, column, load(projected, cell, LANES))
         square = codes.square[slot]
         point[-1] = left = math.sqrt(max(square - sum_of_products(point, point, 1.0), 0.0))
+        is_bounded = square + codes.error[slot] < encoding.scaling.ceiling
         for direction in range(LEADING):
-            codes.leading[direction, slot] = (
-                point[direction] if square < encoding.scaling.ceiling else 0
-            )
+            codes.leading[direction, slot] = point[direction] if is_bounded else 0
         rotate(point)  # The first directions hold most of the norm.
         round_into(encoding, point, top, codes, slot)
         codes.error[slot] += _projection_error(encoding.basis_error, square, left)
-        if not square < encoding.scaling.ceiling:
+        if not is_bounded:
             mark_unbounded(codes, slot)
+            poke(address_in(codes.detail_terms[slot]), Rounded(0.0, 0.0, math.inf, 0.0))

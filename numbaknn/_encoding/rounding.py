@@ -47,6 +47,12 @@ class Rounded(NamedTuple):
 
 
 @inline
+def rounded_in(codes: Codes, slot: int) -> Rounded:
+    scale, bias = np.float64(codes.scale[slot]), np.float64(codes.bias[slot])
+    return Rounded(scale, codes.square[slot], codes.error[slot], bias)
+
+
+@inline
 def _scale_for_range(point: Array, top: int) -> float:
     """The least scale that puts every code in [-top, top)."""
     high = low = splat(0.0, LANES)

@@ -10,6 +10,8 @@
                    source is compiled.
 `formula`          Arithmetic that Python runs and kernels inline. A `remembered_formula` keeps
                    Python's last answers.
+`entry_driver`     A driver that is compiled for Python too.
+`formula`          Arithmetic that Python runs and kernels inline.
 `twin`             The compiled counterpart of a function that only Python can run.
 """
 
@@ -225,6 +227,11 @@ def driver(function: Function) -> Function:
 def twin(function: Callable[..., Any]) -> Callable[[Function], Function]:
     """Register a function of argument types that returns the compiled form of `function`."""
     return cast(Any, overload(function, jit_options=TWIN_OPTIONS, strict=False))
+
+
+def entry_driver(function: Function) -> Function:
+    """Compile a driver for Python too, where planning in Python would take longer than the work."""
+    return cast(Function, Kernel(function, no_cpython_wrapper=False, nogil=True, _nrt=True))
 
 
 def _compiled_as(function: Function, dispatcher: _Dispatcher) -> Function:

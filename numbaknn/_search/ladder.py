@@ -25,7 +25,7 @@ from numbaknn._search.request import (
 )
 from numbaknn._search.scan import scan
 from numbaknn._search.sparse.route import search_sparse
-from numbaknn._search.strategies import LADDER, SYMMETRIC, TREE, Strategy, is_allowed
+from numbaknn._search.strategies import LADDER, TREE, Strategy, is_allowed
 from numbaknn._search.stream.route import search_streaming
 from numbaknn._search.tree.regions import NOWHERE
 
@@ -42,7 +42,8 @@ def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
     """Take some queries, no more than `queries_at_once`, down the ladder."""
     if call.problem.metric.traits.fraction and search_bits(call, planes_in(prepared), pending):
         return
-    if search_streaming(call, prepared is not None, pending):
+    pending = search_streaming(call, prepared is not None, pending)
+    if pending.size == 0:
         return
     # Taken when first needed.
     stats = SampleStats(call.problem.metric, np.empty(0), 1.0, 1.0, 1.0, 1.0, False, 1.0)
@@ -80,7 +81,7 @@ def _serve_the_rest(call: Call, prepared: Prepared | None, labels: Array) -> int
 def serve_all(call: Call, prepared: Prepared | None) -> None:
     """Two strategies take all the queries at once, and leave only some for the ladder."""
     queries, step = call.problem.queries.size, queries_at_once(call)
-    strategy, labels = SYMMETRIC, serve_as_graph(call)
+    strategy, labels = serve_as_graph(call)
     if labels.size == 0 and not _is_prepared_for(prepared, TREE):
         strategy, labels = TREE, serve_by_regions(call)
     if labels.size:

@@ -24,7 +24,7 @@ from numbaknn._search.segments import Segments, needs_renumbering, renumber
 from numbaknn._search.supply import check_k, fewest_on_offer
 
 MISSING = -1  # The index in a place that a short list leaves empty.
-_CELLS_PER_ITEM = 1 << 18
+_CELLS_PER_ITEM = 1 << 15
 
 
 class Lists(NamedTuple):
@@ -44,12 +44,17 @@ def _clear_item(pairs: Pairs, item: int, worker: int) -> int:
 
 
 @driver
+def fill_with_placeholders(pairs: Pairs) -> None:
+    cycles = 8.0 * pairs.indices.size  # Mostly the first touch of each page.
+    items = ceil_div(pairs.indices.size, _CELLS_PER_ITEM)
+    run(_clear_item, pairs, Work(items, threads_for(cycles), cycles, 0), None)
+
+
+@driver
 def placeholders(queries: int, k: int) -> tuple[Array, Array]:
     check_result_fits(16.0 * queries * k, "pass fewer queries at a time")
     distances, indices = allocate((queries, k), np.float64), allocate((queries, k), np.int64)
-    cycles = 8.0 * indices.size  # Mostly the first touch of each page.
-    work = Work(ceil_div(indices.size, _CELLS_PER_ITEM), threads_for(cycles), cycles, 0)
-    run(_clear_item, Pairs(distances.ravel(), indices.ravel()), work, None)
+    fill_with_placeholders(Pairs(distances.ravel(), indices.ravel()))
     return distances, indices
 
 

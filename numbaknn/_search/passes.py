@@ -26,7 +26,7 @@ from numbaknn._search.screen.chunk import (
 )
 from numbaknn._search.screen.copies import COPIES_BYTES
 from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
-from numbaknn._search.screen.pilot import Wanted, best_width
+from numbaknn._search.screen.pilot import Wanted, forecast
 from numbaknn._search.screening import Batch, plan_workers, screen
 from numbaknn._search.strategies import PROJECTION, Strategy, is_planned, uses_kd_order
 from numbaknn._search.tree.order import ordering_bytes, put_in_kd_order
@@ -38,7 +38,7 @@ _CHUNK_BYTES_PER_QUERY = 1 << 16
 _LEAST_CHUNK_BYTES = 1 << 23
 _QUERIES_WORTH_A_CHECK = 4096
 _ROWS_PER_QUERY = 64  # With more rows for each query, finding an index's copies would not pay.
-_LEAST_GAIN = 0.65  # A projection must cost less than this share of the plain 8-bit screen.
+_LEAST_GAIN = 0.75  # A projection must cost less than this share of the plain 8-bit screen.
 
 
 @entry_kernel
@@ -54,11 +54,11 @@ def _keep_leavers(collector: Collector, num_train: int, pending: Array, has_left
 
 
 @driver
-def _leavers(problem: Problem, batch: Batch) -> Array:
-    if not batch.has_left.any():
-        return batch.pending[:0]
-    count = _keep_leavers(problem.collector, problem.train.size, batch.pending, batch.has_left)
-    return batch.pending[:count]
+def leavers(problem: Problem, pending: Array, has_left: Array) -> Array:
+    """The queries that left a screen, which forget what it gave them."""
+    if not has_left.any():
+        return pending[:0]
+    return pending[: _keep_leavers(problem.collector, problem.train.size, pending, has_left)]
 
 
 @driver
@@ -108,7 +108,8 @@ def _chunk_of(call: Call, strategy: Strategy, encoding: Encoding, first: int, si
 
 
 @driver
-def _screen_chunks(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Array:
+def screen_chunks(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Array:
+    """Encode the rows a chunk at a time, and return the queries that were not served."""
     problem, train = call.problem, call.problem.train
     most, panels = (
         chunk_capacity(call, strategy, encoding, pending.size),
@@ -127,7 +128,7 @@ def _screen_chunks(call: Call, strategy: Strategy, encoding: Encoding, pending: 
             expect(call.bar, -pending.size * size)
         else:
             _screen_chunk(call, _chunk_of(call, strategy, encoding, first, size), batch)
-    return _leavers(problem, batch)
+    return leavers(problem, batch.pending, batch.has_left)
 
 
 @driver
@@ -142,41 +143,39 @@ def _wanted_length(whole: Problem, query: int, unit: float) -> float:
 
 
 @driver
-def projected_encoding(
-    call: Call, stats: SampleStats, queries: int, query: int, share: float
-) -> Encoding:
-    """The best projection for queries like `query`, if it costs under `share` of a plain screen.
+def try_projecting(
+    call: Call, stats: SampleStats, count: int, query: int
+) -> tuple[Encoding, float]:
+    """The best projection for `count` queries like `query`, and the share of pairs it would test.
 
-    Otherwise, or if no basis fits the budget, the plain encoding.
+    If none clearly beats a plain screen, or no basis fits the budget, the plain encoding.
     """
     problem, train, room = call.problem, call.problem.train, call.budget // 8
     plain = planner.encoding_for(PROJECTION, problem.metric, train, stats)
-    sample = planner.basis_sample(demand_of(call, queries), stats)
+    sample = planner.basis_sample(demand_of(call, count), stats)
     if basis_bytes(plain.width, sample) > call.budget // 2:
         sample = SMALL_SAMPLE
     if basis_bytes(plain.width, sample) > call.budget // 2:
-        return plain
+        return plain, 1.0
     directions = find_directions(plain, train, sample, room)
     length = _wanted_length(problem, query, plain.scaling.unit)
-    goal = Wanted(queries, problem.collector.k / train.size, length)
-    columns, cycles = best_width(plain, train, directions, goal, room)
-    if is_planned() and cycles > share * pair_cycles(plain.tile):
-        return plain
-    return with_basis(plain, directions, columns)
+    goal = Wanted(problem.queries, count, problem.collector.k / train.size, length)
+    best = forecast(plain, train, directions, goal, room)
+    if is_planned() and best.cycles > _LEAST_GAIN * pair_cycles(plain.tile):
+        return plain, 1.0
+    return with_basis(plain, directions, best.columns), best.tested
 
 
 @driver
 def screen_afresh(call: Call, strategy: Strategy, stats: SampleStats, pending: Array) -> Array:
-    """Encode the rows a chunk at a time, and return the queries that were not served."""
+    """Choose an encoding, screen with it, and return the queries that were not served."""
     if strategy.projects:
-        encoding = projected_encoding(
-            call, stats, pending.size, pending[pending.size // 2], _LEAST_GAIN
-        )
+        encoding, _ = try_projecting(call, stats, pending.size, pending[pending.size // 2])
         if not projects(encoding):
             return pending
     else:
         encoding = planner.encoding_for(strategy, call.problem.metric, call.problem.train, stats)
-    return _screen_chunks(call, strategy, encoding, pending)
+    return screen_chunks(call, strategy, encoding, pending)
 
 
 @driver
@@ -194,4 +193,4 @@ def screen_prepared(call: Call, prepared: Prepared | None, pending: Array) -> Ar
         eligible = eligible_lanes(chunk.order, problem.filters.mask)
     expect(call.bar, pending.size * problem.train.size)
     screen(problem, chunk, eligible, batch, call.bar)
-    return _leavers(problem, batch)
+    return leavers(problem, batch.pending, batch.has_left)

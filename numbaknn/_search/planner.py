@@ -34,6 +34,7 @@ from numbaknn._search.strategies import (
     BYTE_SCREEN,
     FLOAT_SCREEN,
     SHORT_SCREEN,
+    TREE,
     Strategy,
     is_allowed,
     is_planned,
@@ -148,12 +149,6 @@ def screens_pay(demand: Demand) -> bool:
 
 
 @driver
-def least_cycles(demand: Demand) -> float:
-    """The cost of the scan or of a screen that looks at every row, whichever is less."""
-    return min(_scan_cycles(demand), _flat_cycles(demand))
-
-
-@driver
 def _tree_cycles(demand: Demand, effective_width: float) -> float:
     size, k = demand.train.size, demand.k or 10
     visits = min(size / PANEL, 2 ** (0.8 * effective_width) * (1 + k / 32))
@@ -163,6 +158,14 @@ def _tree_cycles(demand: Demand, effective_width: float) -> float:
     return (
         2 * COSTS.setup + ordering_cycles(size) + costs.TREE_ROW * size + demand.queries * per_query
     )
+
+
+@driver
+def ladder_cycles(demand: Demand) -> float:
+    """The cost of the ladder's best rung, on rows that have no structure."""
+    width = coordinate_count(demand.metric, demand.train.width)
+    tree = _tree_cycles(demand, float(width)) if is_valid(TREE, demand.metric, width) else math.inf
+    return min(tree, _flat_cycles(demand), _scan_cycles(demand))
 
 
 @driver

@@ -7,18 +7,17 @@ import numpy as np
 from numbaknn._encoding.codes import Encoding, row_size, tile_for
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, new_locks, plan_grid
-from numbaknn._runtime.jit import driver, formula, kernel
+from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar
 from numbaknn._search.collect.collector import first_wanted_by_any, keeps_nearest
-from numbaknn._search.collect.sorting import Pairs, carve_pairs, slice_pairs, sort_pairs
 from numbaknn._search.problem import Problem
 from numbaknn._search.report import count_pairs
 from numbaknn._search.screen.chunk import Chunk
-from numbaknn._search.screen.extents import list_near_queries, remoteness
-from numbaknn._search.screen.panel_filter import filter_panel, place_in
+from numbaknn._search.screen.panel_filter import filter_panel, is_wanted, place_in
+from numbaknn._search.screen.shells import screen_by_shells
 from numbaknn._search.screen.state import (
     RECHECKED,
     SCREENED,
@@ -37,14 +36,11 @@ from numbaknn._search.tree.labels import node_labels
 from numbaknn._search.tree.walk import screen_tree, walk_arena
 from numbaknn._simd.contract import BYTES, PRODUCT
 from numbaknn._simd.costs import leaf_cycles, pair_cycles
-from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP, TILE_QUERIES
-from numbaknn._simd.vectors import load
 
 _MOST_STRIPS = 4
 _BLOCK_BYTES = 1 << 19  # A block's words should stay in the second-level cache.
 _PANELS_BETWEEN_LOOKS = 64
-_PANELS_BETWEEN_BOXES = 8
 
 
 class Workers(NamedTuple):
@@ -85,49 +81,28 @@ def plan_workers(problem: Problem, encoding: Encoding, queries: int, room: int) 
     return Workers(min(workers, room // arena), block, arena)
 
 
-@formula
-def _route_length(chunk: Chunk) -> int:
-    """Projected rows are in k-d order, so some of their panels are much nearer than others."""
-    return len(chunk.panels) if chunk.strategy.projects else 0
-
-
-@kernel
-def _plan_route(job: Screen, block: QueryBlock, panels: range, slot: int, route: Pairs) -> None:
-    """Take the panels nearest to a typical query first, so that thresholds fall at once."""
-    for step in range(len(panels)):
-        panel = panels.start + step
-        route.distances[step], route.indices[step] = (
-            remoteness(job.chunk.extents[panel], block.codes, slot),
-            panel,
-        )
-    sort_pairs(slice_pairs(route, 0, len(panels)), block.sorter)
+@inline
+def _screen_in_order(job: Screen, block: QueryBlock, count: int, panels: range, row: int) -> None:
+    for panel in panels:
+        if panel % _PANELS_BETWEEN_LOOKS == 0 and not anyone_stays(block, range(count)):
+            break
+        for first in range(0, count if is_wanted(job, panel, row) else 0, STRIP):
+            filter_panel(job, block, panel, range(first, min(first + STRIP, count)))
 
 
 @kernel
 def screen_panels(job: Screen, item: int, worker: int) -> int:
-    cursor = cursor_at(address_in(job.arenas[worker]))
-    block = refer(carve_block(cursor, job.chunk.encoding, job.grid.block, job.limits.capacity))
-    route = carve_pairs(cursor, _route_length(job.chunk))
-    places, panels = locate(job.grid, item, job.pending.size, len(job.chunk.panels))
-    count, next_box = len(places), 0
+    chunk, cursor = job.chunk, cursor_at(address_in(job.arenas[worker]))
+    block = refer(carve_block(cursor, chunk.encoding, job.grid.block, job.limits.capacity))
+    size = len(chunk.extents) if chunk.strategy.projects else len(chunk.panels)
+    places, span = locate(job.grid, item, job.pending.size, size)
     open_block(job, block, places)
-    if route.indices.size:
-        _plan_route(job, block, panels, count // 2, route)
     queries = job.pending[places.start : places.stop]
-    earliest = place_in(job.chunk, first_wanted_by_any(job.problem.collector, queries))
-    for step in range(len(panels)):
-        if step % _PANELS_BETWEEN_LOOKS == 0 and not anyone_stays(block, range(count)):
-            break
-        panel = route.indices[step] if route.indices.size else panels.start + step
-        wanted = job.eligible[panel] & ~(load(job.chunk.order, panel * PANEL, PANEL) < earliest)
-        listed = count if wanted else 0
-        if job.chunk.strategy.projects and listed and step >= next_box:
-            extent, reach = job.chunk.extents[panel], block.terms.reach
-            listed = list_near_queries(extent, block.codes, reach, listed, block.slots)
-            # Where boxes spare no query, every slot is listed, and stays so for a while.
-            next_box = step + _PANELS_BETWEEN_BOXES if listed == count else 0
-        for first in range(0, listed, STRIP):
-            filter_panel(job, block, panel, range(first, min(first + STRIP, listed)))
+    earliest = place_in(chunk, first_wanted_by_any(job.problem.collector, queries))
+    if chunk.strategy.projects:
+        screen_by_shells(job, block, len(places), span, earliest)
+    else:
+        _screen_in_order(job, block, len(places), span, earliest)
     close_slots(job, block, range(len(places)), places.start)
     return 0
 
@@ -137,7 +112,7 @@ def limits_for(chunk: Chunk, k: int, width: int, spans: int) -> Limits:
     """A query gives up once it has wasted about what the next strategy would cost."""
     rows = chunk.order.size // spans
     is_coarse = chunk.strategy.code_bits == 8 or chunk.strategy.walks_tree
-    rows_per_check = 12 if chunk.strategy.projects else 32 if is_coarse else 4
+    rows_per_check = 16 if chunk.strategy.projects else 32 if is_coarse else 4
     flat_cycles = 2 * rows * pair_cycles(tile_for(BYTES, PRODUCT, width))
     visits = 16 + k // 8 + int(flat_cycles / leaf_cycles(width))
     return Limits(capacity_for(k, width), 4 * k + 64 + rows // rows_per_check, visits)
@@ -156,9 +131,7 @@ def screen(problem: Problem, chunk: Chunk, eligible: Array, batch: Batch, bar: B
         # A radius may take in every row, and Ctrl-C waits for a whole item.
         at_worst = cycles if keeps_nearest(problem.collector) else cycles + 30.0 * pairs
         grid = plan_grid(queries, workers.block, TILE_QUERIES, at_worst, workers.number)
-    cursor = cursor_at(workers.arena)
-    carve_pairs(cursor, _route_length(chunk))
-    arenas = allocate_arenas(workers.number, position(cursor))
+    arenas = allocate_arenas(workers.number, workers.arena)
     limits = limits_for(chunk, problem.collector.k, problem.train.width, grid.spans)
     job = Screen(
         problem,

@@ -91,8 +91,7 @@ def arena_for(segment: Segment, k: int) -> int:
     """The bytes that one span of a segment needs. For a radius search, k is 0."""
     chunk, width, cursor = segment.prepared.chunk, segment.train.width, cursor_at(0)
     _carve_direct(cursor, width)
-    route = 16 * len(chunk.panels) + 2 * CACHE_LINE if chunk.strategy.projects else 0
-    size = max(position(cursor), arena_size(chunk.encoding, 1, capacity_for(k, width)) + route)
+    size = max(position(cursor), arena_size(chunk.encoding, 1, capacity_for(k, width)))
     if segment.prepared.planes.order.size:
         size = max(size, tiles_arena(1, width, best_room(k)))
     return round_up(size, CACHE_LINE)

@@ -5,11 +5,13 @@ Sections are cut into blocks, which meet as in a round-robin tournament. A threa
 blocks that it plays. It seldom has to wait, since a block has only one partner in each round.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding.codes import Encoding
+from numbaknn._encoding.codes import Encoding, projects
+from numbaknn._rows.rows import slice_rows
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, new_locks
 from numbaknn._runtime.jit import driver, formula, inline, kernel
@@ -21,10 +23,12 @@ from numbaknn._search.collect.filters import NO_LABELS
 from numbaknn._search.passes import encoding_workers
 from numbaknn._search.report import count_pairs
 from numbaknn._search.request import Call
-from numbaknn._search.screen.chunk import bytes_per_row, encode_chunk, listed_order
+from numbaknn._search.screen.chunk import bytes_per_row, encode_chunk, listed_order, panels_of
+from numbaknn._search.screen.details import prefetch_details
 from numbaknn._search.screen.eligible import eligible_lanes
+from numbaknn._search.screen.extents import RUN, append_slots, out_of_reach, squared_gaps
 from numbaknn._search.screen.panel_filter import filter_panel
-from numbaknn._search.screen.reverse import filter_in_reverse
+from numbaknn._search.screen.reverse import filter_both_ways
 from numbaknn._search.screen.state import (
     RECHECKED,
     SCREENED,
@@ -36,12 +40,13 @@ from numbaknn._search.screen.state import (
 from numbaknn._search.screen.verify import anyone_stays, close_slots, open_slots
 from numbaknn._search.screening import limits_for
 from numbaknn._search.strategies import Strategy
+from numbaknn._search.tree.order import kd_order
 from numbaknn._simd.costs import COSTS, pair_cycles
-from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP
+from numbaknn._simd.widen import LANES
 
-GRAIN = 4 * STRIP  # Queries that stay in the cache together. It is a whole number of panels.
-assert GRAIN % PANEL == 0
+GRAIN = 4 * STRIP  # Queries that stay in the cache together. It is a whole number of runs.
+assert GRAIN % RUN == 0
 _MOST_GRAINS, _BLOCKS_PER_WORKER = 8, 16
 _OPEN, _PLAY, _CLOSE = range(3)
 
@@ -58,9 +63,9 @@ class _Job(NamedTuple):
 
 
 @formula
-def _capacity(k: int, width: int) -> int:
+def _capacity(k: int, encoding: Encoding) -> int:
     """Less than a worker's own lists have, since every row has one."""
-    return 3 * k + 64 + min(width, 1024) // 8
+    return 2 * k + 32 + (0 if projects(encoding) else min(encoding.width, 1024) // 8)
 
 
 @formula
@@ -71,18 +76,42 @@ def _sizes(encoding: Encoding, rows: int, capacity: int) -> tuple[int, int]:
     return position(shared), position(own)
 
 
+@inline
+def _list_slots(job: Screen, block: QueryBlock, number: int, grain: range) -> int:
+    """List the slots that must meet a run of rows, and count them."""
+    reach, listed, is_boxed = 0.0, 0, job.chunk.strategy.projects
+    for lane in range(number * RUN, min((number + 1) * RUN, job.pending.size) if is_boxed else 0):
+        reach = max(reach, block.terms.reach[lane])
+    for first in range(grain.start, grain.stop, LANES):
+        far = 0
+        if is_boxed:
+            gaps = squared_gaps(job.chunk.extents[number], block.codes, first)
+            far = out_of_reach(job.chunk.extents[number], block.terms, first, gaps, reach)
+        listed = append_slots(block.slots, listed, range(first, grain.stop), ~far)
+    return listed
+
+
+@inline
+def _play_run(job: Screen, block: QueryBlock, number: int, grain: range, both_ways: bool) -> None:
+    count = _list_slots(job, block, number, grain)
+    for panel in panels_of(job.chunk, number):
+        for first in range(0, count, STRIP):
+            prefetch_details(job.chunk, panel + 1, first // STRIP)
+            if both_ways:
+                filter_both_ways(job, block, panel, range(first, min(first + STRIP, count)))
+            else:
+                filter_panel(job, block, panel, range(first, min(first + STRIP, count)))
+
+
 @kernel
 def _play(job: Screen, block: QueryBlock, slots: range, others: range) -> None:
     """A block that plays itself holds both directions of each pair already."""
+    first_run, runs = others.start // RUN, ceil_div(len(others), RUN)
     for start in range(slots.start, slots.stop, GRAIN):
-        count = min(GRAIN, slots.stop - start)
-        for place in range(count):
-            block.slots[place] = start + place
-        for panel in range(others.start // PANEL, ceil_div(others.stop, PANEL)):
-            for first in range(0, count, STRIP):
-                filter_panel(job, block, panel, range(first, min(first + STRIP, count)))
-                if others.start != slots.start:
-                    filter_in_reverse(job, block, panel, range(first, min(first + STRIP, count)))
+        grain = range(start, min(start + GRAIN, slots.stop))
+        for step in range(runs):  # Against its own block, a grain starts with its own rows.
+            number = first_run + ((start - slots.start) // RUN + step) % runs
+            _play_run(job, block, number, grain, others.start != slots.start)
 
 
 @inline
@@ -94,9 +123,9 @@ def _slots_of(job: _Job, number: int) -> range:
 
 @inline
 def _partner(job: _Job, number: int, round_number: int) -> int:
-    """The later block that a block plays in a round, or -1."""
+    """The later block that a block plays in a round, or -1. Near ones in k-d order come first."""
     blocks, split = job.locks.size, job.split
-    other = split + (number + round_number) % split if split else (round_number - number) % blocks
+    other = split + (number + round_number) % split if split else number ^ round_number + 1
     return other if number < (split or other) and other < blocks else -1
 
 
@@ -144,7 +173,7 @@ def _open_screen(
     chunk = encode_chunk(
         strategy, encoding, problem.train, 0, order, encoding_workers(call, encoding)
     )
-    capacity = _capacity(problem.collector.k, encoding.width)
+    capacity = _capacity(problem.collector.k, encoding)
     limits = Limits(capacity, limits_for(chunk, problem.collector.k, encoding.width, 1).patience, 0)
     arenas = allocate_arenas(workers, _sizes(encoding, 0, capacity)[1])
     lanes, no_labels = eligible_lanes(order, NO_LABELS), allocate((0, 1), np.int64)
@@ -165,7 +194,7 @@ def _tournament(call: Call, screen: Screen, size: int, split: int) -> None:
         np.zeros(blocks, np.int64),
     )
     rounds, pairs = (
-        split or blocks,
+        split or (1 << math.ceil(math.log2(blocks))) - 1,
         2 * split * size * (rows - split * size) if split else rows * rows,
     )
     once, all_rounds = (
@@ -180,28 +209,41 @@ def _tournament(call: Call, screen: Screen, size: int, split: int) -> None:
 @driver
 def section_size(call: Call, encoding: Encoding) -> int:
     """The most rows in a section, or 0 if too few fit."""
-    rows, capacity = call.problem.train.size, _capacity(call.problem.collector.k, encoding.width)
+    rows, capacity = call.problem.train.size, _capacity(call.problem.collector.k, encoding)
     shared, own = _sizes(encoding, GRAIN, capacity)
     if own > call.budget // 8 or encoding_workers(call, encoding) == 0:
         return 0
-    grains = (call.budget * 3 // 4 - rows) // (shared + GRAIN * (bytes_per_row(encoding) + 24))
+    grains = (call.budget * 3 // 4 - 5 * rows) // (shared + GRAIN * (bytes_per_row(encoding) + 24))
     return max(0, GRAIN * (grains if GRAIN * grains >= rows else grains // 2))
+
+
+@driver
+def _order_by_section(call: Call, encoding: Encoding, section: int) -> Array:
+    """All the rows. If they are projected, each section is in k-d order."""
+    train, order = call.problem.train, np.arange(call.problem.train.size, dtype=np.int32)
+    for first in range(0, train.size if projects(encoding) else 0, section):
+        rows = slice_rows(train, first, first + section)
+        within = kd_order(encoding, rows, encoding_workers(call, encoding))
+        order[first : first + rows.size] = first + within[: rows.size]
+    return order
 
 
 @driver
 def screen_symmetrically(call: Call, strategy: Strategy, encoding: Encoding, most: int) -> Array:
     """Serve every row of a graph. Return, for each, whether it gave up."""
-    rows, capacity = call.problem.train.size, _capacity(call.problem.collector.k, encoding.width)
+    rows, capacity = call.problem.train.size, _capacity(call.problem.collector.k, encoding)
     workers = threads_for(rows * rows * pair_cycles(encoding.tile))
     workers = min(workers, call.budget // 8 // _sizes(encoding, 0, capacity)[1])
     size = GRAIN * max(1, min(most, rows) // GRAIN // (workers * _BLOCKS_PER_WORKER))
     size = min(size, GRAIN * _MOST_GRAINS)
     section, has_left = most // size * size if most < rows else rows, np.zeros(rows, np.bool_)
+    order = _order_by_section(call, encoding, section)
     expect(call.bar, rows * rows)
     for second in range(0, rows, section):
-        later = np.arange(second, min(second + section, rows))
+        later = order[second : second + section]
         for first in range(second, -1, -section):
-            both = np.concatenate((np.arange(first, min(first + section, second)), later))
+            both = np.concatenate((order[first : min(first + section, second)], later))
+            both = both.astype(np.int64)
             left = has_left[both]
             split = (both.size - later.size) // size
             _tournament(

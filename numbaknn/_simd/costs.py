@@ -40,13 +40,17 @@ DIFFERENCE_FACTOR = 1.5  # How much more a word costs when the tile subtracts, o
 FETCH_COLUMN = 0.4  # Bringing one column of a scattered row from memory.
 FETCH_ROW = 200.0  # Waiting for a row that is not in the cache.
 RECHECK = 60.0  # Listing and picking a candidate, apart from its distance.
+LOOK = 14.0  # A second look at a pair, apart from its columns,
+LOOK_COLUMN = 2.2 / TARGET.vector_bytes  # and for each of them.
 KEEP = 50.0  # Taking a row into a query's k nearest.
 SCAN_QUERY = 400.0  # Opening and closing a query on the direct scan.
 LEAF, LEAF_COLUMN = 90.0, 14.0  # Visiting one leaf of a tree.
 TREE_QUERY, TREE_NEIGHBOR = 700.0, 100.0  # A query's way to its first leaf; each of its k rows.
 TREE_ROW = 160.0  # Encoding a row of a tree, and boxing it.
 STREAM_ROW = 30.0  # Streaming a raw row, apart from its columns.
-STREAM_SELECT = 1.5  # Each packed row's share in finding a streamed query's k-th bound.
+STREAM_PANEL = 5.0  # Testing its sums for one panel of queries.
+STREAM_QUERY, STREAM_RECHECK = 100.0, 50.0  # Opening and closing a query; keeping one of its rows.
+STREAM_COLUMN = 0.8  # Reading one column and converting it to float32.
 GRAPH_NEIGHBOR = 1500.0  # What a neighbour adds when every row's list is out of the cache.
 ORDER_ROW, ORDER_LEVEL = 75.0, 6.0  # Putting a row in k-d order, and each level of that.
 BOX_COLUMN, LABEL_CHILD = 40.0, 50.0  # Boxing a column of one child of a tree; labelling the child.
@@ -61,6 +65,12 @@ def pair_cycles(tile: Tile) -> float:
     """What a screen spends on one pair that it rules out."""
     factor = 1.0 if tile.operation == PRODUCT else DIFFERENCE_FACTOR
     return (COSTS.panel + tile.depth * COSTS.word[tile.word] * factor) / PANEL
+
+
+@formula
+def look_cycles(width: int) -> float:
+    """For a second look at one pair, on all its columns."""
+    return LOOK + LOOK_COLUMN * width
 
 
 @formula

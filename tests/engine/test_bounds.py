@@ -25,7 +25,8 @@ from numbaknn._encoding.rotation import rotate
 from numbaknn._search import planner as plan
 from numbaknn._search.prepared import prepare_chunk
 from numbaknn._search.screen import basis
-from numbaknn._search.strategies import PROJECTION
+from numbaknn._search.screen.extents import RUN
+from numbaknn._search.strategies import PROJECTION, restricted_to
 from numbaknn._simd.targets import PANEL, PANEL_BIAS
 from numbaknn.neighbors import no_neighbors, refine_knn
 
@@ -296,12 +297,24 @@ def test_16_bit_codes_whose_products_would_overflow_32_bits(width):
         assert_found_on_the_threshold(X_train * 1.001, X_train, metric)
 
 
-def test_a_row_at_the_corner_of_a_projected_panels_box():
+def test_a_row_at_the_corner_of_a_projected_runs_box():
     """On a line, a box's gap to a query is the very distance to its nearest row."""
     rng = np.random.default_rng(0)
     line = rng.normal(size=100)
-    X_train = np.r_[0:2000:40].repeat(PANEL)[:, None] * line
+    X_train = np.r_[0:2000:40].repeat(RUN)[:, None] * line
     assert_found_on_the_threshold(rng.uniform(-50, 2050, (400, 1)) * line, X_train, "euclidean")
+
+
+def test_a_box_is_met_by_a_query_that_only_its_rows_want():
+    """A lone row has its nearest in a crowd, whose own thresholds reach nowhere near it."""
+    rng = np.random.default_rng(0)
+    crowds = np.arange(12).repeat(4 * RUN) * 100 + rng.uniform(0, 0.01, 48 * RUN)
+    lone = (np.arange(11) * 100 + 20)[:, None] + np.linspace(0, 1e-3, RUN)
+    X = np.r_[crowds, lone.ravel()][:, None] * rng.normal(size=100)
+    with restricted_to("symmetric", "projection"):
+        found = nk.knn_graph(X, RUN)
+    with forced("scan"):
+        assert_same(found, nk.knn_graph(X, RUN))
 
 
 @every_float

@@ -49,7 +49,9 @@ def assert_some_rows_exact(found, X, X_train, metric="euclidean", groups=None):
         ("gaussian", (300, 20_000, 64), "chebyshev", "floats", 14),
         ("gaussian", (13, 100_000, 100), "euclidean", "stream", 200),
         ("gaussian", (20_000, 64, 50), "euclidean", "stream", 13),
-        ("images", (8000, 30_000, 256), "euclidean", "projection", 60),
+        ("gaussian", (150, 400, 30), "euclidean", "stream", 13),
+        ("gaussian", (200, 1000, 40), "cosine", "stream", 13),
+        ("images", (8000, 30_000, 256), "euclidean", "projection", 30),
     ],
 )
 def test_a_standard_workload_is_served_by_its_strategy(
@@ -92,6 +94,52 @@ def test_boxes_spare_a_projection_most_of_the_pairs():
     assert_some_rows_exact(found, X, X_train)
 
 
+def test_shells_take_a_projected_query_to_its_nearest_boxes_first(monkeypatch):
+    """In any other order the threshold would fall late, and the boxes would spare fewer pairs."""
+    X, X_train = np.split(rows_like("images", 21_000, 128), [1000])
+    with forced("projection"):
+        found, report = reported(nk.knn, X, X_train, 10)
+        _, final = reported(nk.radius_counts, X, X_train, found.distances[:, -1])
+    assert report.screened < 1.15 * final.screened
+
+
+def test_a_projection_gives_up_on_queries_unlike_its_rows():
+    X, X_train = 3 * rows_like("gaussian", 300, 128), rows_like("images", 20_000, 128)
+    X -= X @ np.linalg.pinv(X_train[:40]) @ X_train[:40]
+    with restricted_to("projection", "floats"):
+        found, report = reported(nk.knn, X, X_train, 10)
+    assert report.served["floats"] > 0.9 * len(X)
+    assert_some_rows_exact(found, X, X_train)
+
+
+def test_a_stream_gives_up_on_tight_clusters():
+    rng = np.random.default_rng(0)
+    rows = np.float32(rng.choice([-1e3, 1e3], (30_010, 1)) + 0.01 * gaussian(rng, 30_010, 20))
+    found, report = reported(nk.knn, rows[:10], rows[10:], 5)
+    assert "stream" not in report.served
+    assert report.screened > 0 and report.rechecked < 1.3 * 10 * 30_000
+    assert_some_rows_exact(found, rows[:10], rows[10:])
+
+
+def test_ties_do_not_drive_queries_off_the_8_bit_screen():
+    categories = np.random.default_rng(0).integers(128, size=(20_300, 2))
+    X, X_train = np.split(np.eye(128, dtype="f4")[categories].reshape(-1, 256), [300])
+    found, report = reported(nk.knn, X, X_train, 10)
+    assert report.served == {"bytes": len(X)}
+    assert_some_rows_exact(found, X, X_train)
+
+
+@pytest.mark.parametrize("memory", [None, "20MB"])
+def test_a_projected_graph_screens_a_pair_at_most_once(memory):
+    X = rows_like("images", 5000, 128)
+    with restricted_to("symmetric", "projection"):
+        found, report = reported(nk.knn_graph, X, 5, memory=memory)
+    assert report.served == {"symmetric": len(X)}
+    assert report.screened < 0.45 * len(X) ** 2
+    with forced("scan"):
+        assert_same(found, nk.knn_graph(X, 5))
+
+
 @pytest.mark.parametrize("memory", [None, "50MB"])
 def test_a_graph_screens_each_pair_once(memory):
     X = rows_like("gaussian", 12_000, 512)
@@ -103,14 +151,14 @@ def test_a_graph_screens_each_pair_once(memory):
 
 
 @pytest.mark.parametrize("kind", samples.KINDS)
-@pytest.mark.parametrize("codes", ["bytes", "shorts"])
+@pytest.mark.parametrize("codes", ["bytes", "shorts", "projection"])
 def test_the_symmetric_screen_gives_the_bits_of_the_scan(kind, codes):
     """At width 2, rounding often points straight along a difference. 1.5 MB makes sections."""
     for width, metric, memory, groups in [
         (2, "euclidean", None, None),
-        (19, "cosine", "1.5MB", np.arange(900) % 3),
+        (19, "cosine", "17MB" if codes == "projection" else "1.5MB", np.arange(900) % 3),
     ]:
-        _, X = samples.sample(kind, 1, 900, width)
+        _, X = samples.sample(kind, 1, 900, width + 40 * (codes == "projection"))
         with forced("scan"):
             expected = nk.knn_graph(X, 3, metric, groups=groups)
         with restricted_to("symmetric", codes):

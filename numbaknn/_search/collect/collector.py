@@ -276,15 +276,23 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
         first = 0 if collector.kind == LINKED else first_wanted(collector, query)
         _keep_within(collector, query, _from_row(found, first) if first else found)
         return found.indices.size
-    best = slice_pairs(collector.kept, query * collector.stride, collector.k)
-    if found.indices.size > LANES and not lock:
-        found = _without_losers(found, best.distances[-1], best.indices[-1])
-    if found.indices.size > 1:
-        sort_pairs(found, sorter)
-    _acquire(lock)
-    count = merge_into(best, found)
-    _release(lock)
-    return count
+    best, size = (
+        slice_pairs(collector.kept, query * collector.stride, collector.k),
+        found.indices.size,
+    )
+    count = start = 0
+    while start < size:  # In parts, since most of a long list then loses without being sorted.
+        part = slice_pairs(found, start, min(2 * (collector.k + LANES), size - start))
+        start += part.indices.size
+        if size > LANES:
+            distance, row = last_wanted(collector, query, lock)
+            part = _without_losers(part, distance, row + collector.first_row)
+        if part.indices.size > 1:
+            sort_pairs(part, sorter)
+        _acquire(lock)
+        count += merge_into(best, part)
+        _release(lock)
+    return min(count, collector.k)
 
 
 @inline

@@ -11,14 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._encoding.codes import Codes, Encoding, projects
-from numbaknn._encoding.projection import detail_terms
+from numbaknn._encoding.codes import Encoding
+from numbaknn._encoding.rounding import Rounded
 from numbaknn._metrics.metric import BOTH_BOUNDS, stretch_for
 from numbaknn._runtime.arenas import Cursor, carve
 from numbaknn._runtime.jit import formula, inline
-from numbaknn._runtime.memory import CACHE_LINE, Array
-from numbaknn._runtime.pointers import address_in
-from numbaknn._simd.byte_product import byte_product
+from numbaknn._runtime.memory import Array
 from numbaknn._simd.contract import BYTES, PRODUCT, SHORTS
 from numbaknn._simd.tile import holds_codes, multiplies, relative_error
 from numbaknn._simd.vectors import Vector, absolute, multiply_add, smaller, square_root
@@ -54,6 +52,7 @@ class RowTerms(NamedTuple):
 class QueryTerms(NamedTuple):
     """What the bounds need of each query. The last three follow its threshold."""
 
+    bias: Array
     gain: Array
     square: Array
     margin: Array
@@ -63,13 +62,13 @@ class QueryTerms(NamedTuple):
 
 
 @formula
-def form_of(encoding: Encoding) -> Form:
+def form_of(encoding: Encoding, is_projected: bool) -> Form:
     metric, tile = encoding.metric, encoding.tile
     signed = metric.traits.operation == PRODUCT
     expands = holds_codes(tile.word) and not signed
     kind = SIGNED if signed else SQUARED if multiplies(tile.operation) else LINEAR
-    has_upper = metric.traits.bound == BOTH_BOUNDS and not projects(encoding)
-    is_orthogonal = expands and not projects(encoding) and metric.kernels.embedding == 0
+    has_upper = metric.traits.bound == BOTH_BOUNDS and not is_projected
+    is_orthogonal = expands and not is_projected and metric.kernels.embedding == 0
     slack, stretch = _ROUNDING + 2 * relative_error(tile), stretch_for(metric, encoding.width)
     typical_error = 2.0**-7 if tile.word == BYTES else 2.0**-12 if tile.word == SHORTS else 2.0**-24
     return Form(kind, expands, has_upper, slack, is_orthogonal, typical_error, stretch)
@@ -78,6 +77,7 @@ def form_of(encoding: Encoding) -> Form:
 @formula
 def carve_query_terms(cursor: Cursor, count: int) -> QueryTerms:
     return QueryTerms(
+        carve(cursor, (count,), np.int32),
         carve(cursor, (count,), np.float32),
         carve(cursor, (count,), np.float32),
         carve(cursor, (count,), np.float32),
@@ -88,24 +88,24 @@ def carve_query_terms(cursor: Cursor, count: int) -> QueryTerms:
 
 
 @inline
-def set_row_terms(form: Form, codes: Codes, slot: int, terms: RowTerms, lane: int) -> None:
-    margin = codes.error[slot]
+def set_row_terms(form: Form, row: Rounded, terms: RowTerms, lane: int) -> None:
+    margin = row.error
     if form.kind == SIGNED:
-        margin = max(margin, form.typical_error * math.sqrt(codes.square[slot]), _FLOOR)
-    terms.scale[lane], terms.margin[lane] = codes.scale[slot], margin * (1 + form.slack)
-    terms.square[lane] = codes.square[slot] if form.expands else 0.0
+        margin = max(margin, form.typical_error * math.sqrt(row.square), _FLOOR)
+    terms.scale[lane], terms.margin[lane] = row.scale, margin * (1 + form.slack)
+    terms.square[lane] = row.square if form.expands else 0.0
 
 
 @inline
-def set_query_terms(form: Form, codes: Codes, slot: int, terms: QueryTerms) -> None:
-    margin, scale = codes.error[slot] + _FLOOR, codes.scale[slot]
-    gain = 1.0 if not form.expands else -2.0 if form.kind == LINEAR else -2.0 * scale
+def set_query_terms(form: Form, query: Rounded, terms: QueryTerms, slot: int) -> None:
+    margin = query.error + _FLOOR
+    gain = 1.0 if not form.expands else -2.0 if form.kind == LINEAR else -2.0 * query.scale
     if form.kind == SIGNED:
-        norm, gain = math.sqrt(codes.square[slot]), -scale
+        norm, gain = math.sqrt(query.square), -query.scale
         margin += norm + (margin + form.slack * norm) / form.typical_error
     terms.gain[slot], terms.margin[slot] = gain, margin * (1 + form.slack)
-    terms.square[slot] = codes.square[slot] if form.expands else 0.0
-    terms.threshold[slot] = math.inf
+    terms.square[slot] = query.square if form.expands else 0.0
+    terms.bias[slot], terms.threshold[slot] = int(query.bias), math.inf
 
 
 @inline
@@ -137,8 +137,8 @@ def row_offsets(form: Form, square: Vector, margin: Vector) -> Vector:
 @inline
 def ruled_out(terms: QueryTerms, slot: int, sums: Vector, offsets: Vector, margin: Vector) -> int:
     """One bit for each row that is proven to be beyond the threshold. `sums` are scaled by row."""
-    least = multiply_add(sums, terms.gain[slot], multiply_add(margin, -terms.reach[slot], offsets))
-    return least > terms.limit[slot]
+    least = multiply_add(margin * -1, terms.reach[slot], offsets)
+    return multiply_add(sums, terms.gain[slot], least) > terms.limit[slot]
 
 
 @inline
@@ -156,7 +156,7 @@ def ruled_out_in_reverse(
 ) -> int:
     """For squared lengths, one bit for each row whose own threshold the query is beyond."""
     margin = terms.margin[slot]
-    least = multiply_add(sums, terms.gain[slot], multiply_add(reach, -margin, offsets))
+    least = multiply_add(sums, terms.gain[slot], multiply_add(reach * -1, margin, offsets))
     return least > margin * margin - terms.square[slot] * np.float32(1 - form.slack)
 
 
@@ -179,13 +179,3 @@ def bracket(
     row_norm = smaller(length, square_root(square) + allowance)
     cross_term = 2 * multiply_add(query_norm, margin, row_norm * error)
     return low - cross_term, multiply_add(spread, spread, high + cross_term)
-
-
-@inline
-def ruled_out_by_details(query: Array, row: Array, threshold: float) -> bool:
-    """The test of `ruled_out` for one pair, on all the columns of rows that were projected."""
-    x, y = detail_terms(query), detail_terms(row)
-    biased = byte_product(address_in(query), address_in(row), row.size - CACHE_LINE)
-    product = float(np.int32(biased - int(x.bias))) * x.scale * y.scale
-    radius = (math.sqrt(threshold) + x.error + y.error + _FLOOR) * (1 + _ROUNDING)
-    return (x.square + y.square) * (1 - _ROUNDING) - 2 * product > radius * radius

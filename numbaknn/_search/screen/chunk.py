@@ -12,8 +12,11 @@ from numbaknn._encoding.codes import (
     carve_workspace,
     detail_size,
     panel_size,
+    projects,
 )
 from numbaknn._encoding.panels import encode_lanes
+from numbaknn._encoding.projection import rounded_detail
+from numbaknn._encoding.rounding import rounded_in
 from numbaknn._rows.rows import Rows, prefetch_row, rows_ahead
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
@@ -23,16 +26,24 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import CACHE_LINE, Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._search.screen.bounds import Form, RowTerms, form_of, set_row_terms
-from numbaknn._search.screen.extents import EXTENT_SIZE, extend
+from numbaknn._search.screen.extents import EXTENT_SIZE, RUN, extend
 from numbaknn._search.strategies import Strategy
 from numbaknn._simd.costs import encoding_cycles
-from numbaknn._simd.targets import PANEL
+from numbaknn._simd.targets import PANEL, PANEL_BIAS
 from numbaknn._simd.transpose import GROUP
 from numbaknn._simd.vectors import load, store
 
 MOST_ROWS = 1 << 30  # Rows within a chunk are numbered in int32.
 PADDING = -1  # The row in a lane past the last one.
 _PANELS_PER_ITEM = 512 // PANEL
+
+
+class Details(NamedTuple):
+    """All the columns of projected rows in 8 bits, for a second look at the pairs that pass."""
+
+    form: Form
+    terms: RowTerms
+    codes: Array  # One row for each lane, with the panels' bias.
 
 
 class Chunk(NamedTuple):
@@ -45,8 +56,8 @@ class Chunk(NamedTuple):
     order: Array
     panels: Array
     terms: RowTerms
-    details: Array  # In the order of the rows, not of the lanes.
-    extents: Array  # One for each panel, if the strategy projects.
+    details: Details  # Empty unless the strategy projects.
+    extents: Array  # Likewise. One for each RUN of lanes.
     boxes: Array  # Only if the strategy walks a tree.
 
 
@@ -58,7 +69,7 @@ class _Job(NamedTuple):
 
 @formula
 def bytes_per_row(encoding: Encoding) -> int:
-    return panel_size(encoding.tile) // PANEL + detail_size(encoding) + 18
+    return panel_size(encoding.tile) // PANEL + detail_size(encoding) + 18 + 12 * projects(encoding)
 
 
 @formula
@@ -67,6 +78,11 @@ def encoding_arena(encoding: Encoding) -> int:
     carve_codes(cursor, encoding, GROUP)
     carve_workspace(cursor, encoding)
     return position(cursor)
+
+
+@inline
+def panels_of(chunk: Chunk, run: int) -> range:
+    return range(run * (RUN // PANEL), min((run + 1) * (RUN // PANEL), len(chunk.panels)))
 
 
 @entry_kernel
@@ -116,14 +132,21 @@ def _name_rows(chunk: Chunk, train: Rows, lane: int, codes: Codes) -> None:
 
 
 @inline
-def _store_terms(chunk: Chunk, lane: int, codes: Codes) -> None:
+def _store_details(details: Details, lane: int, codes: Codes) -> None:
     for slot in range(GROUP):
-        set_row_terms(chunk.form, codes, slot, chunk.terms, lane + slot)
+        set_row_terms(details.form, rounded_detail(codes, slot), details.terms, lane + slot)
         for start in range(0, codes.details.shape[1], CACHE_LINE):
             line = load(codes.details, (slot, start), CACHE_LINE)
-            store(chunk.details, (codes.rows[slot] - chunk.first, start), line)
+            store(details.codes, (lane + slot, start), line + PANEL_BIAS)
+
+
+@inline
+def _store_terms(chunk: Chunk, lane: int, codes: Codes) -> None:
+    for slot in range(GROUP):
+        set_row_terms(chunk.form, rounded_in(codes, slot), chunk.terms, lane + slot)
     if chunk.strategy.projects:
-        extend(chunk.extents[lane // PANEL], codes, chunk.terms.margin[lane:], lane % PANEL == 0)
+        _store_details(chunk.details, lane, codes)
+        extend(chunk.extents[lane // RUN], codes, chunk.terms.margin[lane:], lane % RUN == 0)
 
 
 @kernel
@@ -143,19 +166,21 @@ def _encode_panels(job: _Job, item: int, worker: int) -> int:
 
 
 @driver
+def _empty_terms(lanes: int) -> RowTerms:
+    cells = allocate((3, lanes), np.float32)
+    return RowTerms(cells[0], cells[1], cells[2])
+
+
+@driver
 def empty_chunk(strategy: Strategy, encoding: Encoding, first: int, order: Array) -> Chunk:
     """A chunk whose arrays are not yet filled."""
-    lanes, shape = order.size, (order.size,)
-    panels = allocate_arenas(lanes // PANEL, panel_size(encoding.tile))
-    terms = RowTerms(
-        allocate(shape, np.float32), allocate(shape, np.float32), allocate(shape, np.float32)
-    )
-    details = allocate_arenas(lanes, detail_size(encoding))
-    extents = allocate((len(panels) if strategy.projects else 0, EXTENT_SIZE), np.float32)
-    boxes = allocate((0, 0, 0, 0), np.float64)
-    return Chunk(
-        strategy, encoding, form_of(encoding), first, order, panels, terms, details, extents, boxes
-    )
+    form, projected = form_of(encoding, strategy.projects), order.size * strategy.projects
+    panels = allocate_arenas(order.size // PANEL, panel_size(encoding.tile))
+    codes = allocate_arenas(projected, detail_size(encoding))
+    details = Details(form_of(encoding, False), _empty_terms(projected), codes)
+    extents = allocate((ceil_div(projected, RUN), EXTENT_SIZE), np.float32)
+    terms, boxes = _empty_terms(order.size), allocate((0, 0, 0, 0), np.float64)
+    return Chunk(strategy, encoding, form, first, order, panels, terms, details, extents, boxes)
 
 
 @driver

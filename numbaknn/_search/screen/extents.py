@@ -1,6 +1,6 @@
-"""Boxes around projected panels, in their few leading directions.
+"""Boxes around runs of projected rows, in their few leading directions.
 
-Projected rows are in k-d order, so a panel's box is small. Where those directions hold much of the
+Projected rows are in k-d order, so a run's box is small. Where those directions hold much of the
 variance, as in images, most queries are too far from the box to need the tile at all.
 """
 
@@ -11,7 +11,9 @@ import numpy as np
 from numbaknn._encoding.codes import LEADING, Codes
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
+from numbaknn._search.screen.bounds import QueryTerms
 from numbaknn._simd.vectors import (
+    Vector,
     count_bits,
     first_bits,
     larger,
@@ -24,14 +26,15 @@ from numbaknn._simd.vectors import (
 )
 from numbaknn._simd.widen import LANES
 
-# A panel's extent is its least coordinates, its greatest, and then its rows' greatest margin.
+RUN = 64  # The rows in one box. It is a whole number of panels.
+# A run's extent is its least coordinates, its greatest, and then its rows' greatest margin.
 _HIGH, _MARGIN, EXTENT_SIZE = LEADING, 2 * LEADING, 2 * LEADING + 1
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 @kernel
 def extend(extent: Array, group: Codes, margins: Array, is_first: bool) -> None:
-    """Grow a panel's extent around one vector of its rows."""
+    """Grow a run's extent around one vector of its rows."""
     for direction in range(LEADING):
         values = load(group.leading, (direction, 0), LANES)
         low = math.inf if is_first else extent[direction]
@@ -42,30 +45,30 @@ def extend(extent: Array, group: Codes, margins: Array, is_first: bool) -> None:
 
 
 @inline
-def remoteness(extent: Array, queries: Codes, slot: int) -> float:
-    """A rough, finite measure of how far a panel is from one query."""
-    squares = 0.0
+def squared_gaps(extent: Array, queries: Codes, first: int) -> Vector:
+    """From the box to each query in one vector of slots."""
+    leading, squares = queries.leading, splat(np.float32(0), LANES)
     for direction in range(LEADING):
-        middle = (extent[direction] + extent[_HIGH + direction]) / 2
-        squares += (middle - queries.leading[direction, slot]) ** 2
+        values = load(leading, (direction, first), LANES)
+        gap = larger(larger(extent[direction] - values, values - extent[_HIGH + direction]), 0)
+        squares = multiply_add(gap, gap, squares)
     return squares
 
 
-@kernel
-def list_near_queries(extent: Array, queries: Codes, reach: Array, count: int, slots: Array) -> int:
-    """List the queries that may want a row of this panel, and count them.
+@inline
+def out_of_reach(extent: Array, terms: QueryTerms, first: int, gaps: Vector, reach: float) -> int:
+    """One bit for each query that wants no row in the box, and that none of those rows wants.
 
-    `reach` is twice each query's threshold with its margin.
+    A reach is twice a threshold with its margin. `reach` is the greatest among the rows.
     """
-    listed = 0
-    for first in range(0, count, LANES):
-        squares = splat(np.float32(0), LANES)
-        for direction in range(LEADING):
-            values = load(queries.leading, (direction, first), LANES)
-            gap = larger(larger(extent[direction] - values, values - extent[_HIGH + direction]), 0)
-            squares = multiply_add(gap, gap, squares)
-        radius = multiply_add(load(reach, first, LANES), 0.5, extent[_MARGIN])
-        near = ~(squares > radius * radius) & first_bits(min(count - first, LANES))
-        store_compressed(slots, listed, load(_LANE_NUMBERS, 0, LANES) + first, near)
-        listed += count_bits(near)
-    return listed
+    forward = multiply_add(load(terms.reach, first, LANES), 0.5, extent[_MARGIN])
+    radius = larger(load(terms.margin, first, LANES) + reach / 2, forward)
+    return gaps > radius * radius
+
+
+@inline
+def append_slots(listed: Array, count: int, slots: range, chosen: int) -> int:
+    """List those of the first LANES `slots` whose bit is set. Return the list's new length."""
+    chosen &= first_bits(min(len(slots), LANES))
+    store_compressed(listed, count, load(_LANE_NUMBERS, 0, LANES) + slots.start, chosen)
+    return count + count_bits(chosen)

@@ -15,12 +15,13 @@ from numbaknn._runtime.jit import driver, entry_kernel, inline
 from numbaknn._runtime.memory import Array
 from numbaknn._search.screen.basis import LARGE_SAMPLE, WIDTH_STEP, projection_cycles, unit_sample
 from numbaknn._simd.contract import BYTES, PRODUCT
-from numbaknn._simd.costs import FETCH_COLUMN, RECHECK, pair_cycles
+from numbaknn._simd.costs import look_cycles, pair_cycles
 from numbaknn._simd.vectors import load, multiply_add, splat, total
 from numbaknn._simd.widen import LANES
 
 _QUERIES, _ROWS = 48, 1536
 _CODE_ERROR = 0.012  # Of a projected row, as a share of its norm.
+_LAG = 5.0  # Over a search, a threshold takes in about this many times the rows that are kept.
 _THINNING = 1.5  # Between what images and sentence embeddings show.
 _BOX_LOOSENESS = 1.5  # A query meets a panel's box at about this many times its threshold.
 
@@ -28,9 +29,18 @@ _BOX_LOOSENESS = 1.5  # A query meets a panel's box at about this many times its
 class Wanted(NamedTuple):
     """What the queries will look for."""
 
-    queries: int
+    queries: Rows
+    served: int  # How many of them will be served.
     share: float  # Of the rows that each query keeps, or 0 if that is not known.
     length: float  # No query wants rows beyond this, in the encoding's units.
+
+
+class Forecast(NamedTuple):
+    """What the pilot expects of the best projection."""
+
+    columns: int
+    cycles: float  # For each pair.
+    tested: float  # The share of the pairs that the boxes leave for the tile.
 
 
 class _Trial(NamedTuple):
@@ -102,8 +112,9 @@ def _count_passes(trial: _Trial, rank: int, limit: float, passes: Array) -> int:
 
 
 @driver
-def _open_trial(plain: Encoding, rows: Rows, directions: Array, room: int) -> _Trial:
+def _open_trial(plain: Encoding, queries: Rows, rows: Rows, directions: Array, room: int) -> _Trial:
     sample, norms = unit_sample(plain, rows, LARGE_SAMPLE, _QUERIES + _ROWS)
+    sample[:_QUERIES], norms[:_QUERIES] = unit_sample(plain, queries, LARGE_SAMPLE, _QUERIES)
     padded = np.concatenate((directions, np.zeros((1, directions.shape[1]), np.float32)))
     cosines, left = (
         negated_product(sample[:_QUERIES], sample, room),
@@ -113,26 +124,21 @@ def _open_trial(plain: Encoding, rows: Rows, directions: Array, room: int) -> _T
 
 
 @driver
-def best_width(
-    plain: Encoding, rows: Rows, directions: Array, goal: Wanted, room: int
-) -> tuple[int, float]:
-    """The number of columns to project to, and about what each pair would then cost."""
-    trial, rank = (
-        _open_trial(plain, rows, directions, room),
-        max(1, min(int(goal.share * _ROWS), 64)),
-    )
+def forecast(plain: Encoding, rows: Rows, directions: Array, goal: Wanted, room: int) -> Forecast:
+    """Choose the number of columns to project to."""
+    trial, share = _open_trial(plain, goal.queries, rows, directions, room), _LAG * goal.share
+    rank = max(1, min(int(share * _ROWS), 64)) if share else 64
     passes = np.zeros(trial.left.shape[1], np.int64)
-    near_boxes = _count_passes(trial, rank if goal.share else 64, goal.length, passes)
-    # The real threshold lies further out in the tail than the trial's, which thins every share.
-    depth = math.log(min(goal.share, 0.5)) / math.log(rank / _ROWS) if goal.share else 1.0
-    power = depth**_THINNING if depth > 1 else depth
-    pairs, best, least = _QUERIES * _ROWS, 0, math.inf
-    tested = 0.05 + (near_boxes / pairs) ** power
+    near_boxes = _count_passes(trial, rank, goal.length, passes)
+    # The real threshold may lie further out in the tail than the trial's, which thins every share.
+    depth = math.log(min(share, 0.5)) / math.log(rank / _ROWS) if share else 1.0
+    power, pairs = depth**_THINNING if depth > 1 else depth, _QUERIES * _ROWS
+    best = Forecast(0, math.inf, 0.05 + (near_boxes / pairs) ** power)
     for step in range(passes.size):
         columns = (step + 1) * WIDTH_STEP
-        cycles = tested * pair_cycles(tile_for(BYTES, PRODUCT, columns))
-        cycles += (passes[step] / pairs) ** power * (3 * RECHECK + FETCH_COLUMN * plain.width)
-        cycles += projection_cycles(plain.width, columns) * (1 / goal.queries + 1 / rows.size)
-        if cycles < least:
-            best, least = columns, cycles
-    return best, least
+        cycles = best.tested * pair_cycles(tile_for(BYTES, PRODUCT, columns))
+        cycles += (passes[step] / pairs) ** power * look_cycles(plain.width)
+        cycles += projection_cycles(plain.width, columns) * (1 / goal.served + 1 / rows.size)
+        if cycles < best.cycles:
+            best = Forecast(columns, cycles, best.tested)
+    return best

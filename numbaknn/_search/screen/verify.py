@@ -6,20 +6,19 @@ Then they are checked, the likeliest first.
 
 import math
 
-from numbaknn._encoding.codes import projects
 from numbaknn._encoding.encode import encode
+from numbaknn._encoding.projection import rounded_detail
+from numbaknn._encoding.rounding import rounded_in
 from numbaknn._metrics.metric import read_point, reference_distance, to_length
 from numbaknn._rows.rows import prefetch_row, rows_ahead
 from numbaknn._runtime.grid import lock_for
 from numbaknn._runtime.jit import inline, kernel
-from numbaknn._runtime.memory import Array, prefetch_span
 from numbaknn._runtime.pointers import address_in, atomic_add
 from numbaknn._search.collect.collector import cutoff, keeps_nearest, offer, prefetch_list
 from numbaknn._search.collect.sorting import slice_pairs
 from numbaknn._search.screen.bounds import (
     key_for,
     lower_threshold,
-    ruled_out_by_details,
     set_query_terms,
 )
 from numbaknn._search.screen.candidates import (
@@ -30,14 +29,28 @@ from numbaknn._search.screen.candidates import (
 from numbaknn._search.screen.state import RECHECKED, SCREENED, QueryBlock, Screen
 from numbaknn._simd.targets import PANEL, QUERY_RANGE
 
-_DETAILS_AHEAD = 4
+# Any screen would check a row within the cutoff, such as a tie. Only a scan does that faster.
+_TIE_WASTE = 0.25
+
+
+@inline
+def _has_upper(job: Screen) -> bool:
+    """Whether candidates get upper bounds. Details have the form of whole rows on any screen."""
+    return job.chunk.details.form.has_upper
+
+
+@inline
+def _lower_to(job: Screen, block: QueryBlock, slot: int, key: float) -> None:
+    lower_threshold(job.chunk.form, block.terms, slot, key)
+    if job.chunk.strategy.projects:
+        lower_threshold(job.chunk.details.form, block.detail_terms, slot, key)
 
 
 @inline
 def _follow_collector(job: Screen, block: QueryBlock, slot: int) -> None:
     chunk, distance = job.chunk, cutoff(job.problem.collector, block.codes.rows[slot])
     length = to_length(job.problem.metric, distance, chunk.encoding.scaling.unit)
-    lower_threshold(chunk.form, block.terms, slot, key_for(chunk.form, length))
+    _lower_to(job, block, slot, key_for(chunk.form, length))
 
 
 @kernel
@@ -50,7 +63,10 @@ def open_slots(job: Screen, block: QueryBlock, slots: range, offset: int) -> Non
         prefetch_list(job.problem.collector, query)
     encode(job.chunk.encoding, job.problem.queries, codes, slots, QUERY_RANGE, block.space)
     for slot in slots:
-        set_query_terms(job.chunk.form, codes, slot, block.terms)
+        set_query_terms(job.chunk.form, rounded_in(codes, slot), block.terms, slot)
+        if job.chunk.strategy.projects:
+            detail = rounded_detail(codes, slot)
+            set_query_terms(job.chunk.details.form, detail, block.detail_terms, slot)
         _follow_collector(job, block, slot)
         block.live[slot], block.lists.counts[slot] = -1, 0
         if job.has_left[slot + offset] or not codes.error[slot] < math.inf:
@@ -72,23 +88,13 @@ def _next_due(job: Screen, count: int) -> int:
     if not keeps_nearest(job.problem.collector):
         return job.limits.capacity
     k = job.problem.collector.k
-    # Without upper bounds a threshold takes reference distances. A tree's first rows repay them.
-    patient = max(4 * k, 2 * count, 16 if job.chunk.strategy.walks_tree else 256)
-    step = max(k, count // 2, 16) if job.chunk.form.has_upper else patient
+    if not _has_upper(job):  # A threshold then takes reference distances.
+        step = max(4 * k, 2 * count, 256)
+    elif job.chunk.strategy.projects:  # A stale threshold costs many second looks.
+        step = 2 + k // 4
+    else:
+        step = max(k, count // 2, 16)
     return min(count + step, job.limits.capacity)
-
-
-@kernel
-def _look_again(details: Array, query: Array, threshold: float, picked: Array, count: int) -> int:
-    """Keep the picked rows that their details do not rule out, and count them."""
-    kept = 0
-    for place in range(-_DETAILS_AHEAD, count):
-        if place + _DETAILS_AHEAD < count:
-            prefetch_span(address_in(details[picked[place + _DETAILS_AHEAD]]), query.size)
-        if place >= 0:
-            picked[kept] = row = picked[place]
-            kept += not ruled_out_by_details(query, details[row], threshold)
-    return kept
 
 
 @inline
@@ -111,23 +117,18 @@ def _measure_picked(job: Screen, block: QueryBlock, query: int, count: int) -> i
 
 
 @kernel
-def _check_likeliest(job: Screen, block: QueryBlock, slot: int, wanted: int) -> None:
+def check_likeliest(job: Screen, block: QueryBlock, slot: int, wanted: int) -> None:
     """Check about `wanted` candidates, and rule out what their distances allow."""
     query, cut = block.codes.rows[slot], math.inf
     if block.lists.counts[slot] > wanted + wanted // 4 + 2:
         cut = upper_bound_on(block.lists, slot, wanted)
     count = pick(block.lists, slot, cut, block.picked)
-    survivors, details, threshold = count, job.chunk.details, block.terms.threshold[slot]
-    if projects(job.chunk.encoding) and threshold < math.inf:
-        survivors = _look_again(details, block.codes.details[slot], threshold, block.picked, count)
-    found = slice_pairs(
-        block.found, 0, _measure_picked(job, block, query, survivors) if survivors else 0
-    )
-    kept = offer(
-        job.problem.collector, query, found, block.sorter, lock_for(job.grid, job.locks, query)
-    )
-    block.pair_counts[RECHECKED] += survivors
-    block.patience[slot] -= count - kept
+    near = _measure_picked(job, block, query, count)
+    found, lock = slice_pairs(block.found, 0, near), lock_for(job.grid, job.locks, query)
+    kept = offer(job.problem.collector, query, found, block.sorter, lock)
+    block.pair_counts[RECHECKED] += count
+    tie_waste = _TIE_WASTE if job.chunk.strategy.code_bits else 1.0
+    block.patience[slot] -= count - near + tie_waste * (near - kept)
     _follow_collector(job, block, slot)
     if cut < math.inf:
         prune(block.lists, slot, cut, block.terms.threshold[slot])
@@ -141,7 +142,7 @@ def verify_candidates(job: Screen, block: QueryBlock, slot: int, may_wait: int) 
     collector = job.problem.collector
     wanted = collector.k if keeps_nearest(collector) else job.limits.capacity + PANEL
     while block.lists.counts[slot] > may_wait:
-        _check_likeliest(job, block, slot, wanted)
+        check_likeliest(job, block, slot, wanted)
         if block.lists.counts[slot] > max(may_wait, block.patience[slot], wanted):
             leave(block, slot)
         wanted = 2 * wanted + 2
@@ -151,22 +152,19 @@ def verify_candidates(job: Screen, block: QueryBlock, slot: int, may_wait: int) 
 def tighten(job: Screen, block: QueryBlock, slot: int) -> None:
     """Lower the threshold by the candidates so far, and make room for more."""
     k, lists = job.problem.collector.k, block.lists
-    if keeps_nearest(job.problem.collector) and job.chunk.form.has_upper:
-        lower_threshold(job.chunk.form, block.terms, slot, upper_bound_on(lists, slot, k))
+    collector, query = job.problem.collector, block.codes.rows[slot]
+    # An upper bound's error would let a projection pass half as many rows again.
+    stays_exact = job.chunk.strategy.projects and cutoff(collector, query) < math.inf
+    if keeps_nearest(collector) and _has_upper(job) and not stays_exact:
+        _lower_to(job, block, slot, upper_bound_on(lists, slot, k))
         prune(lists, slot, -math.inf, block.terms.threshold[slot])
-    elif keeps_nearest(job.problem.collector):
-        _check_likeliest(job, block, slot, k)
+    elif keeps_nearest(collector):
+        check_likeliest(job, block, slot, k)
     if 4 * lists.counts[slot] > 3 * job.limits.capacity:
         verify_candidates(job, block, slot, job.limits.capacity // 2)
     block.due[slot] = _next_due(job, lists.counts[slot])
     if block.patience[slot] < 0:
         leave(block, slot)
-
-
-@inline
-def prefetch_candidates(job: Screen, block: QueryBlock, slot: int) -> None:
-    for place in range(min(block.lists.counts[slot], 2 * rows_ahead(job.problem.train))):
-        prefetch_row(job.problem.train, job.chunk.first + block.lists.rows[slot, place])
 
 
 @inline

@@ -1,4 +1,5 @@
 """A screen for when one side is small, and encoding the other would cost more than searching it.
 
-The small side is packed into float panels. The tile reads the large side's rows where they lie.
+Each worker packs some queries into float32 panels, and streams the training rows past them. It
+needs no sample and no preparation, so a whole search is one launch.
 """

@@ -1,33 +1,32 @@
-"""Bounds on the squared distance from a raw row s to a packed row p. See docs/guarantees.md.
+"""Bounds on the squared distance from a streamed row s to a packed query p. See docs/guarantees.md.
 
-Only p has the centre c subtracted, which leaves p'. Then
+The centre c is subtracted from p, which leaves p', but the tile may read s as it is:
 
     |s - p|^2  =  |s - c|^2  +  (|p'|^2 + 2 p'.c)  -  2 p'.s
 
-The first term belongs to the raw row, the second to the packed row, and the last to the tile.
+The first term belongs to the row, the second to the query, and the last to the tile. A row that has
+to be converted is centred on the way, and then the formula holds with c = 0.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from numbaknn._metrics.metric import KernelMetric, stretch_for, to_length
-from numbaknn._metrics.sums import sum_of_products
-from numbaknn._rows.rows import Rows
-from numbaknn._runtime.jit import driver, entry_kernel, inline
-from numbaknn._runtime.memory import Array, allocate
-from numbaknn._runtime.pointers import address_in, view
+from numbaknn._runtime.jit import inline, kernel
+from numbaknn._runtime.memory import Array
 from numbaknn._search.screen.bounds import CEILING
-from numbaknn._search.screen.chunk import Chunk
-from numbaknn._simd.contract import SINGLES
+from numbaknn._search.stream.state import MINIMA_PER_NEIGHBOR, Batch, Packed
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import STRIP
+from numbaknn._simd.tile import Tile, relative_error
 from numbaknn._simd.vectors import (
-    Vector,
+    below_or,
     convert,
+    first_bits,
+    larger,
     load,
     multiply_add,
+    smaller,
     splat,
     square_root,
     store,
@@ -35,95 +34,89 @@ from numbaknn._simd.vectors import (
 )
 from numbaknn._simd.widen import LANES
 
-_PANEL_BITS = PANEL.bit_length() - 1
 _FLOOR = 2.0**-100  # More than float32 can lose to underflow.
-
-
-class Packed(NamedTuple):
-    """The small side."""
-
-    chunk: Chunk
-    centre: Array  # As bytes, in the type of the tile's words.
-    lower: Array  # Each lane's own term, less the rounding that it may cause.
-    upper: Array
-    slack: float
+_SPAN = 16  # Lanes whose sums in float64 fit the registers.
 
 
 @inline
-def _fill_panel_terms(packed: Packed, panel: int, dtype: type) -> None:
-    chunk, centre, first = packed.chunk, packed.chunk.encoding.centre, panel * PANEL
-    words = view(address_in(chunk.panels[panel]), (chunk.encoding.width, PANEL), dtype)
-    squares = products = splat(0.0, PANEL)
+def slack_for(tile: Tile) -> float:
+    return 2.0**-18 + 4 * relative_error(tile) + tile.depth * 2.0**-27
+
+
+@kernel
+def set_query_terms(packed: Packed, panel: int, slack: float) -> None:
+    """A query that is too large to be bounded gets NaN."""
+    words, centre, offset = packed.panels[panel], packed.row_centre, 0.0
     for column in range(len(words)):
-        values = convert(load(words, (column, 0), PANEL), np.float64)
-        squares = multiply_add(values, values, squares)
-        products = multiply_add(values, centre[column], products)
-    offset = math.sqrt(sum_of_products(centre, centre, 1.0))
-    doubt = (squares + square_root(squares) * 2 * offset) * packed.slack + _FLOOR
-    store(packed.lower, first, squares + products * 2 - doubt)
-    store(packed.upper, first, squares + products * 2 + doubt)
-    for lane in range(first, first + PANEL):
-        if chunk.order[lane] < 0 or chunk.terms.margin[lane] == math.inf:
-            packed.lower[lane], packed.upper[lane] = -math.inf, math.inf
-
-
-@entry_kernel
-def _fill_terms(packed: Packed) -> None:
-    for panel in range(len(packed.chunk.panels)):
-        if packed.chunk.encoding.tile.word == SINGLES:
-            _fill_panel_terms(packed, panel, np.float32)
-        else:
-            _fill_panel_terms(packed, panel, np.float64)
-
-
-@driver
-def with_terms(chunk: Chunk) -> Packed:
-    """`chunk` holds floats around a centre of float32 values, with a square below CEILING."""
-    encoding, lanes = chunk.encoding, chunk.order.shape
-    centre = encoding.centre.view(np.uint8)
-    if encoding.tile.word == SINGLES:
-        centre = encoding.centre.astype(np.float32).view(np.uint8)
-    slack = 2 * chunk.form.slack + encoding.width * 2.0**-27
-    packed = Packed(chunk, centre, allocate(lanes, np.float32), allocate(lanes, np.float32), slack)
-    _fill_terms(packed)
-    return packed
+        offset += np.float64(centre[column]) ** 2
+    for lane in range(0, PANEL, _SPAN):
+        squares = products = splat(0.0, _SPAN)
+        for column in range(len(words)):
+            values = convert(load(words, (column, lane), _SPAN), np.float64)
+            squares = multiply_add(values, values, squares)
+            products = multiply_add(values, centre[column], products)
+        squares = below_or(squares, CEILING - offset, math.nan)
+        doubt = (squares + square_root(squares * offset) * 2) * slack + _FLOOR
+        store(packed.lower, panel * PANEL + lane, squares + products * 2 - doubt)
+        store(packed.upper, panel * PANEL + lane, squares + products * 2 + doubt)
 
 
 @inline
-def _square_as(packed: Packed, rows: Rows, row: int, dtype: type) -> float:
-    values = view(rows.address + row * rows.row_stride, (rows.width,), dtype)
-    centre, whole = view(address_in(packed.centre), (rows.width,), dtype), rows.width & -LANES
-    squares = convert(splat(0.0, LANES), dtype)
+def row_term(values: Array, centre: Array) -> float:
+    """|s - c|^2, or NaN for a row that is too large to be bounded or holds a bad value."""
+    squares, whole = splat(np.float32(0), LANES), values.size & -LANES
     for column in range(0, whole, LANES):
         gap = load(values, column, LANES) - load(centre, column, LANES)
         squares = multiply_add(gap, gap, squares)
     square = np.float64(total(squares))
-    for column in range(whole, rows.width):
+    for column in range(whole, values.size):
         square += (values[column] - centre[column]) ** 2
     return square if square < CEILING else math.nan
 
 
 @inline
-def raw_square(packed: Packed, rows: Rows, row: int) -> float:
-    """|s - c|^2, or NaN for a row that is too large to be bounded or holds a bad value."""
-    if packed.chunk.encoding.tile.word == SINGLES:
-        return _square_as(packed, rows, row, np.float32)
-    return _square_as(packed, rows, row, np.float64)
-
-
-@inline
-def tile_term(word: int, sums: Array, place: int, first: int) -> Vector:
-    """-2 p'.s for one raw row of a strip, and the vector of lanes that starts at `first`."""
-    cell = first >> _PANEL_BITS, place, first & PANEL - 1
-    if word == SINGLES:  # They fill half of each panel's room.
-        singles = view(address_in(sums), (len(sums), 2 * STRIP, PANEL), np.float32)
-        return load(singles, cell, LANES) * -2
-    doubles = view(address_in(sums), (len(sums), STRIP, PANEL), np.float64)
-    return convert(load(doubles, cell, LANES), np.float32) * -2
-
-
-@inline
-def squared_reach(packed: Packed, metric: KernelMetric, distance: float) -> float:
+def squared_reach(metric: KernelMetric, width: int, distance: float, slack: float) -> float:
     """No row whose squared length is above this is within `distance`."""
-    length = to_length(metric, distance, 1.0) * stretch_for(metric, packed.chunk.encoding.width)
-    return length * length * (1 + packed.slack)
+    length = to_length(metric, distance, 1.0) * stretch_for(metric, width)
+    return length * length * (1 + slack)
+
+
+@kernel
+def reach_for_nearest(
+    packed: Packed, batch: Batch, panel: int, rows: int, wanted: int, slack: float
+) -> None:
+    """Lower each lane's reach to a bound that `wanted` of the batch's rows are within.
+
+    That is the wanted-th of the least upper bounds in some groups of rows.
+    """
+    sums, squares, ranked = batch.sums, batch.squares, batch.minima
+    own, growth = load(packed.upper, panel * PANEL, PANEL), np.float32(1 + slack)
+    groups = min(rows, MINIMA_PER_NEIGHBOR * wanted if wanted > 1 else 1)
+    for rank in range(wanted):
+        store(ranked, (rank, 0), splat(np.float32(math.inf), PANEL))
+    for group in range(groups):
+        least, row = splat(np.float32(math.inf), PANEL), group
+        while row < rows:
+            upper = multiply_add(load(sums, (row, 0), PANEL), -2, squares[np.uint64(row)] * growth)
+            least, row = smaller(upper, least), row + groups
+        before = splat(np.float32(-math.inf), PANEL)
+        for rank in range(wanted):  # An insertion into each lane's sorted list.
+            held = load(ranked, (rank, 0), PANEL)
+            store(ranked, (rank, 0), larger(smaller(least, held), before))
+            before = held
+    bound, first = load(ranked, (wanted - 1, 0), PANEL) + own, panel * PANEL
+    store(packed.reach, first, smaller(bound, load(packed.reach, first, PANEL)))
+
+
+@inline
+def note_hits(packed: Packed, batch: Batch, lanes: range, strip: range, slack: float) -> int:
+    """Note the rows that some lane of a panel cannot rule out, and count them."""
+    sums, squares, hits, count = batch.sums, batch.squares, batch.hits, 0
+    own, reach = load(packed.lower, lanes.start, PANEL), load(packed.reach, lanes.start, PANEL)
+    present, shrinkage = first_bits(len(lanes)), np.float32(1 - slack)
+    for row in strip:
+        lower = multiply_add(load(sums, (row, 0), PANEL), -2, squares[np.uint64(row)] * shrinkage)
+        passed = ~(lower + own > reach) & present
+        hits[0, np.uint64(count)], hits[1, np.uint64(count)] = row, passed
+        count += passed != 0
+    return count

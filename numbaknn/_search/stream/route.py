@@ -1,165 +1,122 @@
-"""Decide whether to stream one side of a search, and which."""
+"""Decide whether to stream a search, and launch it."""
 
 import math
 
 import numpy as np
 
-from numbaknn._encoding.codes import LEAST_SCALE, Scaling, plain_encoding, tile_for
-from numbaknn._metrics.metric import BOTH_BOUNDS, keeps_values, reference_cycles
-from numbaknn._rows.rows import DENSE, Rows
+from numbaknn._encoding.codes import tile_for
+from numbaknn._metrics.metric import BOTH_BOUNDS, KernelMetric, keeps_values, reference_cycles
+from numbaknn._rows.rows import DENSE, Rows, padded
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
-from numbaknn._runtime.grid import ITEMS_PER_WORKER, Grid, new_locks
+from numbaknn._runtime.grid import new_locks, plan_grid
 from numbaknn._runtime.jit import driver, formula
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, ceil_div, round_up
+from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.progress import expect
 from numbaknn._search import planner
-from numbaknn._search.collect.filters import NOT_AMONG_ROWS
+from numbaknn._search.passes import leavers
 from numbaknn._search.report import count_pairs, count_served
 from numbaknn._search.request import Call, demand_of
-from numbaknn._search.screen.bounds import CEILING
-from numbaknn._search.screen.chunk import MOST_ROWS, encode_chunk, listed_order
 from numbaknn._search.strategies import STREAM, is_allowed, is_planned
-from numbaknn._search.stream.bounds import Packed, with_terms
-from numbaknn._search.stream.tasks import Stream, carve_scratch, stream_queries, stream_rows
+from numbaknn._search.stream.state import MOST_RANKED, Shape, Stream, carve_scratch
+from numbaknn._search.stream.task import stream_item
 from numbaknn._simd import costs
-from numbaknn._simd.contract import DOUBLES, PRODUCT, SINGLES, SQUARED_GAP
-from numbaknn._simd.costs import COSTS, encoding_cycles, pair_cycles
+from numbaknn._simd.contract import PRODUCT, SINGLES, SQUARED_GAP
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import STRIP, Tile
-from numbaknn._simd.widen import FLOAT32, FLOAT64
+from numbaknn._simd.tile import STRIP
+from numbaknn._simd.widen import FLOAT32
 
-_MOST_PACKED = 1024
-_MOST_OFFSET = 200.0  # A centre this many times a typical row's spread makes the bounds too loose.
-_TYPICAL_UNITS = 2.0**-30, 2.0**30  # Raw rows are not scaled, so they must be of ordinary size.
-_CYCLES_PER_ITEM = 3e7
+LARGEST_SMALL_SIDE = 1024
+_CACHED_WORDS = 1 << 16  # Of a block's panels, and of a batch.
+
+
+@formula
+def may_stream(metric: KernelMetric) -> bool:
+    is_euclidean = metric.traits.bound == BOTH_BOUNDS and metric.traits.operation == SQUARED_GAP
+    return is_euclidean and metric.kernels.embedding == 0
 
 
 @formula
 def _lies_as_words(rows: Rows) -> bool:
-    is_plain = rows.storage == DENSE and FLOAT32 <= rows.kind <= FLOAT64 and not rows.swapped
-    is_aligned = (rows.address | rows.row_stride) & rows.itemsize - 1 == 0
-    return is_plain and is_aligned and rows.column_stride == rows.itemsize
+    is_plain = rows.storage == DENSE and rows.kind == FLOAT32 and not rows.swapped
+    return is_plain and (rows.address | rows.row_stride) & 3 == 0 and rows.column_stride == 4
 
 
 @formula
-def _tile_for(raw: Rows) -> Tile:
-    return tile_for(SINGLES if raw.kind == FLOAT32 else DOUBLES, PRODUCT, raw.width)
+def _shape_for(demand: planner.Demand) -> Shape:
+    """A table that stays in the cache is one batch, so that its first thresholds are final."""
+    train, in_place = demand.train, keeps_values(demand.metric) and _lies_as_words(demand.train)
+    is_cached = train.size * (padded(train.width) + PANEL) <= 2 * _CACHED_WORDS
+    return Shape(train.width, demand.k, train.size if is_cached else STRIP, in_place)
+
+
+@formula
+def _most_queries(width: int) -> int:
+    return max(1, min(_CACHED_WORDS // width, 512) // PANEL) * PANEL
 
 
 @driver
-def _cycles(raw: Rows, raw_rows: int, packed_rows: int) -> float:
-    """Apart from the rows that get the reference distance."""
-    each = (
-        round_up(packed_rows, PANEL) * pair_cycles(_tile_for(raw)) + costs.FETCH_COLUMN * raw.width
-    )
-    return (
-        COSTS.setup
-        + packed_rows * encoding_cycles(raw.width)
-        + raw_rows * (costs.STREAM_ROW + each)
-    )
+def _cycles(demand: planner.Demand) -> float:
+    shape, size, k = _shape_for(demand), demand.train.size, demand.k
+    ranked = shape.batch if k < MOST_RANKED else k
+    rechecks = min(size, k * (1.2 + math.log(size / max(min(ranked, size), 1))))
+    recheck = costs.STREAM_RECHECK + reference_cycles(demand.metric, shape.width)
+    each_query = costs.STREAM_QUERY + costs.STREAM_COLUMN * shape.width + rechecks * recheck
+    column = costs.FETCH_COLUMN + (0.0 if shape.in_place else costs.STREAM_COLUMN)
+    blocks = ceil_div(demand.queries, _most_queries(shape.width))
+    tile = costs.STREAM_PANEL + shape.width * costs.COSTS.word[SINGLES]
+    each_row = blocks * (costs.STREAM_ROW + column * shape.width)
+    return demand.queries * each_query + size * (each_row + ceil_div(demand.queries, PANEL) * tile)
+
+
+@formula
+def _arena_size(shape: Shape, queries: int) -> int:
+    cursor = cursor_at(0)
+    carve_scratch(cursor, shape, queries)
+    return position(cursor)
 
 
 @driver
-def _cycles_streaming_rows(call: Call, pending: Array) -> float:
-    problem, train, k = call.problem, call.problem.train, call.problem.collector.k
-    if not (
-        pending.size <= _MOST_PACKED and problem.queries.size <= MOST_ROWS and _lies_as_words(train)
-    ):
-        return math.inf
-    # Rows are offered one at a time, so each moves about half of a query's list.
-    recheck = 2 * (costs.RECHECK + reference_cycles(problem.metric, train.width)) + k
-    rechecks = pending.size * k * math.log(1 + train.size / max(k, 1))
-    return _cycles(train, train.size, pending.size) + rechecks * recheck
+def streaming_pays(demand: planner.Demand) -> bool:
+    is_small = 0 < min(demand.queries, demand.train.size) <= LARGEST_SMALL_SIDE
+    if not (is_small and may_stream(demand.metric) and is_allowed(STREAM)):
+        return False
+    return not is_planned() or _cycles(demand) < planner.ladder_cycles(demand)
 
 
 @driver
-def _cycles_streaming_queries(call: Call, pending: Array) -> float:
-    problem, train, filters = call.problem, call.problem.train, call.problem.filters
-    is_filtered = (
-        filters.mask.address or filters.groups.address or filters.own_row != NOT_AMONG_ROWS
-    )
-    if is_filtered or train.size > _MOST_PACKED or not _lies_as_words(problem.queries):
-        return math.inf
-    if not (pending[1:] - pending[:-1] == 1).all():
-        return math.inf
-    k = problem.collector.k
-    selecting = train.size * costs.STREAM_SELECT if k > 1 else 0.0
-    each = selecting + (k + 1) * (costs.RECHECK / 2 + reference_cycles(problem.metric, train.width))
-    return _cycles(problem.queries, pending.size, train.size) + pending.size * each
-
-
-@driver
-def _pack(call: Call, rows: Rows, members: Array, tile: Tile, centre: Array) -> Packed:
-    order = listed_order(members)
-    encoding = plain_encoding(
-        call.problem.metric, tile, rows.width, centre, Scaling(1.0, LEAST_SCALE, CEILING)
-    )
-    return with_terms(encode_chunk(STREAM, encoding, rows, 0, order, 1))
-
-
-@driver
-def _stream(call: Call, pending: Array, centre: Array, packs_queries: bool, cycles: float) -> None:
-    problem, cursor = call.problem, cursor_at(0)
-    if packs_queries:
-        packed = _pack(call, problem.queries, pending, _tile_for(problem.train), centre)
-    else:
-        packed = _pack(
-            call, problem.train, np.arange(problem.train.size), _tile_for(problem.queries), centre
-        )
-    carve_scratch(cursor, packed)
-    workers = max(1, min(threads_for(cycles - COSTS.setup), call.budget // 4 // position(cursor)))
-    raw_rows, pairs = (
-        problem.train.size if packs_queries else pending.size,
-        pending.size * problem.train.size,
-    )
-    items = max(workers * ITEMS_PER_WORKER, int(cycles / _CYCLES_PER_ITEM))
-    block = round_up(ceil_div(raw_rows, items), STRIP)
-    items = ceil_div(raw_rows, block)
-    grid, arenas = (
-        Grid(block, items if packs_queries else 1, items),
-        allocate_arenas(workers, position(cursor)),
-    )
-    job = Stream(problem, packed, pending, grid, new_locks(grid), np.zeros(1, np.int64), arenas)
-    work = Work(items, workers, cycles, pairs)
+def stream(call: Call, pending: Array, has_left: Array) -> int:
+    """Serve the queries, or mark them as having left. Count the rechecks, or -1 for a bad value."""
+    problem, demand = call.problem, demand_of(call, pending.size)
+    shape, cycles, pairs = _shape_for(demand), _cycles(demand), pending.size * problem.train.size
+    workers = threads_for(cycles)
+    grid = plan_grid(pending.size, _most_queries(shape.width), PANEL, cycles, workers)
+    arena = _arena_size(shape, grid.block)
+    workers = min(workers, call.budget // 2 // arena)
+    if workers == 0:
+        has_left.fill(True)
+        return 0
+    tile, counter = tile_for(SINGLES, PRODUCT, shape.width), np.zeros(1, np.int64)
+    shared = new_locks(grid), counter, allocate_arenas(workers, arena)
+    job = Stream(problem, pending, has_left, shape, tile, grid, *shared)
     expect(call.bar, pairs)
-    if not packs_queries:
-        run(stream_queries, job, work, call.bar)
-    elif not run(stream_rows, job, work, call.bar):
+    is_good = run(stream_item, job, Work(grid.items, workers, cycles, pairs), call.bar)
+    return counter[0] if is_good else -1
+
+
+@driver
+def search_streaming(call: Call, has_index: bool, pending: Array) -> Array:
+    """Stream the queries if that is the fastest way. Return those that are still to be served."""
+    problem = call.problem
+    if has_index and problem.train.size > LARGEST_SMALL_SIDE:
+        return pending
+    if not streaming_pays(demand_of(call, pending.size)):
+        return pending
+    has_left = np.zeros(pending.size, np.bool_)
+    rechecked = stream(call, pending, has_left)
+    if rechecked < 0:
         refuse_values(problem.queries, problem.train)
-    count_served(STREAM, pending.size)
-    count_pairs(pairs, job.rechecked[0])
-
-
-@driver
-def _has_room(call: Call, packed_rows: int) -> bool:
-    each = 8 * (call.problem.train.width + STRIP + 16)
-    return (packed_rows + 2 * PANEL) * each < call.budget // 4
-
-
-@driver
-def search_streaming(call: Call, has_index: bool, pending: Array) -> bool:
-    """Serve the queries if streaming is the fastest way, and tell whether it was."""
-    metric, train = call.problem.metric, call.problem.train
-    is_euclidean = metric.traits.bound == BOTH_BOUNDS and metric.traits.operation == SQUARED_GAP
-    is_small = 0 < min(pending.size, train.size) <= _MOST_PACKED
-    if not (is_small and is_euclidean and keeps_values(metric) and is_allowed(STREAM)):
-        return False
-    for_rows = math.inf if has_index else _cycles_streaming_rows(call, pending)
-    for_queries = _cycles_streaming_queries(call, pending)
-    cycles, packs_queries = min(for_rows, for_queries), for_rows < for_queries
-    rival = planner.least_cycles(demand_of(call, pending.size)) if is_planned() else math.inf
-    if not (cycles < rival and _has_room(call, pending.size if packs_queries else train.size)):
-        return False
-    stats = planner.first_look(metric, train)
-    offset = np.abs(stats.centre).max()
-    is_tight = (
-        offset * stats.unit < _MOST_OFFSET and _TYPICAL_UNITS[0] < stats.unit < _TYPICAL_UNITS[1]
-    )
-    if not offset < math.sqrt(CEILING / train.width) or (is_planned() and not is_tight):
-        return False
-    _stream(
-        call, pending, stats.centre.astype(np.float32).astype(np.float64), packs_queries, cycles
-    )
-    return True
+    count_served(STREAM, pending.size - int(np.count_nonzero(has_left)))
+    count_pairs(pending.size * problem.train.size, rechecked)
+    return leavers(problem, pending, has_left)
