@@ -56,6 +56,39 @@ def test_rows_on_the_edges_of_bins_and_of_the_box(box, radius, offset):
     assert report.served == {"cell_list": len(X)}
 
 
+def assert_found_at_the_radius(X, X_train, metric):
+    """Query i's radius is its very distance from row i."""
+    radii = nk.paired_distances(X, X_train, metric)
+    report = assert_like_the_scan(lambda: nk.radius_neighbors(X, X_train, radii, metric))
+    assert report.served == {"cell_list": len(X)}
+
+
+@pytest.mark.parametrize("p", [1.1, 1.3, 1.7])
+@pytest.mark.parametrize("power", [290, -140])
+def test_a_root_that_rounds_down_across_the_edge_of_a_bin(p, power):
+    """The rounding of 1 / p is magnified by the logarithm of the sum."""
+    gap = 10 ** (power / p)
+    X = (1 + 10 * np.arange(50.0)[:, None]) * gap
+    assert_found_at_the_radius(X, X - gap - 1e-20 * gap, nk.Metric("minkowski", p=p))
+
+
+def test_squared_gaps_that_underflow():
+    X = np.random.default_rng(0).integers(-9, 9, (400, 2)) * 2.0**-540
+    assert_found_at_the_radius(X[:200], X[200:], "sqeuclidean")
+
+
+def test_positions_that_round_by_as_much_as_the_rows_differ():
+    X = np.random.default_rng(0).integers(0, 9, (400, 2)) + 2.0**52
+    assert_found_at_the_radius(X[:200], X[200:], nk.Metric("euclidean", w=[0.7, 1.9]))
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_longitudes_of_many_turns_on_one_side(side):
+    both = np.random.default_rng(0).uniform(-1, 1, (2, 200, 2))
+    both[side, :, 1] += 1e15
+    assert_found_at_the_radius(*both, "haversine")
+
+
 def test_places_on_a_globe():
     X = np.random.default_rng(0).uniform(-1, 1, (2000, 2)) * [np.pi / 2, np.pi]
     report = assert_like_the_scan(lambda: nk.radius_pairs(X, 0.05, "haversine"))

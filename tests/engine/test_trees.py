@@ -11,10 +11,8 @@ from engine.test_work import reported
 
 import numbaknn as nk
 from numbaknn._runtime import launch
-from numbaknn._search import radius
+from numbaknn._search import radius, regional
 from numbaknn._search.tree import order
-
-REGIONS = "400kB"  # A budget that cuts a few thousand points into regions.
 
 
 def uniform(size, width, seed=0):
@@ -31,18 +29,26 @@ def assert_like_the_scan(search):
     return report
 
 
-def assert_exact_up_to_the_radius(X, X_train, metric, k=3, memory=None):
+def assert_exact_up_to_the_radius(X, X_train, metric, k=3):
     """Each radius is a row's very distance, so that no bound has any room."""
     with forced("scan"):
         radii = nk.knn(X, X_train, k, metric).distances[:, -1]
-    assert_like_the_scan(lambda: nk.radius_neighbors(X, X_train, radii, metric, memory=memory))
-    return assert_like_the_scan(lambda: nk.knn(X, X_train, k, metric, memory=memory))
+    assert_like_the_scan(lambda: nk.radius_neighbors(X, X_train, radii, metric))
+    return assert_like_the_scan(lambda: nk.knn(X, X_train, k, metric))
 
 
 @pytest.fixture
 def many_threads(monkeypatch):
     """Work is cut up as for eight threads, whatever the machine has."""
     monkeypatch.setattr(launch, "_threads_now", lambda is_short: 8)
+
+
+@pytest.fixture(params=[1, 16], ids="{} regions".format)
+def regions(request, monkeypatch):
+    """Even a few rows are cut into regions."""
+    monkeypatch.setattr(regional, "_may_need_regions", lambda call: True)
+    monkeypatch.setattr(regional, "queries_at_once", lambda call: 250)
+    monkeypatch.setattr(regional, "_region_count", lambda call, encoding: request.param)
 
 
 def arranged(kind, size):
@@ -86,36 +92,64 @@ def test_rows_at_the_edge_of_boxes_and_of_the_reach(kind, metric, dtype):
     if kind == "near ties":
         X += rng.normal(size=X.shape) * 4 * np.finfo(dtype).eps * rng.choice([1, 1e3], X.shape)
     if kind == "underflow":  # Scaled by what the others need, these lose their last bits.
-        X[::4] *= 1e-18 if metric == "euclidean" else 1e-33
-        X[1::4] *= np.finfo(dtype).tiny
-        X[2::4] *= 1e12
-        X[3::4] *= 1e12
+        X *= np.where(np.arange(len(X)) % 8, 1e12, np.finfo(dtype).tiny)[:, None]
     if kind == "unbounded":  # Some of these lie just beyond what can be encoded, and some within.
         X[::40] *= 2.0**39 if dtype == np.float32 else 2.0**29
+        X[:300:41] *= 1e25
     assert_exact_up_to_the_radius(X[:300], X[300:].astype(dtype), metric, 5)
 
 
-@pytest.mark.parametrize("memory", [None, REGIONS])
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 2.0**23), (np.float64, 2.0**52)])
 @pytest.mark.parametrize(
-    ("metric", "scale", "offset"),
+    "metric",
     [
-        ("euclidean", 0.125, 0),
-        ("sqeuclidean", 0.1, 0),
-        ("euclidean", 2.0**-540, 0),
-        ("sqeuclidean", 2.0**-540, 0),
-        (nk.Metric("minkowski", p=1.5), 0.1, 0),
-        (nk.Metric("minkowski", p=8), 0.1, 0),
-        (nk.Metric("manhattan", w=[0.7, 1.9]), 1, 2.0**52),
-        (nk.Metric("mahalanobis", VI=[[2, 1], [1, 2]]), 1, 2.0**52),
-        (nk.Metric("euclidean", box=[6, 6.3]), 0.1, 0),
+        nk.Metric("euclidean", w=[0.7, 1.9]),
+        nk.Metric("manhattan", w=[0.7, 1.9]),
+        nk.Metric("minkowski", w=[0.7, 1.9], p=8),
     ],
     ids=str,
 )
-def test_rows_exactly_as_far_as_a_plane_between_regions(metric, scale, offset, memory):
-    """At the large offset, coordinates round by as much as the rows differ."""
-    X = np.random.default_rng(0).integers(0, 60, (5000, 2)) * float(scale)
-    X[::3] += offset  # Most rows stay, and so does the origin of the coordinates.
-    assert_exact_up_to_the_radius(X[:2000], X[2000:], metric, memory=memory)
+def test_rows_whose_coordinates_round_by_as_much_as_they_differ(metric, dtype, offset, regions):
+    """No origin is near all three clusters."""
+    X = (
+        np.random.default_rng(0).integers(0, 30, (1200, 2))
+        + offset * (np.arange(1200) % 3 - 1)[:, None]
+    )
+    X = X.astype(dtype)
+    assert assert_exact_up_to_the_radius(X[:300], X[300:], metric).served["tree"]
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_longitudes_of_many_turns_on_one_side(side, regions):
+    """The reference rounds the difference of two longitudes, and the coordinates do not."""
+    both = np.random.default_rng(0).uniform(-1, 1, (2, 600, 2)) * [0, 0.05]
+    both[side, :, 1] += 4e11 * np.pi
+    assert assert_exact_up_to_the_radius(*both, "haversine").served["tree"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_query_with_an_error_among_rows_with_none(dtype):
+    """A value below 0 rounds when a period is added, and in float32 so does a large one."""
+    rng, metric = np.random.default_rng(0), nk.Metric("euclidean", box=2.0**20 + 0.03)
+    X = (rng.integers(-20, 20, (700, 2)) * 0.03).astype(dtype)
+    assert_exact_up_to_the_radius(X[:300], X[300:], metric)
+
+
+@pytest.mark.parametrize(
+    ("metric", "step"),
+    [
+        ("euclidean", 0.125),
+        ("sqeuclidean", 3 * 2.0**-539),
+        *((nk.Metric("minkowski", p=p), 5) for p in (0.5, 1.5, 3, 7)),
+    ],
+    ids=str,
+)
+def test_rows_on_the_plane_between_regions(metric, step, regions):
+    """Each radius just takes in the next line of a grid, and planes are drawn along the lines."""
+    X = np.stack(np.divmod(np.arange(9 * 50), 50), 1) * [step, step / 8]
+    radii = nk.paired_distances(X, X - [step, 0], metric)
+    assert_like_the_scan(lambda: nk.radius_neighbors(X, X, radii, metric))
+    assert_exact_up_to_the_radius(X, X, metric, 20)
 
 
 @pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev"])
@@ -128,10 +162,10 @@ def test_a_walk_wraps_round_a_box_with_no_extra_work(name, box):
     assert report.screened < 15 * order.PANEL * 300
 
 
-def test_a_zero_query_under_cosine_leaves_the_tree():
-    X = np.random.default_rng(0).normal(size=(500, 3))
-    X[:3] = 0
-    assert assert_like_the_scan(lambda: nk.knn(X[:9], X[3:], 4, "cosine")).served["tree"] == 6
+def test_a_zero_query_under_cosine_ties_with_every_row():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    X[:4] = 0
+    assert assert_like_the_scan(lambda: nk.knn(X[:9], X[:2:-1], 4, "cosine")).served == {"tree": 9}
 
 
 @pytest.mark.parametrize("width", [2, 3])

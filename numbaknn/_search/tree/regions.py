@@ -15,7 +15,6 @@ from numbaknn._metrics.metric import (
     KernelMetric,
     coordinate_count,
     read_coordinates,
-    stretch_for,
     to_length,
 )
 from numbaknn._rows.rows import Rows, padded
@@ -147,9 +146,7 @@ def _distance_to(borders: Borders, point: Array, region: int) -> float:
 @inline
 def _reach(job: _Job, query: int, error: float) -> float:
     """No wanted row differs from a query by more in any coordinate. The rows' error is allowed."""
-    metric = job.problem.metric
-    stretch = stretch_for(metric, coordinate_count(metric, job.rows.width)) * (1 + 2.0**-20)
-    length = to_length(metric, cutoff(job.problem.collector, query), 1.0) * stretch
+    length = to_length(job.problem.metric, cutoff(job.problem.collector, query), 1 + 2.0**-20)
     reach = length + error + job.allowance + 2.0**-500  # The last covers squares that underflow.
     return reach if reach < math.inf else math.inf
 

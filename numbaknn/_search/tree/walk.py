@@ -105,9 +105,7 @@ def _open_query(job: Screen, walker: _Walker, query: int) -> float:
     read_point(problem.metric, problem.queries, query, walker.shortlist.query)
     error = read_scaled(encoding, problem.queries, query, walker.point)
     square = sum_of_products(walker.point, walker.point, 1.0)
-    # Under cosine, a zero row lies nearer to unit rows than its distance says.
-    is_zero = encoding.metric.traits.has_unit_points and square == 0
-    return error + _FLOOR if square + error < encoding.scaling.ceiling and not is_zero else math.inf
+    return error + _FLOOR if square + error < encoding.scaling.ceiling else math.inf
 
 
 @inline
@@ -212,9 +210,7 @@ def _walk(job: Screen, walker: _Walker, query: int) -> bool:
         store(walker.uppers, first, splat(np.float32(math.inf), LANES))
     while child >= 0:
         is_in_crowd = visits >= _CROWD and collector.kind == LINKED
-        if (
-            is_in_crowd
-        ):  # Link to earlier rows too, and at once, so that whole nodes can be skipped.
+        if is_in_crowd:  # Link at once, and to earlier rows too, so that nodes can be skipped.
             walker.earliest[0], due = 0, 1
         if is_in_crowd and is_linked_to(job, walker.first_nodes, level, child, query):
             pass
