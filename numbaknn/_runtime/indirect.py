@@ -18,15 +18,21 @@ def emit_kernel_address(context: Any, builder: Any, kernel: Any, arguments: tupl
     return builder.ptrtoint(kernel.link(arguments).declare(context, builder), INT64)
 
 
+def emit_call_at(context: Any, builder: Any, address: Any, result: Any, values: Any) -> Any:
+    """`call_at` inside an intrinsic. It gives Numba's status, and then what the kernel returned."""
+    words = (types.int64,) * len(values)
+    prototype = context.call_conv.get_function_type(result, words)
+    function = builder.inttoptr(address, prototype.as_pointer())
+    return context.call_conv.call_function(builder, function, result, words, values)
+
+
 @intrinsic
 def call_at(_: Any, address: Any, dtype: Any, arguments: Any) -> Any:
     """Call a kernel that returns a `dtype`. Pass a tuple of int64, with references as addresses."""
     result, words = dtype.instance_type, (types.int64,) * len(arguments)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        prototype = context.call_conv.get_function_type(result, words)
-        function = builder.inttoptr(values[0], prototype.as_pointer())
-        values = cgutils.unpack_tuple(builder, values[2])
-        return context.call_conv.call_function(builder, function, result, words, values)[1]
+        arguments = cgutils.unpack_tuple(builder, values[2])
+        return emit_call_at(context, builder, values[0], result, arguments)[1]
 
     return result(types.int64, dtype, types.Tuple(words)), build

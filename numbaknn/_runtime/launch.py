@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from numba import int64, prange, typeof
-from numba.core import cgutils, types
+from numba.core import types
 from numba.extending import intrinsic
 
 from numbaknn._runtime.crowding import (
@@ -22,6 +22,7 @@ from numbaknn._runtime.crowding import (
     note_launch,
 )
 from numbaknn._runtime.gate import available_threads, enter_pool, leave_pool
+from numbaknn._runtime.indirect import emit_call_at, emit_kernel_address, kernel_address
 from numbaknn._runtime.jit import driver, entry_kernel, kernel, parallel_kernel, twin
 from numbaknn._runtime.pointers import (
     INT64,
@@ -71,12 +72,7 @@ def _call(_: Any, task: Any, job: Any, item: Any, worker: Any) -> Any:
     """What a task returns, or _RAISED."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        arguments = (types.voidptr, types.int64, types.int64)
-        prototype = context.call_conv.get_function_type(types.int64, arguments)
-        function = builder.inttoptr(values[0], prototype.as_pointer())
-        values = [builder.inttoptr(values[1], cgutils.voidptr_t), *values[2:]]
-        call = context.call_conv.call_function
-        status, result = call(builder, function, types.int64, arguments, values)
+        status, result = emit_call_at(context, builder, values[0], types.int64, values[1:])
         return builder.select(status.is_error, INT64(_RAISED), result)
 
     return types.int64(*[types.int64] * 4), build
@@ -125,11 +121,12 @@ def _launch(task: int, job: Any, start: int, items: int, rounds: int, workers: i
     return stop
 
 
-def _link(task: Any, job_type: Any) -> Any:
-    link = task.link((Reference(job_type), types.int64, types.int64))
-    if not isinstance(link.return_type, types.Integer | types.Boolean):
-        raise TypeError(f"the task {task.name} must return an integer, not {link.return_type}")
-    return link
+def _arguments_of(task: Any, job_type: Any) -> tuple[Any, ...]:
+    arguments = Reference(job_type), types.int64, types.int64
+    result = task.link(arguments).return_type
+    if not isinstance(result, types.Integer | types.Boolean):
+        raise TypeError(f"the task {task.name} must return an integer, not {result}")
+    return arguments
 
 
 _entries: dict[Task, tuple[Callable[..., int], int]] = {}
@@ -141,7 +138,7 @@ def run(task: Task, job: Any, work: Work, bar: Bar = None) -> bool:
         # A task's jobs must keep their types, since inspecting each would slow small calls.
         job_type = typeof(job)
         entry = _launch.compile((types.int64, job_type, *[types.int64] * 4))  # type: ignore[attr-defined]
-        _entries[task] = entry, _link(task, job_type).address
+        _entries[task] = entry, kernel_address(task, _arguments_of(task, job_type))
     entry, address = _entries[task]
     items, workers = work.items, min(work.workers, work.items)
     assert not hasattr(job, "arenas") or workers <= len(job.arenas), "each worker needs an arena"
@@ -160,10 +157,10 @@ def run(task: Task, job: Any, work: Work, bar: Bar = None) -> bool:
 
 @intrinsic
 def _task_address(_: Any, task: Any, job: Any) -> Any:
-    link = _link(task.dispatcher, job)
+    arguments = _arguments_of(task.dispatcher, job)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(link.declare(context, builder), INT64)
+        return emit_kernel_address(context, builder, task.dispatcher, arguments)
 
     return types.int64(task, job), build
 
