@@ -83,7 +83,7 @@ def serve_all(call: Call, prepared: Prepared | None) -> None:
     queries, step = call.problem.queries.size, queries_at_once(call)
     strategy, labels = serve_as_graph(call)
     if labels.size == 0 and not _is_prepared_for(prepared, TREE):
-        strategy, labels = TREE, serve_by_regions(call)
+        strategy, labels = serve_by_regions(call)
     if labels.size:
         count_served(strategy, _serve_the_rest(call, prepared, labels))
         return

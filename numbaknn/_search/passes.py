@@ -29,7 +29,7 @@ from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
 from numbaknn._search.screen.pilot import Wanted, forecast
 from numbaknn._search.screening import Batch, plan_workers, screen
 from numbaknn._search.strategies import PROJECTION, Strategy, is_planned, uses_kd_order
-from numbaknn._search.tree.order import ordering_bytes, put_in_kd_order
+from numbaknn._search.tree.order import copy_order, kd_order_of, ordering_bytes
 from numbaknn._simd.costs import pair_cycles
 from numbaknn._simd.targets import PANEL
 
@@ -69,12 +69,19 @@ def _orders_by_place(problem: Problem, strategy: Strategy) -> bool:
 
 
 @driver
-def open_batch(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Batch:
+def _batch_as_listed(call: Call, encoding: Encoding, pending: Array) -> Batch:
     workers = plan_workers(call.problem, encoding, pending.size, call.budget // 4)
-    if _orders_by_place(call.problem, strategy) and workers.number and pending.size > 4 * PANEL:
-        # Neighbouring queries want the same rows, which then stay in the cache.
-        put_in_kd_order(encoding, call.problem.queries, pending, workers.number)
     return Batch(pending, np.full(pending.size, workers.number == 0), workers)
+
+
+@driver
+def open_batch(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Batch:
+    """Neighbouring queries want the same rows, so `pending` may be reordered for the cache."""
+    batch, queries = _batch_as_listed(call, encoding, pending), call.problem.queries
+    may_order = batch.workers.number > 0 and pending.size > 4 * PANEL and queries.size <= MOST_ROWS
+    if may_order and _orders_by_place(call.problem, strategy):
+        copy_order(kd_order_of(encoding, queries, pending, batch.workers.number), pending)
+    return batch
 
 
 @driver
@@ -120,19 +127,30 @@ def screen_chunks(call: Call, strategy: Strategy, encoding: Encoding, pending: A
     step = PANEL * ceil_div(panels, ceil_div(panels, most))  # Chunks of about equal size.
     if step < train.size and pending.size >= _QUERIES_WORTH_A_CHECK:
         check_values(train, "X_train")  # Or a bad value in the last chunk would be found late.
-    batch = open_batch(call, strategy, encoding, pending)
+    # The rows of a graph are its queries too, and one k-d order will do for both.
+    is_graph = problem.queries == train and pending.size == train.size <= step
+    shares_order = is_graph and _orders_by_place(problem, strategy)
+    batch = (
+        _batch_as_listed(call, encoding, pending)
+        if shares_order
+        else open_batch(call, strategy, encoding, pending)
+    )
     expect(call.bar, pending.size * train.size)
     for first in range(0, train.size, step):
         size = min(step, train.size - first)
         if batch.has_left.all():
             expect(call.bar, -pending.size * size)
         else:
-            _screen_chunk(call, _chunk_of(call, strategy, encoding, first, size), batch)
+            _screen_chunk(
+                call, _chunk_of(call, strategy, encoding, first, size), batch, shares_order
+            )
     return leavers(problem, batch.pending, batch.has_left)
 
 
 @driver
-def _screen_chunk(call: Call, chunk: Chunk, batch: Batch) -> None:
+def _screen_chunk(call: Call, chunk: Chunk, batch: Batch, shares_order: bool) -> None:
+    if shares_order:
+        copy_order(chunk.order, batch.pending)
     screen(call.problem, chunk, lanes_for(call.problem, chunk), batch, call.bar)
 
 

@@ -50,7 +50,8 @@ from numbaknn._search.within import search_within
 _LOG_SHARE = 0.7  # That a batch is planned to fill, since estimates are rough.
 _ENTRIES_PER_PAIR = 1.1  # With the entry before each run.
 _BUDGET_PER_QUERY = 192  # So that a batch's two cells for each query take a twelfth.
-_BYTES_PER_QUERY = 25  # Of a batch that is searched again.
+_BUDGET_PER_COUNT = 34  # With no log, a batch's cells may take half.
+_BYTES_PER_QUERY = 25  # At most, while a batch is searched again.
 _ENTRIES_PER_ROW = 32  # A batch whose log is longer than this repays preparing the rows.
 _SPARE_ENTRIES = 1 << 14
 _RECHECKS_PER_ROW, _ROWS_PER_QUERY = 8, 64  # Looking for copies costs as much as these.
@@ -186,7 +187,7 @@ def _rows_per_query(request: Request, reach: Reach, room: int) -> float:
 
 @driver
 def _batch_size(request: Request, is_prepared: bool, room: int, rows_each: float, left: int) -> int:
-    most = request.budget // (_BUDGET_PER_QUERY if room else 2 * _BYTES_PER_QUERY)
+    most = request.budget // (_BUDGET_PER_QUERY if room else _BUDGET_PER_COUNT)
     # Each batch prepares the training rows again, which must cost less than a second search.
     if room and (is_prepared or 3 * request.train.size <= room):
         most = min(most, int(_LOG_SHARE * room / (1 + _ENTRIES_PER_PAIR * rows_each)))

@@ -1,4 +1,6 @@
-"""Serve each query from a tree over its own region of space. `tree.regions` says why."""
+"""Serve each query from a tree or a cell list over its own region. `tree.regions` says why."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,13 @@ from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import refer
 from numbaknn._runtime.progress import expect
 from numbaknn._search import planner
-from numbaknn._search.collect.collector import keeps_nearest, retract
+from numbaknn._search.cell_list.route import (
+    bin_capacity,
+    bins_pay,
+    queries_per_visit,
+    serve_from_bins,
+)
+from numbaknn._search.collect.collector import LINKED, keeps_nearest, retract
 from numbaknn._search.members import members_of
 from numbaknn._search.passes import chunk_capacity, encoding_workers, open_batch
 from numbaknn._search.problem import Problem
@@ -19,7 +27,7 @@ from numbaknn._search.screen.chunk import MOST_ROWS, encode_chunk
 from numbaknn._search.screen.copies import has_many_copies, needed_rows
 from numbaknn._search.screen.eligible import eligible_lanes
 from numbaknn._search.screening import screen
-from numbaknn._search.strategies import TREE
+from numbaknn._search.strategies import CELL_LIST, TREE, Strategy
 from numbaknn._search.tree.boxes import with_boxes
 from numbaknn._search.tree.order import WIDEST_TREE, kd_order_of
 from numbaknn._search.tree.regions import (
@@ -36,6 +44,14 @@ from numbaknn._simd.targets import PANEL
 
 _ROWS_PER_WALK = 8  # Regions cost as much for this many rows as a walk does.
 _AMPLE_BYTES_PER_VALUE = 256  # With this much budget, one tree is sure to hold all the rows.
+
+
+class _Plan(NamedTuple):
+    """How each region is searched."""
+
+    strategy: Strategy
+    encoding: Encoding  # For a tree.
+    capacity: int  # Rows at a time.
 
 
 @driver
@@ -69,7 +85,7 @@ def _recall(problem: Problem, queries: Array, labels: Array) -> None:
 
 
 @driver
-def _offer_rows(call: Call, encoding: Encoding, rows: Array, labels: Array, label: int) -> None:
+def _offer_by_tree(call: Call, encoding: Encoding, rows: Array, labels: Array, label: int) -> None:
     """Offer some rows to the queries with a label. Those that give up are labelled NOWHERE."""
     problem, workers = call.problem, encoding_workers(call, encoding)
     pending = members_of(labels, label, 0, queries_at_once(call))
@@ -88,59 +104,72 @@ def _offer_rows(call: Call, encoding: Encoding, rows: Array, labels: Array, labe
 
 
 @driver
-def _offer_region(call: Call, encoding: Encoding, map_: Map, region: int, label: int) -> None:
-    capacity = _capacity(call, encoding)
-    rows = members_of(map_.row_labels, region, 0, capacity)
+def _offer_by_bins(call: Call, rows: Array, labels: Array, label: int) -> None:
+    pending = members_of(labels, label, 0, queries_per_visit(call))
+    while pending.size:
+        _recall(call.problem, serve_from_bins(call, rows, pending), labels)
+        pending = members_of(labels, label, pending[-1] + 1, queries_per_visit(call))
+
+
+@driver
+def _offer_region(call: Call, plan: _Plan, map_: Map, region: int, label: int) -> None:
+    rows = members_of(map_.row_labels, region, 0, plan.capacity)
     while rows.size:
-        _offer_rows(call, encoding, rows, map_.query_labels, label)
-        rows = members_of(map_.row_labels, region, rows[-1] + 1, capacity)
+        if plan.strategy == CELL_LIST:
+            _offer_by_bins(call, rows, map_.query_labels, label)
+        else:
+            _offer_by_tree(call, plan.encoding, rows, map_.query_labels, label)
+        rows = members_of(map_.row_labels, region, rows[-1] + 1, plan.capacity)
 
 
 @driver
-def _capacity(call: Call, encoding: Encoding) -> int:
-    return PANEL * chunk_capacity(call, TREE, encoding, call.problem.queries.size)
-
-
-@driver
-def _region_count(call: Call, encoding: Encoding) -> int:
-    trees, regions = call.problem.train.size / _capacity(call, encoding), 1
+def _region_count(call: Call, plan: _Plan) -> int:
+    trees, regions = call.problem.train.size / plan.capacity, 1
     while trees > 1 and regions < min(MOST_REGIONS, 1.25 * trees):
-        if border_bytes(encoding.width, 2 * regions) > call.budget // 2:
+        if border_bytes(plan.encoding.width, 2 * regions) > call.budget // 2:
             break
         regions *= 2
     return regions
 
 
 @driver
-def _serve_regions(call: Call, encoding: Encoding) -> Array:
-    problem, regions = call.problem, _region_count(call, encoding)
+def _serve_regions(call: Call, plan: _Plan) -> Array:
+    problem, regions = call.problem, _region_count(call, plan)
     check_values(problem.train, "X_train")
     map_ = draw_map(problem, _wanted_rows(call), regions)
     for region in range(regions):
-        _offer_region(call, encoding, map_, region, region)
+        _offer_region(call, plan, map_, region, region)
     if regions > 1:
         narrow_to_borders(problem, map_)
         for region in range(regions):
             mark_visitors(problem, map_, region)
-            _offer_region(call, encoding, map_, region, VISITING)
+            _offer_region(call, plan, map_, region, VISITING)
     return map_.query_labels
 
 
 @driver
-def serve_by_regions(call: Call) -> Array:
-    """For each query NOWHERE if it is still to be served. Empty if regions would not pay."""
+def _plan_for(call: Call, encoding: Encoding) -> _Plan:
+    # A crowd of linked rows would leave the bins, and be left to trees that span all of space.
+    if bins_pay(call, False) and call.problem.collector.kind != LINKED:
+        return _Plan(CELL_LIST, encoding, min(bin_capacity(call), queries_per_visit(call)))
+    return _Plan(
+        TREE, encoding, PANEL * chunk_capacity(call, TREE, encoding, call.problem.queries.size)
+    )
+
+
+@driver
+def serve_by_regions(call: Call) -> tuple[Strategy, Array]:
+    """Who served, and for each query NOWHERE if nobody has. No labels if regions would not pay."""
     problem, queries, train = call.problem, call.problem.queries.size, call.problem.train
     if _may_need_regions(call):
         stats = planner.first_look(problem.metric, train)
         if planner.is_promising(TREE, demand_of(call, queries), stats):
-            encoding = planner.encoding_for(TREE, problem.metric, train, stats)
             from_origin = Problem(stats.metric, *problem[1:])
             inner = Call(from_origin, call.budget - queries - train.size, call.bar)
-            capacity = _capacity(inner, encoding)
+            plan = _plan_for(inner, planner.encoding_for(TREE, problem.metric, train, stats))
             # The ladder would build each tree for each batch, and have each query walk them all.
-            walks = queries * (ceil_div(train.size, max(capacity, 1)) - 1)
-            if capacity and (
-                queries > queries_at_once(call) or _ROWS_PER_WALK * walks > train.size
-            ):
-                return _serve_regions(inner, encoding)
-    return np.empty(0, np.uint8)
+            walks = queries * (ceil_div(train.size, max(plan.capacity, 1)) - 1)
+            is_large = queries > queries_at_once(call) or _ROWS_PER_WALK * walks > train.size
+            if plan.capacity and is_large:
+                return plan.strategy, _serve_regions(inner, plan)
+    return TREE, np.empty(0, np.uint8)

@@ -48,7 +48,7 @@ def regions(request, monkeypatch):
     """Even a few rows are cut into regions."""
     monkeypatch.setattr(regional, "_may_need_regions", lambda call: True)
     monkeypatch.setattr(regional, "queries_at_once", lambda call: 250)
-    monkeypatch.setattr(regional, "_region_count", lambda call, encoding: request.param)
+    monkeypatch.setattr(regional, "_region_count", lambda call, plan: request.param)
 
 
 def arranged(kind, size):
@@ -172,17 +172,18 @@ def test_a_zero_query_under_cosine_ties_with_every_row():
 def test_regions_add_little_work_to_that_of_one_tree(width, monkeypatch):
     """Ordering a row and visiting a panel are what grew with the number of trees."""
     X, ordered, shuffle = uniform(60_000, width), [], order.golden_stride
-    monkeypatch.setattr(order, "golden_stride", lambda runs: ordered.append(runs) or shuffle(runs))
+    monkeypatch.setattr(
+        order, "golden_stride", lambda runs: ordered.append(4 * runs) or shuffle(runs)
+    )
     with forced("tree"):
         expected, alone = reported(nk.knn_graph, X, 5)
-        rows_alone = sum(ordered)
         for memory in "12MB", "6MB", "1.5MB":  # One tree for several batches, and then regions.
             ordered.clear()
             found, report = reported(nk.knn_graph, X, 5, memory=memory)
             assert_same(found, expected)
             assert report.served == {"tree": len(X)}
             assert report.screened < 1.3 * alone.screened
-            assert sum(ordered) < 1.6 * rows_alone
+            assert sum(ordered) < 3.2 * len(X)
 
 
 def masses(size, width, noise):
@@ -203,7 +204,7 @@ def test_close_rows_are_grouped_in_linear_work(width, noise, grouped, memory):
     is_stray = X[:, 0] >= 3
     assert (found[~is_stray] == np.where(X[~is_stray, 0] < 1, 2, 1)).all()
     assert (found[is_stray] % 100 == 0).all()
-    assert report.screened + report.rechecked < (1500 if width <= 3 else 500) * len(X)
+    assert report.screened + report.rechecked < (1000 + 20 * order.PANEL) * len(X)
 
 
 def test_close_wide_rows_are_not_rechecked_once_linked():
@@ -275,3 +276,17 @@ def test_a_large_answer_in_few_dimensions_prepares_its_rows_few_times(is_one_set
     assert_same(call(0.02, memory="4MB"), expected)
     assert len(searches) == 2
     assert working_memory(lambda: call(0.02, memory="4MB")) <= 4e6
+
+
+@pytest.mark.parametrize("box", [None, 1])
+def test_regions_hold_cell_lists_where_one_would_not_fit(box):
+    X, metric = uniform(60_000, 3), nk.Metric("euclidean", box=box)
+    X[:4000] *= 0.01  # With so small a radius, these give up on their bins.
+    radii, mask = np.where(X[:, 0] < 0.01, 1e-5, 0.03), np.arange(len(X)) % 9 > 0
+    count = partial(nk.radius_counts, X, X, radii, metric, mask=mask)
+    counts, report = reported(count, memory="2MB")
+    assert_same(counts, count())
+    assert 0.9 * len(X) < report.served["cell_list"] < len(X)
+    assert working_memory(lambda: count(memory="2MB")) <= 2e6
+    pairs = partial(nk.radius_pairs, X[4000:], 0.03, metric)
+    assert_same(pairs(memory="3MB"), pairs())

@@ -51,7 +51,8 @@ class _Keying(NamedTuple):
 class _Copying(NamedTuple):
     metric: KernelMetric
     rows: Rows
-    order: Array
+    chosen: Array
+    order: Array  # Places in `chosen`, which become rows.
     positions: Array
     errors: Array  # The greatest in each item.
 
@@ -61,6 +62,8 @@ def _find_keys(job: _Keying, item: int, worker: int) -> int:
     position = view(stack_buffer(LANES), (LANES,), np.float64)
     for place in range(item * _ROWS_PER_ITEM, min((item + 1) * _ROWS_PER_ITEM, job.keys.size)):
         row = job.chosen[place] if job.chosen.size else place
+        if place + ROWS_AHEAD < job.chosen.size:
+            prefetch_row(job.rows, job.chosen[place + ROWS_AHEAD])
         error = read_position(job.metric, job.rows, row, position)
         is_binned = passes_mask(job.mask, row) and error < math.inf
         job.keys[place] = bin_of(job.lattice, position) if is_binned else bin_count(job.lattice)
@@ -99,8 +102,11 @@ def _sorted(
 @kernel
 def _copy_positions(job: _Copying, item: int, worker: int) -> int:
     position, most = view(stack_buffer(LANES), (LANES,), np.float64), 0.0
-    for place in range(item * _ROWS_PER_ITEM, min((item + 1) * _ROWS_PER_ITEM, job.rows.size)):
-        prefetch_row(job.rows, job.order[place + ROWS_AHEAD])
+    first, stop = item * _ROWS_PER_ITEM, min((item + 1) * _ROWS_PER_ITEM, job.order.size - LANES)
+    for place in range(first, stop if job.chosen.size else 0):
+        job.order[place] = job.chosen[job.order[place]]
+    for place in range(first, stop):
+        prefetch_row(job.rows, job.order[min(place + ROWS_AHEAD, stop - 1)])
         error = read_position(job.metric, job.rows, job.order[place], position)
         most = max(most, error if error < math.inf else math.inf)
         for axis in range(AXES):
@@ -110,12 +116,12 @@ def _copy_positions(job: _Copying, item: int, worker: int) -> int:
 
 
 @driver
-def bin_rows(problem: Problem, lattice: Lattice) -> Bins:
-    """The error is infinite if a value is bad or a position has overflowed."""
-    metric, train, everyone = problem.metric, problem.train, np.empty(0, np.int64)
-    starts, order = _sorted(metric, train, everyone, problem.filters.mask, lattice)
-    positions, work = allocate((AXES, order.size), np.float64), _work_for(train.size)
-    job = _Copying(metric, train, order, positions, allocate((work.items,), np.float64))
+def bin_rows(problem: Problem, lattice: Lattice, chosen: Array) -> Bins:
+    """With none chosen, bin all. The error is infinite for a bad value or an overflow."""
+    metric, train = problem.metric, problem.train
+    starts, order = _sorted(metric, train, chosen, problem.filters.mask, lattice)
+    positions, work = allocate((AXES, order.size), np.float64), _work_for(order.size - LANES)
+    job = _Copying(metric, train, chosen, order, positions, allocate((work.items,), np.float64))
     run(_copy_positions, job, work, None)
     return Bins(
         lattice, starts, order, positions, float(job.errors.max()) + wrapping_error(lattice)

@@ -128,11 +128,12 @@ def _typical_length(problem: Problem, pending: Array) -> float:
 
 
 @inline
-def _measure_extents(problem: Problem, extents: Array) -> None:
+def _measure_extents(problem: Problem, chosen: Array, extents: Array) -> None:
     position = view(stack_buffer(LANES), (LANES,), np.float64)
     lows, highs = splat(math.inf, LANES), splat(-math.inf, LANES)
     for place in range(_SAMPLE + 1):
-        row = place * (problem.train.size - 1) // _SAMPLE
+        row = place * ((chosen.size or problem.train.size) - 1) // _SAMPLE
+        row = chosen[row] if chosen.size else row
         if read_position(problem.metric, problem.train, row, position) < math.inf:
             lanes = load(position, 0, LANES)
             lows, highs = smaller(lanes, lows), larger(lanes, highs)
@@ -154,14 +155,14 @@ def _thin_out(counts: Array, most: int) -> None:
 
 
 @entry_kernel
-def _fit(whole: Problem, pending: Array, lattice: Lattice) -> None:
+def _fit(whole: Problem, chosen: Array, pending: Array, lattice: Lattice) -> None:
     """Only speed depends on these choices, so long as a period is a whole number of counts."""
     problem, (counts, densities, weights, scales, periods) = refer(whole), lattice
     length, extents = (
         _typical_length(problem, pending),
         view(stack_buffer(LANES), (LANES,), np.float64),
     )
-    _measure_extents(problem, extents)
+    _measure_extents(problem, chosen, extents)
     for axis in range(AXES):
         weights[axis], scales[axis], periods[axis] = 1.0, 1.0, math.inf
         if problem.metric.number == PERIODIC and axis < problem.train.width:
@@ -173,7 +174,7 @@ def _fit(whole: Problem, pending: Array, lattice: Lattice) -> None:
         step = max(length / scales[axis], _FINEST * extent, _FLOOR)
         densities[axis] = 1 / step
         counts[axis] = max(1, int(extent / step) + (not is_finite))
-    _thin_out(counts, _BINS_PER_ROW * problem.train.size)
+    _thin_out(counts, _BINS_PER_ROW * (chosen.size or problem.train.size))
     for axis in range(AXES):
         if periods[axis] < math.inf and counts[axis] > 1:
             folds = max(1.0, np.floor(periods[axis] * densities[axis] / counts[axis]))
@@ -181,10 +182,11 @@ def _fit(whole: Problem, pending: Array, lattice: Lattice) -> None:
 
 
 @driver
-def lattice_for(problem: Problem, pending: Array) -> Lattice:
+def lattice_for(problem: Problem, chosen: Array, pending: Array) -> Lattice:
+    """For the chosen training rows, or for all if there are none."""
     reals = allocate((4, AXES), np.float64)
     lattice = Lattice(allocate((AXES,), np.int64), reals[0], reals[1], reals[2], reals[3])
-    _fit(problem, pending, lattice)
+    _fit(problem, chosen, pending, lattice)
     return lattice
 
 

@@ -22,7 +22,7 @@ from numbaknn._runtime.jit import driver, formula, inline, kernel
 from numbaknn._runtime.launch import Work, run, run_once, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, view
-from numbaknn._search.screen.chunk import MOST_ROWS, PADDING, golden_stride
+from numbaknn._search.screen.chunk import PADDING, golden_stride
 from numbaknn._search.tree.halves import LARGEST_VALUE, Points, Span, split
 from numbaknn._simd.costs import ORDER_LEVEL, ORDER_ROW
 from numbaknn._simd.targets import PANEL
@@ -252,9 +252,8 @@ def _list_members(job: _Listing, item: int, worker: int) -> int:
 
 
 @driver
-def put_in_kd_order(encoding: Encoding, rows: Rows, members: Array, most_workers: int) -> None:
-    """Reorder a list of rows, unless they are too many to number in int32."""
-    if rows.size <= MOST_ROWS:
-        order, cycles = kd_order_of(encoding, rows, members, most_workers), 4.0 * members.size
-        work = Work(ceil_div(members.size, _PIECE), threads_for(cycles), cycles, 0)
-        run(_list_members, _Listing(order, members), work, None)
+def copy_order(order: Array, members: Array) -> None:
+    """Overwrite a list of rows with an order of the same rows."""
+    cycles = 4.0 * members.size
+    work = Work(ceil_div(members.size, _PIECE), threads_for(cycles), cycles, 0)
+    run(_list_members, _Listing(order, members), work, None)
