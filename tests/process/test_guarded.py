@@ -85,6 +85,12 @@ def other_kinds_of_work():
         for metric in "canberra", "hamming":
             nk.compute_distances(X > 0.5, None, metric, memory=memory)
         nk.condensed_distances(X)
+    for memory in None, "1.5MB":  # Nodes that are split in pieces, and regions.
+        X = rng.random((40_001, 2))
+        nk.radius_pairs(X, 0.002, memory=memory)
+        X[::3] = 0
+        nk.knn_graph(X, 17, memory=memory)
+        nk.radius_counts(X, X, 0.002, memory=memory)
 
 
 def work_between_guards():
