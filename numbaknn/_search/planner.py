@@ -55,6 +55,7 @@ from numbaknn._simd.costs import COSTS, encoding_cycles, leaf_cycles, pair_cycle
 from numbaknn._simd.targets import NARROW_CHUNK, PANEL
 from numbaknn._simd.tile import Tile, multiplies
 
+_WIDEST_SURE_TREE, _DOUBTFUL_TREE_GAIN = 8, 2.0
 _NARROWEST_BYTES = 7  # Below this, 8 bits are too coarse to separate neighbours.
 # Narrower rows that defeat 8 bits mostly do so by tight clusters, which defeat 16 bits too.
 _NARROWEST_SECOND_CHANCE = 512
@@ -150,14 +151,11 @@ def screens_pay(demand: Demand) -> bool:
 
 @driver
 def _tree_cycles(demand: Demand, effective_width: float) -> float:
-    size, k = demand.train.size, demand.k or 10
+    size, width, k = demand.train.size, demand.train.width, demand.k or 10
     visits = min(size / PANEL, 2 ** (0.8 * effective_width) * (1 + k / 32))
-    per_query = (
-        visits * leaf_cycles(demand.train.width) + costs.TREE_NEIGHBOR * k + costs.TREE_QUERY
-    )
-    return (
-        2 * COSTS.setup + ordering_cycles(size) + costs.TREE_ROW * size + demand.queries * per_query
-    )
+    per_query = visits * leaf_cycles(width) + costs.TREE_NEIGHBOR * k + costs.TREE_QUERY
+    building = ordering_cycles(size, width) + size * encoding_cycles(width)
+    return 2 * COSTS.setup + building + demand.queries * per_query
 
 
 @driver
@@ -197,7 +195,10 @@ def is_promising(strategy: Strategy, demand: Demand, stats: SampleStats) -> bool
     if not is_planned():
         return is_allowed(strategy)
     if strategy.walks_tree:
-        return _tree_cycles(demand, stats.effective_width) < _flat_cycles(demand)
+        # Many minor directions hold little variance, but can still defeat a tree.
+        is_doubtful = width > max(_WIDEST_SURE_TREE, 2 * stats.effective_width)
+        gain = _DOUBTFUL_TREE_GAIN if is_doubtful else 1.0
+        return gain * _tree_cycles(demand, stats.effective_width) < _flat_cycles(demand)
     if strategy.projects:
         has_structure = width >= 4 * WIDTH_STEP and stats.effective_width < 0.6 * width
         is_cheap = basis_cycles(width, SMALL_SAMPLE) < _MOST_BASIS_SHARE * _flat_cycles(demand)

@@ -290,3 +290,19 @@ def test_regions_hold_cell_lists_where_one_would_not_fit(box):
     assert working_memory(lambda: count(memory="2MB")) <= 2e6
     pairs = partial(nk.radius_pairs, X[4000:], 0.03, metric)
     assert_same(pairs(memory="3MB"), pairs())
+
+
+def test_many_queries_are_spared_the_copies_in_a_small_table():
+    X = np.floor(np.exp(np.random.default_rng(0).normal(size=(22_000, 3))))
+    found, report = reported(nk.knn, X[:20_000], X[20_000:], 1)
+    assert_same((found.distances[:99], found.indices[:99]), naive.knn(X[:99], X[20_000:], 1))
+    assert report.rechecked < 5 * 20_000
+
+
+@pytest.mark.parametrize(("queries", "rank", "pays"), [(277, 59, False), (5000, 3, True)])
+def test_wide_rows_get_a_tree_only_for_a_clear_gain(queries, rank, pays):
+    X = np.random.default_rng(0).normal(size=(60_000, 59)) / np.arange(1, 60) ** 0.8
+    X[:, rank:] = 0
+    with nk.search_report() as report:
+        nk.knn(X[:queries] + 0.01, X, 1)
+    assert ("tree" in report.served) == pays

@@ -22,6 +22,7 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate
 from numbaknn._search.collect.filters import (
     NO_LABELS,
+    NOT_AMONG_ROWS,
     Filters,
     RowLabels,
     labels_from,
@@ -202,7 +203,7 @@ def needed_rows(problem: Problem, first: int, size: int, room: int) -> Array:
     """For some training rows, 1 if they pass the mask and may be among a query's k nearest."""
     filters, rows = problem.filters, slice_rows(problem.train, first, first + size)
     mask, groups = labels_from(filters.mask, first), labels_from(filters.train_groups, first)
-    most = problem.collector.k + 1  # One of the copies may be the query itself.
+    most = problem.collector.k + (filters.own_row != NOT_AMONG_ROWS)  # A copy may be the query.
     return _take_all(
         _Census(problem.metric, rows, mask, groups, most, _RUN, np.empty(0, np.int32)), room
     )

@@ -52,9 +52,11 @@ def eligible_lanes(order: Array, mask: RowLabels) -> Array:
 def lanes_for(problem: Problem, chunk: Chunk) -> Array:
     """The lanes that the mask allows, less those sure to lose a tie to k earlier copies."""
     rows = slice_rows(problem.train, chunk.first, chunk.first + chunk.order.size)
-    # Queries often reach the float screen because of copies that a sample missed.
+    # Queries often reach the float screen because of copies that a sample missed. Beside many
+    # queries, a look at every row costs little.
+    looks_anyway = chunk.strategy == FLOAT_SCREEN or problem.queries.size > problem.train.size
     expects_copies = keeps_nearest(problem.collector) and (
-        chunk.strategy == FLOAT_SCREEN or has_many_copies(problem.metric, rows)
+        looks_anyway or has_many_copies(problem.metric, rows)
     )
     if not expects_copies:
         return eligible_lanes(chunk.order, labels_from(problem.filters.mask, chunk.first))

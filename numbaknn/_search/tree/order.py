@@ -24,7 +24,7 @@ from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, view
 from numbaknn._search.screen.chunk import PADDING, golden_stride
 from numbaknn._search.tree.halves import LARGEST_VALUE, Points, Span, split
-from numbaknn._simd.costs import ORDER_LEVEL, ORDER_ROW
+from numbaknn._simd.costs import ORDER_COLUMN, ORDER_LEVEL, ORDER_ROW
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import (
     absolute,
@@ -75,8 +75,8 @@ def ordering_bytes(width: int) -> int:
 
 
 @formula
-def ordering_cycles(size: int) -> float:
-    return size * (ORDER_ROW + ORDER_LEVEL * math.log2(size / PANEL + 1))
+def ordering_cycles(size: int, columns: int) -> float:
+    return size * (ORDER_ROW + (ORDER_LEVEL + ORDER_COLUMN * columns) * math.log2(size / PANEL + 1))
 
 
 @inline
@@ -220,9 +220,9 @@ def kd_order(encoding: Encoding, rows: Rows, most_workers: int) -> Array:
 def kd_order_of(encoding: Encoding, rows: Rows, members: Array, most_workers: int) -> Array:
     """The same for some of the rows, whose numbers must fit int32."""
     size = members.size or rows.size
-    places, cycles = round_up(size, PANEL), ordering_cycles(size) + size * rows.width
-    # A spare vector keeps columns of a round length from sharing the cache's sets.
-    shape = len(encoding.leading) or encoding.width, places + LANES
+    places, columns = round_up(size, PANEL), len(encoding.leading) or encoding.width
+    cycles = ordering_cycles(size, columns) + size * rows.width
+    shape = columns, places + LANES  # A spare vector keeps columns out of each other's cache sets.
     points = Points(allocate(shape, np.float32), allocate((places,), np.int32))
     pieces, node_size = ceil_div(places, _PIECE), _PIECE
     while node_size < places:
