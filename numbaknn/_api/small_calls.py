@@ -34,7 +34,7 @@ from numbaknn.results import Neighbors
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _MOST_CYCLES = 1e6  # More is worth planning, and threads.
-_FEWEST_STREAMED_PAIRS = 2500  # Fewer would not repay a stream's allocations.
+_LEAST_STREAMED_WORK = 50_000  # Less would not repay a stream's allocations.
 _MOST_STREAMED_PRODUCTS = 4e9  # Ctrl-C waits for the whole call.
 _MOST_CELLS = 1 << 22
 
@@ -76,7 +76,7 @@ def _suits_a_stream(X: Array, X_train: Array, metric: KernelMetric) -> bool:
     is_short = (X.size + queries * 32) * max(rows, 256) < _MOST_STREAMED_PRODUCTS
     has_a_small_side = min(queries, rows) <= LARGEST_SMALL_SIDE
     return (
-        queries * rows > _FEWEST_STREAMED_PAIRS
+        (queries + 2) * rows * (X.shape[1] + 16) > _LEAST_STREAMED_WORK
         and is_short
         and has_a_small_side
         and may_stream(metric)

@@ -11,7 +11,6 @@
 `formula`          Arithmetic that Python runs and kernels inline. A `remembered_formula` keeps
                    Python's last answers.
 `entry_driver`     A driver that is compiled for Python too.
-`formula`          Arithmetic that Python runs and kernels inline.
 `twin`             The compiled counterpart of a function that only Python can run.
 """
 

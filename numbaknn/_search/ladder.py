@@ -26,7 +26,7 @@ from numbaknn._search.request import (
 from numbaknn._search.scan import scan
 from numbaknn._search.sparse.route import search_sparse
 from numbaknn._search.strategies import LADDER, TREE, Strategy, is_allowed
-from numbaknn._search.stream.route import search_streaming
+from numbaknn._search.stream.route import try_streaming
 from numbaknn._search.tree.regions import NOWHERE
 
 
@@ -42,7 +42,7 @@ def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
     """Take some queries, no more than `queries_at_once`, down the ladder."""
     if call.problem.metric.traits.fraction and search_bits(call, planes_in(prepared), pending):
         return
-    pending = search_streaming(call, prepared is not None, pending)
+    is_untried, pending = try_streaming(call, prepared is not None, pending)
     if pending.size == 0:
         return
     # Taken when first needed.
@@ -58,6 +58,8 @@ def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
             if planner.is_promising(strategy, demand_of(call, pending.size), stats):
                 pending = screen_afresh(call, strategy, stats, pending)
         count_served(strategy, before - pending.size)
+        if 0 < pending.size < before and is_untried:  # So few may now be left that it pays.
+            is_untried, pending = try_streaming(call, prepared is not None, pending)
         if pending.size == 0:
             return
         if pending.size < before:

@@ -12,6 +12,7 @@ from llvmlite import ir as llvm
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from numbaknn._runtime.jit import inline
 from numbaknn._simd import ir
 from numbaknn._simd.targets import TARGET
 
@@ -110,13 +111,18 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 
 @intrinsic
-def below_or(_: Any, vector: Any, limit: Any, otherwise: Any) -> Any:
-    """The lanes of `vector` that are below `limit`, and `otherwise` in the rest."""
+def if_below(_: Any, vector: Any, limit: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `vector` is below `limit`, and `otherwise` in the rest."""
 
-    def emit(builder: Any, vector: Any, limit: Any, otherwise: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", vector, limit), vector, otherwise)
+    def emit(builder: Any, vector: Any, limit: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", vector, limit), then, otherwise)
 
-    return _lanewise(emit, (vector, limit, otherwise))
+    return _lanewise(emit, (vector, limit, then, otherwise))
+
+
+@inline
+def below_or(vector: Vector, limit: Any, otherwise: Any) -> Vector:
+    return if_below(vector, limit, vector, otherwise)
 
 
 @intrinsic(prefer_literal=True)

@@ -319,9 +319,9 @@ def test_a_box_is_met_by_a_query_that_only_its_rows_want():
 
 @every_float
 @pytest.mark.parametrize("offset", [0, 30, 3000])
-@pytest.mark.parametrize("shape", [(8, 1500), (1500, 8)])
+@pytest.mark.parametrize("shape", [(2, 1500), (8, 1500), (1500, 8)])
 def test_streamed_rows_where_the_expanded_square_cancels(dtype, offset, shape):
-    """Tight clusters far from the centre, with either side streamed."""
+    """Tight clusters far from the centre, with either side the small one."""
     rng = np.random.default_rng(0)
     for width in 2, 70:
         centres = rng.normal(size=(2, width)) + offset
@@ -331,3 +331,5 @@ def test_streamed_rows_where_the_expanded_square_cancels(dtype, offset, shape):
         X, X_train = np.split(dtype(rows), shape[:1])
         assert_found_on_the_threshold(X, X_train, "euclidean")
         assert_exact(X, X_train, 2, "sqeuclidean")
+        assert_exact(X, X_train, 2, "inner_product")
+        assert_found_on_the_threshold(X, X_train, "inner_product")

@@ -48,9 +48,11 @@ def assert_some_rows_exact(found, X, X_train, metric="euclidean", groups=None):
         ("gaussian", (300, 20_000, 128), "manhattan", "bytes", 200),
         ("gaussian", (300, 20_000, 64), "chebyshev", "floats", 14),
         ("gaussian", (13, 100_000, 100), "euclidean", "stream", 200),
-        ("gaussian", (20_000, 64, 50), "euclidean", "stream", 13),
-        ("gaussian", (150, 400, 30), "euclidean", "stream", 13),
-        ("gaussian", (200, 1000, 40), "cosine", "stream", 13),
+        ("gaussian", (20_000, 64, 50), "euclidean", "stream", 14),
+        ("gaussian", (150, 400, 30), "euclidean", "stream", 14),
+        ("gaussian", (200, 1000, 40), "cosine", "stream", 14),
+        ("gaussian", (200, 1000, 40), "inner_product", "stream", 14),
+        ("gaussian", (2, 500, 170), "euclidean", "stream", 14),
         ("images", (8000, 30_000, 256), "euclidean", "projection", 30),
     ],
 )
@@ -119,6 +121,23 @@ def test_a_stream_gives_up_on_tight_clusters():
     assert "stream" not in report.served
     assert report.screened > 0 and report.rechecked < 1.3 * 10 * 30_000
     assert_some_rows_exact(found, rows[:10], rows[10:])
+
+
+def test_a_stream_starts_from_a_tight_threshold_for_a_large_k():
+    X, X_train = np.split(rows_like("gaussian", 2100, 20), [100])
+    found, report = reported(nk.knn, X, X_train, 200)
+    assert report.served == {"stream": len(X)}
+    assert report.rechecked < 1.3 * 200 * len(X)
+    assert_some_rows_exact(found, X, X_train)
+
+
+def test_the_few_queries_that_leave_a_screen_are_streamed():
+    """They lie in a cluster that is too tight for 8 bits."""
+    X, X_train = np.split(rows_like("gaussian", 22_000, 100), [2000])
+    X[:20], X_train[:5000] = X[:20] / 30 + 1, X_train[:5000] / 30 + 1
+    found, report = reported(nk.knn, X, X_train, 10)
+    assert report.served["stream"] >= 20 and report.served.keys() == {"bytes", "stream"}
+    assert_some_rows_exact(found, X, X_train)
 
 
 def test_ties_do_not_drive_queries_off_the_8_bit_screen():

@@ -1,16 +1,14 @@
-"""Put queries into panels, and make a batch of training rows ready for the tile."""
+"""Centre a block's queries, and put them into panels."""
 
-import math
 
 import numpy as np
 
 from numbaknn._metrics.metric import read_point
-from numbaknn._metrics.sums import sum_of_products
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import address_in, view
-from numbaknn._search.stream.bounds import row_term, set_query_terms, slack_for
-from numbaknn._search.stream.state import Batch, Packed, Stream
+from numbaknn._runtime.pointers import address_in
+from numbaknn._search.stream.bounds import set_query_terms
+from numbaknn._search.stream.state import Packed, Stream
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.transpose import GROUP, to_lanes
 from numbaknn._simd.vectors import convert, load, splat, store
@@ -18,11 +16,12 @@ from numbaknn._simd.widen import LANES
 
 
 @inline
-def _centre_on(packed: Packed, count: int, in_place: bool) -> None:
-    """The mean of the first `count` queries."""
+def _centre_on(job: Stream, packed: Packed, count: int) -> None:
+    """The mean of the first `count` queries, or the origin for inner products."""
+    in_place = job.shape.in_place
     for column in range(0, packed.centre.size, LANES):
         sums = splat(0.0, LANES)
-        for lane in range(count):
+        for lane in range(count if job.form.weight else 0):
             sums += load(packed.points, (lane, column), LANES)
         mean = sums * (1 / count)
         rounded = convert(mean, np.float32)
@@ -31,7 +30,7 @@ def _centre_on(packed: Packed, count: int, in_place: bool) -> None:
 
 
 @inline
-def _write_centred(point: Array, centre: Array, out: Array) -> None:
+def write_centred(point: Array, centre: Array, out: Array) -> None:
     for column in range(0, point.size, LANES):
         store(out, column, load(point, column, LANES) - load(centre, column, LANES))
 
@@ -44,41 +43,13 @@ def pack_panel(job: Stream, packed: Packed, queries: Array, lanes: range) -> boo
         if not read_point(problem.metric, problem.queries, queries[lane], points[lane]):
             return False
     if lanes.start == 0:
-        _centre_on(packed, len(lanes), job.shape.in_place)
+        _centre_on(job, packed, len(lanes))
     panel = lanes.start // PANEL
-    for first in range(0, PANEL, GROUP):
+    for first in range(PANEL - GROUP, -1, -GROUP):
         for place in range(GROUP):  # Spare lanes repeat the last query.
             point = points[min(lanes.start + first + place, lanes.stop - 1)]
-            _write_centred(point, centre, group[place])
+            write_centred(point, centre, group[place])
         words = address_in(packed.panels[panel])
         to_lanes(job.tile, address_in(group), group.strides[0], words, first)
-    set_query_terms(packed, panel, slack_for(job.tile))
-    return True
-
-
-@inline
-def words_of(job: Stream, batch: Batch, first: int) -> tuple[int, int]:
-    """The address and the stride of a batch's rows in float32."""
-    if job.shape.in_place:
-        train = job.problem.train
-        return train.address + first * train.row_stride, train.row_stride
-    return address_in(batch.singles), batch.singles.strides[0]
-
-
-@kernel
-def open_batch(job: Stream, packed: Packed, batch: Batch, rows: range) -> bool:
-    """Find each row's own term. False for a bad value, unless the row is read in place."""
-    metric, train, in_place = job.problem.metric, job.problem.train, job.shape.in_place
-    (address, stride), centre = words_of(job, batch, rows.start), packed.row_centre
-    squares, has_point = batch.squares, batch.has_point
-    for place in range(len(rows)):
-        has_point[place], point = not in_place, batch.points[place]
-        if not in_place:
-            if not read_point(metric, train, rows.start + place, point):
-                return False
-            _write_centred(point, packed.centre, batch.singles[place])
-        size = train.width if in_place else point.size
-        squares[place] = row_term(view(address + place * stride, (size,), np.float32), centre)
-        if metric.traits.has_unit_points and sum_of_products(point, point, 1.0) == 0:
-            squares[place] = math.nan  # It lies nearer to unit rows than its distance says.
+    set_query_terms(packed, panel, job.form)
     return True

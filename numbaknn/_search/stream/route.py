@@ -10,7 +10,7 @@ from numbaknn._rows.rows import DENSE, Rows, padded
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import new_locks, plan_grid
-from numbaknn._runtime.jit import driver, formula
+from numbaknn._runtime.jit import driver, formula, remembered_formula
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.progress import expect
@@ -19,22 +19,25 @@ from numbaknn._search.passes import leavers
 from numbaknn._search.report import count_pairs, count_served
 from numbaknn._search.request import Call, demand_of
 from numbaknn._search.strategies import STREAM, is_allowed, is_planned
-from numbaknn._search.stream.state import MOST_RANKED, Shape, Stream, carve_scratch
+from numbaknn._search.stream.bounds import form_for
+from numbaknn._search.stream.products import row_cycles
+from numbaknn._search.stream.state import Shape, Stream, carve_scratch
 from numbaknn._search.stream.task import stream_item
 from numbaknn._simd import costs
-from numbaknn._simd.contract import PRODUCT, SINGLES, SQUARED_GAP
+from numbaknn._simd.contract import PRODUCT, SINGLES
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import STRIP
+from numbaknn._simd.tile import STRIP, multiplies
 from numbaknn._simd.widen import FLOAT32
 
 LARGEST_SMALL_SIDE = 1024
 _CACHED_WORDS = 1 << 16  # Of a block's panels, and of a batch.
+_NEAREST_WORDS = 1 << 13  # Those that fit the nearest cache.
 
 
 @formula
 def may_stream(metric: KernelMetric) -> bool:
-    is_euclidean = metric.traits.bound == BOTH_BOUNDS and metric.traits.operation == SQUARED_GAP
-    return is_euclidean and metric.kernels.embedding == 0
+    has_bounds = metric.traits.bound == BOTH_BOUNDS and multiplies(metric.traits.operation)
+    return has_bounds and metric.kernels.embedding == 0
 
 
 @formula
@@ -47,8 +50,10 @@ def _lies_as_words(rows: Rows) -> bool:
 def _shape_for(demand: planner.Demand) -> Shape:
     """A table that stays in the cache is one batch, so that its first thresholds are final."""
     train, in_place = demand.train, keeps_values(demand.metric) and _lies_as_words(demand.train)
-    is_cached = train.size * (padded(train.width) + PANEL) <= 2 * _CACHED_WORDS
-    return Shape(train.width, demand.k, train.size if is_cached else STRIP, in_place)
+    words = padded(train.width) + PANEL
+    is_cached, nearest = train.size * words <= 2 * _CACHED_WORDS, _NEAREST_WORDS // words // STRIP
+    batch = train.size if is_cached else STRIP * max(1, nearest)
+    return Shape(train.width, demand.k, batch, in_place)
 
 
 @formula
@@ -59,18 +64,17 @@ def _most_queries(width: int) -> int:
 @driver
 def _cycles(demand: planner.Demand) -> float:
     shape, size, k = _shape_for(demand), demand.train.size, demand.k
-    ranked = shape.batch if k < MOST_RANKED else k
-    rechecks = min(size, k * (1.2 + math.log(size / max(min(ranked, size), 1))))
+    rechecks = min(size, k * (1.2 + math.log(size / max(shape.batch, min(k, size)))))
     recheck = costs.STREAM_RECHECK + reference_cycles(demand.metric, shape.width)
     each_query = costs.STREAM_QUERY + costs.STREAM_COLUMN * shape.width + rechecks * recheck
     column = costs.FETCH_COLUMN + (0.0 if shape.in_place else costs.STREAM_COLUMN)
     blocks = ceil_div(demand.queries, _most_queries(shape.width))
-    tile = costs.STREAM_PANEL + shape.width * costs.COSTS.word[SINGLES]
+    tile = costs.STREAM_PANEL + min(row_cycles(shape.width, demand.queries))
     each_row = blocks * (costs.STREAM_ROW + column * shape.width)
     return demand.queries * each_query + size * (each_row + ceil_div(demand.queries, PANEL) * tile)
 
 
-@formula
+@remembered_formula
 def _arena_size(shape: Shape, queries: int) -> int:
     cursor = cursor_at(0)
     carve_scratch(cursor, shape, queries)
@@ -99,24 +103,26 @@ def stream(call: Call, pending: Array, has_left: Array) -> int:
         return 0
     tile, counter = tile_for(SINGLES, PRODUCT, shape.width), np.zeros(1, np.int64)
     shared = new_locks(grid), counter, allocate_arenas(workers, arena)
-    job = Stream(problem, pending, has_left, shape, tile, grid, *shared)
+    job = Stream(
+        problem, pending, has_left, shape, tile, form_for(problem.metric, tile), grid, *shared
+    )
     expect(call.bar, pairs)
     is_good = run(stream_item, job, Work(grid.items, workers, cycles, pairs), call.bar)
     return counter[0] if is_good else -1
 
 
 @driver
-def search_streaming(call: Call, has_index: bool, pending: Array) -> Array:
-    """Stream the queries if that is the fastest way. Return those that are still to be served."""
+def try_streaming(call: Call, has_index: bool, pending: Array) -> tuple[bool, Array]:
+    """Stream the queries if that pays. Return whether it did not, and those still to be served."""
     problem = call.problem
     if has_index and problem.train.size > LARGEST_SMALL_SIDE:
-        return pending
+        return True, pending
     if not streaming_pays(demand_of(call, pending.size)):
-        return pending
+        return True, pending
     has_left = np.zeros(pending.size, np.bool_)
     rechecked = stream(call, pending, has_left)
     if rechecked < 0:
         refuse_values(problem.queries, problem.train)
     count_served(STREAM, pending.size - int(np.count_nonzero(has_left)))
     count_pairs(pending.size * problem.train.size, rechecked)
-    return leavers(problem, pending, has_left)
+    return False, leavers(problem, pending, has_left)

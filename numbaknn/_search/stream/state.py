@@ -15,7 +15,6 @@ from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import Tile
 from numbaknn._simd.transpose import GROUP
 
-MOST_RANKED = 64  # Finding a first threshold is quadratic in k, so a larger k goes without.
 MINIMA_PER_NEIGHBOR = 4  # The k-th of this many times k minima is about the 1.15 k-th of all.
 
 
@@ -28,6 +27,13 @@ class Shape(NamedTuple):
     in_place: bool  # Whether the tile can read those rows where they lie.
 
 
+class StreamForm(NamedTuple):
+    """The constants of a stream's bounds."""
+
+    slack: float
+    weight: float  # Of the rows' and the queries' own terms: 1, or 0 for inner products.
+
+
 class Stream(NamedTuple):
     """The job of one stream."""
 
@@ -36,6 +42,7 @@ class Stream(NamedTuple):
     has_left: Array
     shape: Shape
     tile: Tile
+    form: StreamForm
     grid: Grid
     locks: Array
     rechecked: Array
@@ -48,11 +55,11 @@ class Packed(NamedTuple):
     points: Array
     centre: Array
     row_centre: Array  # What remains to be taken from the tile's rows: the same, or zeros.
-    group: Array  # Centred queries on their way into lanes.
+    group: Array  # Centred queries on their way into lanes. The last panel's first ones stay.
     panels: Array
     lower: Array  # Each lane's own term, less the rounding that it may cause.
     upper: Array
-    reach: Array  # No row whose squared length is above this is wanted.
+    reach: Array  # No row whose key is above this is wanted.
 
 
 class Batch(NamedTuple):
@@ -106,7 +113,7 @@ def _carve_batch(cursor: Cursor, shape: Shape) -> Batch:
         carve(cursor, (0 if shape.in_place else rows, columns), np.float32),
         carve(cursor, (rows,), np.float32),
         carve(cursor, (rows, PANEL), np.float32),
-        carve(cursor, (min(shape.k + 1, MOST_RANKED), PANEL), np.float32),
+        carve(cursor, (min(rows, MINIMA_PER_NEIGHBOR * (shape.k + 1)), PANEL), np.float32),
         carve(cursor, (2, rows), np.int64),
     )
 

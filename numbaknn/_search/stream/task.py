@@ -15,10 +15,10 @@ from numbaknn._runtime.records import dereference
 from numbaknn._search.collect.collector import cutoff, keeps_nearest, offer
 from numbaknn._search.collect.filters import NOT_AMONG_ROWS, may_match, passes_mask
 from numbaknn._search.collect.sorting import Pairs, slice_pairs
-from numbaknn._search.stream.bounds import note_hits, reach_for_nearest, slack_for, squared_reach
-from numbaknn._search.stream.packing import open_batch, pack_panel, words_of
+from numbaknn._search.stream.bounds import note_hits, reach_for_nearest, reach_of
+from numbaknn._search.stream.packing import pack_panel
+from numbaknn._search.stream.products import multiply_batch
 from numbaknn._search.stream.state import (
-    MOST_RANKED,
     Batch,
     Scratch,
     Stream,
@@ -26,7 +26,7 @@ from numbaknn._search.stream.state import (
     waiting_room,
 )
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import STRIP, run_tile
+from numbaknn._simd.tile import STRIP
 from numbaknn._simd.vectors import lowest_bit, without_lowest_bit
 
 _BAD_VALUE = -1
@@ -34,15 +34,15 @@ _PAIRS_PER_CHECK = 16  # A block that rechecks a greater share of its pairs give
 
 
 @inline
-def _reach_now(job: Stream, query: int, slack: float) -> float:
+def _reach_now(job: Stream, query: int) -> float:
     distance = cutoff(job.problem.collector, query)
-    return squared_reach(job.problem.metric, job.shape.width, distance, slack)
+    return reach_of(job.problem.metric, job.shape.width, distance, job.form)
 
 
 @kernel
 def _follow_collector(job: Stream, scratch: Scratch, lane: int, query: int) -> None:
     reach = scratch.packed.reach
-    reach[lane] = min(reach[lane], _reach_now(job, query, slack_for(job.tile)))
+    reach[lane] = min(reach[lane], _reach_now(job, query))
 
 
 @inline
@@ -118,7 +118,7 @@ def _rows_to_rank(job: Stream) -> int:
     collector, filters = job.problem.collector, job.problem.filters
     wanted = collector.k + (filters.own_row != NOT_AMONG_ROWS)
     is_filtered = filters.mask.address or filters.groups.address
-    return wanted if keeps_nearest(collector) and wanted <= MOST_RANKED and not is_filtered else 0
+    return wanted if keeps_nearest(collector) and not is_filtered else 0
 
 
 @kernel
@@ -127,19 +127,17 @@ def _screen_panel(
 ) -> int:
     """Offer a batch to the queries of one panel. Count the rechecks, or return _BAD_VALUE."""
     packed, batch, panel, size = scratch.packed, scratch.batch, lanes.start // PANEL, len(rows)
-    (address, stride), words = words_of(job, batch, rows.start), address_in(packed.panels[panel])
-    for first in range(0, size, STRIP):
-        count, sums = min(STRIP, size - first), address_in(batch.sums[first])
-        run_tile(job.tile, address + first * stride, stride, count, words, sums)
-    slack, rechecked = slack_for(job.tile), 0
+    if not multiply_batch(job, packed, batch, lanes, rows):
+        return _BAD_VALUE
+    rechecked = 0
     if rows.start == span.start:
         for lane in lanes:
-            packed.reach[lane] = _reach_now(job, queries[lane], slack)
+            packed.reach[lane] = _reach_now(job, queries[lane])
         if _rows_to_rank(job):
-            reach_for_nearest(packed, batch, panel, size, _rows_to_rank(job), slack)
+            reach_for_nearest(packed, batch, panel, size, _rows_to_rank(job), job.form)
     step = size if _rows_to_rank(job) else STRIP  # Without a first threshold, let one form soon.
     for first in range(0, size, step):
-        hits = note_hits(packed, batch, lanes, range(first, min(first + step, size)), slack)
+        hits = note_hits(packed, batch, lanes, range(first, min(first + step, size)), job.form)
         hits = _read_hits(job, batch, rows.start, hits)
         if hits == _BAD_VALUE:
             return _BAD_VALUE
@@ -166,8 +164,6 @@ def _stream_span(job: Stream, scratch: Scratch, places: range, span: range) -> i
                 return rechecked
             lanes = range(first, min(first + PANEL, queries.size))
             if start == span.start and not pack_panel(job, scratch.packed, queries, lanes):
-                return _BAD_VALUE
-            if first == 0 and not open_batch(job, scratch.packed, scratch.batch, rows):
                 return _BAD_VALUE
             measured = _screen_panel(job, scratch, queries, lanes, rows, span)
             if measured == _BAD_VALUE:
