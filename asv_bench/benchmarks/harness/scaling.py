@@ -43,7 +43,7 @@ class _TimedEntries(dict):
                 entry(address, job, item, item + 1, 1, 1)
                 marks.append(time.thread_time())
             self.launches.append(([b - a for a, b in itertools.pairwise(marks)], workers))
-            self.seconds_inside += marks[-1] - marks[0]
+            self.seconds_inside += time.thread_time() - marks[0]
             return items
 
         super().__setitem__(task, (one_by_one, address))

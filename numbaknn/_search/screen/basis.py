@@ -5,6 +5,7 @@ orthonormal is measured, and becomes part of every row's error.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from numbaknn._matrix.product import negated_product
 from numbaknn._metrics.sums import sum_of_products
 from numbaknn._rows.rows import Rows
 from numbaknn._runtime.arenas import allocate_arenas
-from numbaknn._runtime.jit import driver, entry_kernel, formula, inline
+from numbaknn._runtime.jit import driver, entry_kernel, formula, inline, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div
-from numbaknn._runtime.pointers import address_in, refer, view
+from numbaknn._runtime.pointers import address_in, view
 from numbaknn._simd.contract import BYTES, PRODUCT, SINGLES
 from numbaknn._simd.costs import COSTS, encoding_cycles
 from numbaknn._simd.targets import PANEL
@@ -29,6 +31,7 @@ WIDTH_STEP = 32  # A projected row has a multiple of this many columns.
 SMALL_SAMPLE, LARGE_SAMPLE = 1024, 4096
 _TRIAL_ROWS = 2048  # About what the pilot costs, in rows that are projected.
 _ROUNDS, _WIDEST = 2, 256
+_GROUP = 12  # The rows or directions in one item of work.
 
 
 @formula
@@ -76,42 +79,90 @@ def _normalise(vector: Array) -> None:
             vector[column] = 0
 
 
-@entry_kernel
-def _read_sample(
-    encoding: Encoding, rows: Rows, first: int, point: Array, sample: Array, norms: Array
-) -> None:
-    for place in range(len(sample)):
-        read_scaled(refer(encoding), refer(rows), sample_row(first + place, rows.size), point)
-        norms[place] = min(math.sqrt(sum_of_products(point, point, 1.0)), 1e100)
+class _Sampling(NamedTuple):
+    encoding: Encoding
+    rows: Rows
+    first: int
+    sample: Array
+    norms: Array
+    points: Array  # One for each worker.
+
+
+@kernel
+def _read_sample(job: _Sampling, item: int, worker: int) -> int:
+    point, sample = job.points[worker], job.sample
+    for place in range(item * _GROUP, min((item + 1) * _GROUP, len(sample))):
+        read_scaled(job.encoding, job.rows, sample_row(job.first + place, job.rows.size), point)
+        job.norms[place] = min(math.sqrt(sum_of_products(point, point, 1.0)), 1e100)
         _normalise(point)
         for column in range(0, point.size, LANES):
             store(sample, (place, column), load(point, column, LANES))
+    return 0
 
 
 @driver
 def unit_sample(encoding: Encoding, rows: Rows, first: int, size: int) -> tuple[Array, Array]:
     """Part of the fixed sample, at unit length so that no outlier takes over, and its norms."""
-    point, norms = allocate((encoding.centre.size,), np.float64), allocate((size,), np.float64)
-    sample = allocate((size, point.size), np.float32)
-    _read_sample(encoding, rows, first, point, sample, norms)
+    columns, items = encoding.centre.size, ceil_div(size, _GROUP)
+    sample, norms = allocate((size, columns), np.float32), allocate((size,), np.float64)
+    cycles = size * encoding_cycles(columns)
+    work = Work(items, min(threads_for(cycles), items), cycles, 0)
+    points = allocate((work.workers, columns), np.float64)
+    run(_read_sample, _Sampling(encoding, rows, first, sample, norms, points), work, None)
     return sample, norms
 
 
-@entry_kernel
-def _orthonormalise(directions: Array, width: int, exact: Array) -> None:
-    """Gram-Schmidt in float64. A little noise keeps rows of low rank independent."""
-    for row in range(len(exact)):
-        vector = exact[row]
-        for column in range(vector.size):
-            vector[column] = directions[row, column]
-        _normalise(vector)
-        for column in range(width):
-            vector[column] += 1e-7 * (sample_row(row * width + column, 1024) / 512 - 1)
-        for earlier in range(row):
-            _combine(vector, 1.0, exact[earlier], -sum_of_products(vector, exact[earlier], 1.0))
-        _normalise(vector)
-        for column in range(vector.size):
-            directions[row, column] = vector[column]
+class _Sweep(NamedTuple):
+    """One step of Gram-Schmidt, in float64."""
+
+    directions: Array
+    width: int
+    exact: Array
+    done: int  # The directions before this are final, and the rest are clear of all but a group.
+
+
+@inline
+def _take_out(vector: Array, others: Array) -> None:
+    for other in others:
+        _combine(vector, 1.0, other, -sum_of_products(vector, other, 1.0))
+
+
+@inline
+def _start_from(job: _Sweep, row: int) -> None:
+    """A little noise keeps rows of low rank independent."""
+    vector = job.exact[row]
+    for column in range(vector.size):
+        vector[column] = job.directions[row, column]
+    _normalise(vector)
+    for column in range(job.width):
+        vector[column] += 1e-7 * (sample_row(row * job.width + column, 1024) / 512 - 1)
+
+
+@kernel
+def _sweep_group(job: _Sweep, item: int, worker: int) -> int:
+    """Clear one group of the last final one. The first item then makes its own group final."""
+    exact, first = job.exact, job.done + item * _GROUP
+    for row in range(first, min(first + _GROUP, len(exact))):
+        if job.done == 0:
+            _start_from(job, row)
+        _take_out(exact[row], exact[max(0, job.done - _GROUP) : row if item == 0 else job.done])
+        if item == 0:
+            _normalise(exact[row])
+            for column in range(0, exact.shape[1], LANES):
+                store(job.directions, (row, column), load(exact, (row, column), LANES))
+    return 0
+
+
+@driver
+def _orthonormalise(directions: Array, width: int) -> None:
+    exact = allocate(directions.shape, np.float64)
+    for done in range(0, len(exact), _GROUP):
+        items, cycles = (
+            ceil_div(len(exact) - done, _GROUP),
+            (len(exact) - done) * _GROUP * width / 2,
+        )
+        work = Work(items, threads_for(cycles), cycles, 0)
+        run(_sweep_group, _Sweep(directions, width, exact, done), work, None)
 
 
 @driver
@@ -119,10 +170,9 @@ def find_directions(plain: Encoding, rows: Rows, size: int, room: int) -> Array:
     """Directions in about the order of their variance, by subspace iteration on a sample."""
     sample, _ = unit_sample(plain, rows, 0, size)
     directions = sample[: widest_projection(plain.width) - 1]
-    exact = allocate(directions.shape, np.float64)
     for _ in range(_ROUNDS):
         directions = negated_product(negated_product(directions, sample, room), sample.T, room)
-        _orthonormalise(directions, plain.width, exact)
+        _orthonormalise(directions, plain.width)
     return directions
 
 

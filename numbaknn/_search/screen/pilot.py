@@ -11,7 +11,8 @@ import numpy as np
 from numbaknn._encoding.codes import LEADING, Encoding, tile_for
 from numbaknn._matrix.product import negated_product
 from numbaknn._rows.rows import Rows
-from numbaknn._runtime.jit import driver, entry_kernel, inline
+from numbaknn._runtime.jit import driver, entry_kernel, inline, kernel
+from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array
 from numbaknn._search.screen.basis import LARGE_SAMPLE, WIDTH_STEP, projection_cycles, unit_sample
 from numbaknn._simd.contract import BYTES, PRODUCT
@@ -50,6 +51,9 @@ class _Trial(NamedTuple):
     negated_cosines: Array
     coordinates: Array  # Padded with a zero.
     left: Array  # For each width, the share of each row's norm that it leaves out.
+    rank: int  # Of the row at each query's threshold,
+    limit: float  # unless that is farther than this.
+    counts: Array  # For each query, the pairs that pass at each width, and those that meet a box.
 
 
 @inline
@@ -89,55 +93,61 @@ def _leading_length(trial: _Trial, query: int, row: int) -> float:
 
 
 @entry_kernel
-def _count_passes(trial: _Trial, rank: int, limit: float, passes: Array) -> int:
-    """Count the pairs that pass at each width. Return how many would meet a panel's box."""
-    coordinates, near_boxes = trial.coordinates, 0
+def _fill_left(coordinates: Array, left: Array) -> None:
     for row in range(len(coordinates)):
         kept = 0.0
-        for step in range(passes.size):
+        for step in range(left.shape[1]):
             kept += _step_product(coordinates[row], coordinates[row], step)
-            trial.left[row, step] = math.sqrt(max(1 - kept, 0.0))
-    for query in range(_QUERIES):
-        threshold = min(_threshold(trial, query, rank), limit)
-        for row in range(_QUERIES, len(coordinates)):
-            near_boxes += _leading_length(trial, query, row) < _BOX_LOOSENESS * threshold
-            reach, kept = threshold + _CODE_ERROR * (trial.norms[query] + trial.norms[row]), 0.0
-            for step in range(passes.size):
-                kept += _step_product(coordinates[query], coordinates[row], step)
-                cosine = kept + trial.left[query, step] * trial.left[row, step]
-                if _length(trial, query, row, cosine) > reach:
-                    break
-                passes[step] += 1
-    return near_boxes
+            left[row, step] = math.sqrt(max(1 - kept, 0.0))
+
+
+@kernel
+def _count_passes(trial: _Trial, query: int, worker: int) -> int:
+    coordinates, counts = trial.coordinates, trial.counts[query]
+    threshold = min(_threshold(trial, query, trial.rank), trial.limit)
+    for row in range(_QUERIES, len(coordinates)):
+        counts[-1] += _leading_length(trial, query, row) < _BOX_LOOSENESS * threshold
+        reach, kept = threshold + _CODE_ERROR * (trial.norms[query] + trial.norms[row]), 0.0
+        for step in range(counts.size - 1):
+            kept += _step_product(coordinates[query], coordinates[row], step)
+            cosine = kept + trial.left[query, step] * trial.left[row, step]
+            if _length(trial, query, row, cosine) > reach:
+                break
+            counts[step] += 1
+    return 0
 
 
 @driver
-def _open_trial(plain: Encoding, queries: Rows, rows: Rows, directions: Array, room: int) -> _Trial:
+def _try(
+    plain: Encoding, rows: Rows, directions: Array, goal: Wanted, rank: int, room: int
+) -> Array:
+    """The share of pairs that pass at each width, and last the share that would meet a box."""
     sample, norms = unit_sample(plain, rows, LARGE_SAMPLE, _QUERIES + _ROWS)
-    sample[:_QUERIES], norms[:_QUERIES] = unit_sample(plain, queries, LARGE_SAMPLE, _QUERIES)
+    sample[:_QUERIES], norms[:_QUERIES] = unit_sample(plain, goal.queries, LARGE_SAMPLE, _QUERIES)
     padded = np.concatenate((directions, np.zeros((1, directions.shape[1]), np.float32)))
-    cosines, left = (
-        negated_product(sample[:_QUERIES], sample, room),
-        np.empty((len(sample), len(padded) // WIDTH_STEP)),
-    )
-    return _Trial(norms, cosines, negated_product(sample, padded, room), left)
+    cosines, steps = negated_product(sample[:_QUERIES], sample, room), len(padded) // WIDTH_STEP
+    coordinates, left = negated_product(sample, padded, room), np.empty((len(sample), steps))
+    _fill_left(coordinates, left)
+    counts, cycles = np.zeros((_QUERIES, steps + 1), np.int64), 100.0 * _QUERIES * _ROWS
+    trial = _Trial(norms, cosines, coordinates, left, rank, goal.length, counts)
+    run(_count_passes, trial, Work(_QUERIES, threads_for(cycles), cycles, 0), None)
+    return counts.sum(0) / (_QUERIES * _ROWS)
 
 
 @driver
 def forecast(plain: Encoding, rows: Rows, directions: Array, goal: Wanted, room: int) -> Forecast:
     """Choose the number of columns to project to."""
-    trial, share = _open_trial(plain, goal.queries, rows, directions, room), _LAG * goal.share
+    share = _LAG * goal.share
     rank = max(1, min(int(share * _ROWS), 64)) if share else 64
-    passes = np.zeros(trial.left.shape[1], np.int64)
-    near_boxes = _count_passes(trial, rank, goal.length, passes)
     # The real threshold may lie further out in the tail than the trial's, which thins every share.
     depth = math.log(min(share, 0.5)) / math.log(rank / _ROWS) if share else 1.0
-    power, pairs = depth**_THINNING if depth > 1 else depth, _QUERIES * _ROWS
-    best = Forecast(0, math.inf, 0.05 + (near_boxes / pairs) ** power)
-    for step in range(passes.size):
+    power = depth**_THINNING if depth > 1 else depth
+    passes = _try(plain, rows, directions, goal, rank, room) ** power
+    best = Forecast(0, math.inf, 0.05 + passes[-1])
+    for step in range(passes.size - 1):
         columns = (step + 1) * WIDTH_STEP
         cycles = best.tested * pair_cycles(tile_for(BYTES, PRODUCT, columns))
-        cycles += (passes[step] / pairs) ** power * look_cycles(plain.width)
+        cycles += passes[step] * look_cycles(plain.width)
         cycles += projection_cycles(plain.width, columns) * (1 / goal.served + 1 / rows.size)
         if cycles < best.cycles:
             best = Forecast(columns, cycles, best.tested)

@@ -1,6 +1,5 @@
 """Centre a block's queries, and put them into panels."""
 
-
 import numpy as np
 
 from numbaknn._metrics.metric import read_point
