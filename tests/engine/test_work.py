@@ -4,7 +4,7 @@ import naive
 import numpy as np
 import pytest
 from engine import samples
-from engine.checks import assert_same, forced
+from engine.checks import assert_same, forced, threads
 from engine.samples import gaussian
 
 import numbaknn as nk
@@ -61,7 +61,8 @@ def test_a_standard_workload_is_served_by_its_strategy(
 ):
     queries, rows, width = shape
     X, X_train = np.split(rows_like(kind, queries + rows, width), [queries])
-    _, report = reported(nk.knn, X, X_train, 10, metric)
+    with threads(2):
+        _, report = reported(nk.knn, X, X_train, 10, metric)
     assert report.served[strategy] >= 0.98 * queries
     assert report.served.total() == queries
     assert 10 * queries <= report.rechecked <= most_rechecks * queries
@@ -125,7 +126,8 @@ def test_a_stream_gives_up_on_tight_clusters():
 
 def test_a_stream_starts_from_a_tight_threshold_for_a_large_k():
     X, X_train = np.split(rows_like("gaussian", 2100, 20), [100])
-    found, report = reported(nk.knn, X, X_train, 200)
+    with threads(2):
+        found, report = reported(nk.knn, X, X_train, 200)
     assert report.served == {"stream": len(X)}
     assert report.rechecked < 1.3 * 200 * len(X)
     assert_some_rows_exact(found, X, X_train)

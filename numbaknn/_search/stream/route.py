@@ -12,7 +12,7 @@ from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import new_locks, plan_grid
 from numbaknn._runtime.jit import driver, formula, remembered_formula
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import Array, ceil_div
+from numbaknn._runtime.memory import Array, ceil_div, round_up
 from numbaknn._runtime.progress import expect
 from numbaknn._search import planner
 from numbaknn._search.passes import leavers
@@ -94,8 +94,10 @@ def stream(call: Call, pending: Array, has_left: Array) -> int:
     """Serve the queries, or mark them as having left. Count the rechecks, or -1 for a bad value."""
     problem, demand = call.problem, demand_of(call, pending.size)
     shape, cycles, pairs = _shape_for(demand), _cycles(demand), pending.size * problem.train.size
-    workers = threads_for(cycles)
-    grid = plan_grid(pending.size, _most_queries(shape.width), PANEL, cycles, workers)
+    workers, most = threads_for(cycles), _most_queries(shape.width)
+    if shape.batch == problem.train.size:  # Spans of a single batch would each recheck k rows.
+        most = min(most, round_up(ceil_div(pending.size, workers), PANEL))
+    grid = plan_grid(pending.size, most, PANEL, cycles, workers)
     arena = _arena_size(shape, grid.block)
     workers = min(workers, call.budget // 2 // arena)
     if workers == 0:
