@@ -24,11 +24,13 @@ def main():
     parser.add_argument(
         "commits", nargs="?", default="main~5..main", help="a git range (default: %(default)s)"
     )
+    parser.add_argument("--steps", type=int, help="take only this many, evenly spaced")
     _asv.add_selection(parser)
     arguments = parser.parse_args()
 
     _asv.describe_machine()
     selection = [f"--bench={pattern}" for pattern in arguments.bench or ()]
+    selection += [f"--steps={arguments.steps}"] if arguments.steps else []
     run_status = _asv.asv("run", "--show-stderr", *selection, arguments.commits)
     hide_unmeasured()
     publish_status = _asv.asv("publish")  # one failed benchmark should not hide the others

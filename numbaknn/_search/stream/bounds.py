@@ -77,7 +77,7 @@ def _tail(values: Array) -> Vector:
 
 
 @inline
-def row_term(values: Array, centre: Array) -> float:
+def row_term(values: Array, centre: Array) -> np.float32:
     """|s - c|^2, or NaN for a row that is too large to be bounded or holds a bad value."""
     squares, whole = splat(np.float32(0), LANES), values.size & -LANES
     for column in range(0, whole, LANES):
@@ -91,7 +91,7 @@ def row_term(values: Array, centre: Array) -> float:
 
 
 @inline
-def row_product(values: Array, query: Array) -> float:
+def row_product(values: Array, query: Array) -> np.float32:
     """What the tile would sum for one row and one padded query."""
     sums, whole = splat(np.float32(0), LANES), values.size & -LANES
     for column in range(0, whole, LANES):
