@@ -77,7 +77,7 @@ def other_kinds_of_work():
     for width, memory in itertools.product([3, 66, 129, 130], [None, "400kB"]):
         X = rng.random((701, width))
         for strategy in "planes", "popcount", "symmetric", "scan":
-            with restricted_to(strategy, "bytes"):
+            with restricted_to(strategy, "bytes" if width < 130 else "projection"):
                 nk.knn_graph(X, 5, memory=memory)
                 nk.knn_graph(X > 0.5, 5, "jaccard", memory=memory)
         nk.radius_pairs(X, 0.3 * width**0.5, memory=memory)
@@ -101,6 +101,9 @@ def work_between_guards():
 
     for name in nk.__all__:
         getattr(nk, name)
+    for dtype in np.float32, np.float64:  # These compile drivers, which cannot call a stand-in.
+        rows = np.eye(100, dtype=dtype)
+        nk.knn(rows, rows, 1), nk.Index(rows).knn(rows[0], 1)
     guards = Guards()
     launch._CYCLES_PER_THREAD, launch.SHORT_SECONDS = 1, 0  # Small jobs get every thread too.
     shapes = [("gaussian", 67, 1033, 3), ("ties", 33, 515, 17), ("low_rank", 130, 777, 71)]
