@@ -45,9 +45,9 @@ def sentences(size):
     return whole._replace(train=whole.train[:size])
 
 
-def sweep(name, work, make_data, rivals=BRUTE_FORCE, k=10):
+def sweep(name, work, make_data, rivals=BRUTE_FORCE, k=10, metric="euclidean"):
     """An untuned shape, on which we should at least match the best peer."""
-    return case(f"sweep/{name}", work, 1, lambda: search(make_data(), rivals, k))
+    return case(f"sweep/{name}", work, 1, lambda: search(make_data(), rivals, k, metric))
 
 
 ALL_BRUTE = BRUTE_FORCE | peers.FAISS_BLAS | SKLEARN | peers.NUMPY
@@ -133,6 +133,11 @@ CASES = [
     case("narrow/cancer", "UCI breast cancer", 2,
          lambda: search(uci_table("breast_cancer"), LOW_WIDTH)),
 
+    case("growth/2M", "Graph of uniform points", 1 / 1.4,
+         lambda: contests.growth(uniform(1, 2_000_000, 2))),
+    case("growth/20M", "Graph of uniform points", 1 / 1.4,
+         lambda: contests.growth(uniform(1, 20_000_000, 2))),
+
     case("matrix/w16", "Euclidean matrix", 2.5, lambda: matrix(gaussian(2000, 10_000, 16))),
     case("matrix/w128", "Euclidean matrix", 2.5, lambda: matrix(gaussian(2000, 10_000, 128))),
     case("matrix/w784", "Euclidean matrix", 1.3, lambda: matrix(gaussian(2000, 10_000, 784))),
@@ -178,6 +183,11 @@ CASES = [
     sweep("some_queries", "Few queries, no Index", lambda: gaussian(60, 100_000, 200), ALL_BRUTE),
     sweep("ties", "One-hot rows that mostly tie", lambda: data.one_hot(500, 20_000, 256)),
     sweep("midsize", "Few rows on both sides", lambda: gaussian(200, 1000, 40), ALL_BRUTE),
+    sweep("small_table", "Two queries, small table", lambda: gaussian(2, 534, 174), FAISS, 1),
+    sweep("few_points", "A few thousand points", lambda: gaussian(1663, 3380, 3), LOW_WIDTH, 1),
+    sweep("tied_points", "Points that mostly tie", lambda: data.counts(34_000, 2000, 3), TREES, 1),
+    sweep("off_centre", "Inner product, large offset", lambda: data.off_centre(800, 23_000, 51),
+          FAISS, 100, "inner_product"),
     sweep("k_near_n", "k = 990", lambda: gaussian(1000, 1000, 64), ALL_BRUTE, 990),
     sweep("sorted", "Sorted by a column", lambda: data.sorted_by_column(1000, 30_000, 24)),
     sweep("farthest_first", "Farthest rows first", lambda: data.farthest_first(1000, 30_000, 64)),

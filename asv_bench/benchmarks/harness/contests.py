@@ -90,6 +90,16 @@ def _different_groups(groups, train_groups, sample):
     return groups[sample, None] != train_groups
 
 
+def growth(data):
+    """A graph of all the rows, against one of each tenth of them."""
+
+    def in_tenths():
+        for tenth in np.array_split(data.train, 10):
+            require("numbaknn.knn_graph")(tenth, 10)
+
+    return graph(data)._replace(rivals={"ten graphs of a tenth": in_tenths})
+
+
 def _filtered(data, allowed, **filters):
     task = Task(data)
     rivals, check = {"unfiltered": _our_knn}, partial(oracle.check_neighbors, allowed=allowed)

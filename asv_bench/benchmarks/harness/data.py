@@ -107,6 +107,17 @@ def one_hot(num_queries, num_train, width):
     return gaussian(num_queries, num_train, width).transformed(encoded)
 
 
+def counts(num_queries, num_train, width):
+    """Small whole numbers, so that narrow rows are full of copies and ties."""
+    return gaussian(num_queries, num_train, width).transformed(lambda rows: np.floor(np.exp(rows)))
+
+
+def off_centre(num_queries, num_train, width):
+    """Rows whose common offset is far larger than most of their columns' spreads."""
+    spreads = np.arange(1, width + 1, dtype=np.float32) ** -0.8
+    return gaussian(num_queries, num_train, width).transformed(lambda rows: rows * spreads + 1)
+
+
 def duplicated(num_queries, num_train, width):
     """Each training row occurs twenty times."""
     queries, train, _ = gaussian(num_queries, num_train, width)
