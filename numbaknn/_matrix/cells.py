@@ -7,11 +7,14 @@ import numpy as np
 from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.rows import Rows
 from numbaknn._runtime.jit import formula, inline
-from numbaknn._runtime.pointers import poke
+from numbaknn._runtime.memory import Array
+from numbaknn._runtime.pointers import poke, view
+from numbaknn._simd.vectors import load, store
 
 # Which cells are computed and stored. For a set with itself, a MIRRORED matrix copies its lower
 # triangle from the upper. A CONDENSED one stores only the cells above the diagonal, row after row.
 WHOLE, MIRRORED, CONDENSED = range(3)
+_SHORT_VECTOR = 4
 
 
 class Matrix(NamedTuple):
@@ -34,6 +37,28 @@ def write_cell(out: Rows, query: int, row: int, value: float) -> None:
         poke(cell_address(out, query, row), np.float32(value))
     else:
         poke(cell_address(out, query, row), np.float64(value))
+
+
+@inline
+def _write_as(out: Rows, address: int, values: Array, dtype: type) -> None:
+    size, stride = values.size, out.column_stride
+    if stride == out.itemsize and size >= _SHORT_VECTOR:
+        cells = view(address, (size,), dtype)
+        for place in range(0, size, _SHORT_VECTOR):
+            at = np.uint64(min(place, size - _SHORT_VECTOR))  # The last may overlap the one before.
+            store(cells, at, load(values, at, _SHORT_VECTOR))
+    else:
+        for place in range(size):
+            poke(address + place * stride, dtype(values[np.uint64(place)]))
+
+
+@inline
+def write_cells(out: Rows, query: int, first_row: int, values: Array) -> None:
+    """Write consecutive cells of one row."""
+    if out.itemsize == 4:
+        _write_as(out, cell_address(out, query, first_row), values, np.float32)
+    else:
+        _write_as(out, cell_address(out, query, first_row), values, np.float64)
 
 
 @formula

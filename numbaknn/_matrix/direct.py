@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._matrix.cells import Matrix, cell_address, write_cell
+from numbaknn._matrix.cells import Matrix, write_cells
 from numbaknn._matrix.direct_plan import STACK_CELLS, block_on_stack, plan_direct
 from numbaknn._matrix.strips import LONG_STRIP, carve_strip, measure_strip, strip_length
 from numbaknn._metrics.metric import read_point
-from numbaknn._rows.rows import Rows
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate
@@ -18,8 +17,6 @@ from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
 from numbaknn._runtime.progress import Bar
-from numbaknn._simd.vectors import load, store
-from numbaknn._simd.widen import LANES
 
 
 class Direct(NamedTuple):
@@ -38,19 +35,6 @@ def _arena(queries: int, width: int, length: int) -> int:
     return position(cursor)
 
 
-@inline
-def _write_cells(out: Rows, query: int, first_row: int, distances: Array) -> None:
-    address, size = cell_address(out, query, first_row), distances.size
-    in_vectors = size & -LANES if out.column_stride == out.itemsize else 0
-    for place in range(0, in_vectors, LANES):
-        if out.itemsize == 4:
-            store(view(address, (size,), np.float32), place, load(distances, place, LANES))
-        else:
-            store(view(address, (size,), np.float64), place, load(distances, place, LANES))
-    for place in range(in_vectors, size):
-        write_cell(out, query, first_row + place, distances[np.uint64(place)])
-
-
 @kernel
 def _direct_item(job: Direct, item: int, worker: int) -> int:
     matrix, metric, length = job.matrix, job.matrix.metric, job.strip_length
@@ -66,7 +50,7 @@ def _direct_item(job: Direct, item: int, worker: int) -> int:
         if not (good and measure_strip(metric, matrix.train, strip, size)):
             return 1
         for slot in range(len(queries)):
-            _write_cells(matrix.out, queries.start + slot, first, strip.distances[slot, :size])
+            write_cells(matrix.out, queries.start + slot, first, strip.distances[slot, :size])
             for place in range(size if metric.function else 0):
                 good &= not math.isnan(strip.distances[slot, place])
     return int(not good)

@@ -18,12 +18,12 @@ from numbaknn._encoding.codes import (
 )
 from numbaknn._encoding.sample import sample_stats
 from numbaknn._matrix.direct_plan import direct_cycles
-from numbaknn._metrics.metric import KernelMetric, keeps_values
+from numbaknn._metrics.metric import BOTH_BOUNDS, KernelMetric, keeps_values, reference_cycles
 from numbaknn._rows.rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula, inline
 from numbaknn._runtime.memory import Array
 from numbaknn._simd.contract import BYTES, DOUBLES, PRODUCT, SHORTS, SINGLES, SQUARED_GAP
-from numbaknn._simd.costs import encoding_cycles
+from numbaknn._simd.costs import MATRIX_COLUMN, MATRIX_SETUP, encoding_cycles
 from numbaknn._simd.targets import QUERY_RANGE
 from numbaknn._simd.tile import Tile, multiplies, relative_error
 from numbaknn._simd.widen import FLOAT16, FLOAT32, INT8
@@ -31,16 +31,21 @@ from numbaknn._simd.widen import FLOAT16, FLOAT32, INT8
 _WIDEST = 1 << 15
 _MOST_REFERENCE_ERROR = 5e-13  # More would leave too little of the float64 tolerance.
 _NARROWEST_IDENTITY = 48
-_SETUP_CYCLES = 3e5
+_SPARE_LANES = 32  # Half of the widest panel, so that every CPU makes the same choice.
+_CLOSE = 0.05  # Rows whose `SampleStats.closest` is less are spoiled by rounding to float32.
 _FOR_SUMS, _FOR_ROWS = 0.85, 0.1  # Shares of the tolerance: the tile's rounding, and the rows'.
 
 
 class Trust(NamedTuple):
-    """A sum is trusted if it is above floor(x) + floor(y). A row's floor weighs these three."""
+    """A sum is trusted if it is above floor(x) + floor(y). A row's floor weighs these four."""
 
     square: float
+    error: float
     squared_error: float
     constant: float
+
+
+_ALWAYS = Trust(0.0, 0.0, 0.0, -1.0)
 
 
 class Plan(NamedTuple):
@@ -59,7 +64,8 @@ def floor_for(plan: Plan, square: float, error: float) -> float:
         return math.inf
     if plan.encoding.metric.traits.operation == PRODUCT:  # Only underflow can spoil a product.
         return -math.inf if square > trust.constant else math.inf
-    return trust.square * square + trust.squared_error * error * error + trust.constant
+    for_error = (trust.error + trust.squared_error * error) * error
+    return trust.square * square + for_error + trust.constant
 
 
 @formula
@@ -68,17 +74,17 @@ def can_tile(metric: KernelMetric, queries: Rows, train: Rows) -> bool:
     is_single = FLOAT16 <= min(queries.kind, train.kind) <= max(queries.kind, train.kind) <= FLOAT32
     has_tolerance = is_single or _reference_error(metric, train.width) < _MOST_REFERENCE_ERROR
     is_narrow = has_tolerance and train.width <= _WIDEST
-    return metric.traits.is_length and is_narrow and min(queries.size, train.size) > 0
+    traits = metric.traits
+    is_length = traits.is_length or (traits.embeds_linearly and traits.bound == BOTH_BOUNDS)
+    return is_length and is_narrow and min(queries.size, train.size) > 0
 
 
 @formula
 def tiles_pay(metric: KernelMetric, queries: Rows, train: Rows) -> bool:
-    width, rows = train.width, queries.size + train.size
-    tiled = (
-        _SETUP_CYCLES
-        + rows * encoding_cycles(width)
-        + queries.size * (train.size + 32) * width / 24
-    )
+    width, embeds = train.width, metric.traits.embeds_linearly
+    per_row = encoding_cycles(width) + (reference_cycles(metric, width) if embeds else 0.0)
+    tiled = MATRIX_SETUP + (queries.size + train.size) * per_row
+    tiled += queries.size * (train.size + _SPARE_LANES) * width * MATRIX_COLUMN
     return can_tile(metric, queries, train) and tiled < direct_cycles(metric, queries.size, train)
 
 
@@ -89,7 +95,9 @@ def _sum_error(width: int) -> float:
 
 @formula
 def _reference_error(metric: KernelMetric, width: int) -> float:
-    """1 - x.y, which may be as small as 1/2, also inherits the errors of the points' norms."""
+    if metric.traits.embeds_linearly:  # A weight and its root round too.
+        return _sum_error(width) + 4 * 2.0**-53
+    # 1 - x.y, which may be as small as 1/2, also inherits the errors of the points' norms.
     return _sum_error(width) * (5 if metric.traits.has_unit_points else 1)
 
 
@@ -107,13 +115,18 @@ def _tolerance(metric: KernelMetric, width: int, is_single: bool) -> float:
 
 
 @formula
-def _trust(tile: Tile, expands: bool, tolerance: float) -> Trust:
-    if not multiplies(tile.operation):  # Differences of exact rows cannot underflow.
-        return Trust(0.0, 0.0, -1.0)
-    roundoff, floor = (2.0**-53, 2.0**-900) if tile.word == DOUBLES else (2.0**-24, 2.0**-100)
+def _trust(metric: KernelMetric, tile: Tile, expands: bool, tolerance: float) -> Trust:
+    embeds, is_double = metric.traits.embeds_linearly, tile.word == DOUBLES
+    if not (embeds or multiplies(tile.operation)):  # Differences of exact rows cannot underflow.
+        return _ALWAYS
+    # In float64 an embedding's error is far above the tile's, so it gets the larger share.
+    for_sums, for_rows = (_FOR_ROWS, _FOR_SUMS) if embeds and is_double else (_FOR_SUMS, _FOR_ROWS)
+    roundoff, floor = (2.0**-53, 2.0**-900) if is_double else (2.0**-24, 2.0**-100)
+    if not multiplies(tile.operation):
+        return Trust(0.0, 1.05 / (for_rows * tolerance), 0.0, floor)
     error = relative_error(tile) + 8 * roundoff + _sum_error(tile.depth)
-    square = error / (_FOR_SUMS * tolerance) if expands else 0.0
-    return Trust(square, 2 * (2.1 / (_FOR_ROWS * tolerance)) ** 2, floor)
+    square = error / (for_sums * tolerance) if expands else 0.0
+    return Trust(square, 0.0, 2 * (2.1 / (for_rows * tolerance)) ** 2, floor)
 
 
 @driver
@@ -122,7 +135,7 @@ def _plan(metric: KernelMetric, tile: Tile, centre: Array, tolerance: float) -> 
     has_unit_squares = expands and metric.traits.has_unit_points and not centre.any()
     scaling = Scaling(1.0, LEAST_SCALE, 2.0**1000 if tile.word == DOUBLES else 2.0**110)
     encoding = plain_encoding(metric, tile, tile.depth, centre, scaling)
-    return Plan(encoding, expands, has_unit_squares, _trust(tile, expands, tolerance))
+    return Plan(encoding, expands, has_unit_squares, _trust(metric, tile, expands, tolerance))
 
 
 @formula
@@ -139,7 +152,8 @@ def _are_own_codes(metric: KernelMetric, queries: Rows, train: Rows) -> bool:
 @formula
 def _float_word(metric: KernelMetric, queries: Rows, train: Rows, tolerance: float) -> int:
     operation = metric.traits.operation
-    if holds_bytes(queries) and holds_bytes(train) and not multiplies(operation):
+    are_bytes = holds_bytes(queries) and holds_bytes(train) and keeps_values(metric)
+    if are_bytes and not multiplies(operation):
         return SINGLES  # Sums of byte differences fit its 24 bits.
     is_provable = relative_error(tile_for(SINGLES, operation, train.width)) <= _FOR_SUMS * tolerance
     return SINGLES if is_provable and fits_float32(queries) and fits_float32(train) else DOUBLES
@@ -157,8 +171,8 @@ def _plan_for_unit_points(metric: KernelMetric, train: Rows, word: int, toleranc
     plan = _plan(metric, tile_for(word, PRODUCT, width), centred.centre, tolerance)
     if centred.closest > 1.1 * plan.trust.square:
         return plan
-    if centred.closest < 0.05 or centred.unit * 0.1 > math.sqrt(width):
-        word = DOUBLES  # Unit vectors this close are spoiled by rounding to float32.
+    if centred.closest < _CLOSE or centred.unit * 0.1 > math.sqrt(width):
+        word = DOUBLES
     return _plan(metric, tile_for(word, SQUARED_GAP, width), stats.centre, tolerance)
 
 
@@ -171,14 +185,17 @@ def plan_matrix(
     if _are_own_codes(metric, queries, train):
         word = BYTES if QUERY_RANGE == 128 else SHORTS
         encoding = native_encoding(metric, tile_for(word, PRODUCT, width), train, math.inf)
-        return Plan(encoding, True, False, Trust(0.0, 0.0, -1.0))
+        return Plan(encoding, True, False, _ALWAYS)
     tolerance = _tolerance(metric, width, is_single)
     word = _float_word(metric, queries, train, tolerance)
     if metric.traits.has_unit_points:
         return _plan_for_unit_points(metric, train, word, tolerance)
-    if operation == SQUARED_GAP and (by_identity or width >= _NARROWEST_IDENTITY):
+    may_expand = operation == SQUARED_GAP and (by_identity or width >= _NARROWEST_IDENTITY)
+    if may_expand or metric.traits.embeds_linearly:
         stats = sample_stats(metric, train, True)
+        metric = stats.metric
+        word = DOUBLES if metric.traits.embeds_linearly and stats.closest < _CLOSE else word
         identity = _plan(metric, tile_for(word, PRODUCT, width), stats.centre, tolerance)
-        if by_identity or stats.closest > 1.1 * identity.trust.square:
+        if may_expand and (by_identity or stats.closest > 1.1 * identity.trust.square):
             return identity
     return _plan(metric, tile_for(word, operation, width), np.zeros(padded(width)), tolerance)

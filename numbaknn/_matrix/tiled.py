@@ -20,9 +20,9 @@ from numbaknn._encoding.codes import (
 from numbaknn._encoding.encode import encode
 from numbaknn._encoding.panels import encode_lanes
 from numbaknn._matrix.cells import CONDENSED, MIRRORED, WHOLE, Matrix
-from numbaknn._matrix.finish import Patch, finish
+from numbaknn._matrix.finish import Patch, Terms, carve_terms, finish, note_terms, terms_from
 from numbaknn._matrix.mirror import mirror_block, prefetch_mirror
-from numbaknn._matrix.plan import Plan, floor_for
+from numbaknn._matrix.plan import Plan
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import ITEMS_PER_WORKER
@@ -31,6 +31,7 @@ from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, ceil_div, check_budget, round_up
 from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar
+from numbaknn._simd.costs import MATRIX_ENCODING, cell_cycles
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.tile import STRIP, TILE_QUERIES, run_tile
 from numbaknn._simd.transpose import GROUP
@@ -59,17 +60,20 @@ class _Job(NamedTuple):
     arenas: Array
 
 
+class _Batch(NamedTuple):
+    codes: Codes
+    terms: Terms
+
+
 class _Scratch(NamedTuple):
     """One worker's memory."""
 
     group: Codes
     space: Workspace
     panels: Array
-    squares: Array
-    floors: Array
+    terms: Terms
     sums: Array
     points: Array
-    staged: Array
 
 
 @formula
@@ -79,23 +83,28 @@ def _carve_scratch(cursor: Cursor, plan: Plan, panels: int) -> _Scratch:
         carve_codes(cursor, encoding, GROUP),
         carve_workspace(cursor, encoding),
         carve(cursor, (panels, panel_size(encoding.tile)), np.uint8),
-        carve(cursor, (panels, PANEL), np.float64),
-        carve(cursor, (panels, PANEL), np.float64),
+        carve_terms(cursor, panels * PANEL),
         carve(cursor, (STRIP, PANEL), np.float64),
         carve(cursor, (2, encoding.centre.size), np.float64),
-        carve(cursor, (PANEL,), np.float64),
     )
+
+
+@formula
+def _carve_batch(cursor: Cursor, plan: Plan, size: int) -> _Batch:
+    return _Batch(carve_codes(cursor, plan.encoding, size), carve_terms(cursor, size))
 
 
 @kernel
 def _encode_queries(job: _Job, item: int, worker: int) -> int:
     encoding = job.plan.encoding
-    codes = refer(carve_codes(cursor_at(address_in(job.batch)), encoding, job.shape.batch))
+    batch = refer(_carve_batch(cursor_at(address_in(job.batch)), job.plan, job.shape.batch))
     space = refer(carve_workspace(cursor_at(address_in(job.arenas[worker])), encoding))
     slots = range(item * _QUERIES_PER_ENCODING, min((item + 1) * _QUERIES_PER_ENCODING, job.size))
     for slot in slots:
-        codes.rows[slot] = job.first + slot
-    return int(not encode(encoding, job.matrix.queries, codes, slots, FULL_RANGE, space))
+        batch.codes.rows[slot] = job.first + slot
+    good = encode(encoding, job.matrix.queries, batch.codes, slots, FULL_RANGE, space)
+    note_terms(job.plan, batch.codes, slots, batch.terms)
+    return int(not good)
 
 
 @inline
@@ -107,58 +116,52 @@ def _encode_panel(job: _Job, scratch: _Scratch, place: int, first_row: int) -> b
             group.rows[slot] = first_row + lane + slot
         lanes = address_in(scratch.panels[place]), lane
         good &= encode_lanes(encoding, train, group, count, scratch.space, lanes)
-        for slot in range(count):
-            scratch.squares[place, lane + slot] = group.square[slot]
-            scratch.floors[place, lane + slot] = floor_for(
-                job.plan, group.square[slot], group.error[slot]
-            )
+        note_terms(job.plan, group, range(count), terms_from(scratch.terms, place * PANEL + lane))
     return good
+
+
+@inline
+def _fill_patch(
+    job: _Job, batch: _Batch, scratch: _Scratch, queries: range, place: int, row: int
+) -> None:
+    slot, layout, words = queries.start - job.first, job.shape.layout, batch.codes.words
+    rows = range(row, min(row + PANEL, job.matrix.train.size))
+    if layout == MIRRORED:
+        prefetch_mirror(job.matrix.out, queries, rows)
+    panel, sums = address_in(scratch.panels[place]), address_in(scratch.sums)
+    tile, count = job.plan.encoding.tile, len(queries)
+    run_tile(tile, address_in(words[slot]), words.strides[0], count, panel, sums)
+    terms = terms_from(batch.terms, slot), terms_from(scratch.terms, place * PANEL)
+    biases = batch.codes.bias[slot:]
+    patch = Patch(layout, queries, row, biases, *terms, scratch.sums, scratch.points)
+    finish(job.matrix, job.plan, refer(patch))
+    if layout == MIRRORED:
+        mirror_block(job.matrix.out, queries, rows)
 
 
 @kernel
 def _fill_item(job: _Job, item: int, worker: int) -> int:
-    shape, tile, blocks = job.shape, job.plan.encoding.tile, ceil_div(job.size, job.shape.queries)
-    codes = refer(carve_codes(cursor_at(address_in(job.batch)), job.plan.encoding, shape.batch))
-    scratch = refer(
-        _carve_scratch(cursor_at(address_in(job.arenas[worker])), job.plan, shape.panels)
-    )
+    shape, plan, blocks = job.shape, job.plan, ceil_div(job.size, job.shape.queries)
+    batch = refer(_carve_batch(cursor_at(address_in(job.batch)), plan, shape.batch))
+    scratch = refer(_carve_scratch(cursor_at(address_in(job.arenas[worker])), plan, shape.panels))
     # In a triangle the last panels have the most cells, so they go first.
     span = ceil_div(job.matrix.train.size, shape.panels * PANEL) - 1 - item // blocks
-    first_slot, first_row = item % blocks * shape.queries, span * shape.panels * PANEL
-    stop = min(first_slot + shape.queries, job.size)
+    start, first_row = job.first + item % blocks * shape.queries, span * shape.panels * PANEL
     panels = min(shape.panels, ceil_div(job.matrix.train.size - first_row, PANEL))
-    if shape.layout != WHOLE and job.first + first_slot >= first_row + panels * PANEL:
-        return 0
-    for place in range(panels):
+    stop = min(start + shape.queries, job.first + job.size)
+    stop = stop if shape.layout == WHOLE else min(stop, first_row + panels * PANEL)
+    strips = ceil_div(stop - start, STRIP)
+    for place in range(panels if strips > 0 else 0):
         if not _encode_panel(job, scratch, place, first_row + place * PANEL):
             return 1
-    for slot in range(first_slot, stop, STRIP):
-        count, words = min(STRIP, stop - slot), address_in(codes.words[slot])
+    # Workers start far apart. If two touch a new page at once, the system clears one for each.
+    lead = strips * worker // len(job.arenas)
+    for strip in range(strips):
+        first = start + (lead + strip) % strips * STRIP
         for place in range(panels):
             row = first_row + place * PANEL
-            if shape.layout == WHOLE or job.first + slot < row + PANEL:
-                queries, rows = (
-                    range(job.first + slot, job.first + slot + count),
-                    range(row, min(row + PANEL, job.matrix.train.size)),
-                )
-                if shape.layout == MIRRORED:
-                    prefetch_mirror(job.matrix.out, queries, rows)
-                panel, sums = address_in(scratch.panels[place]), scratch.sums
-                run_tile(tile, words, codes.words.strides[0], count, panel, address_in(sums))
-                patch = Patch(
-                    shape.layout,
-                    slot,
-                    count,
-                    row,
-                    scratch.squares[place],
-                    scratch.floors[place],
-                    sums,
-                    scratch.points,
-                    scratch.staged,
-                )
-                finish(job.matrix, job.plan, codes, refer(patch))
-                if shape.layout == MIRRORED:
-                    mirror_block(job.matrix.out, queries, rows)
+            if shape.layout == WHOLE or first < row + PANEL:
+                _fill_patch(job, batch, scratch, range(first, min(first + STRIP, stop)), place, row)
     return 0
 
 
@@ -172,7 +175,7 @@ def _scratch_size(plan: Plan, panels: int) -> int:
 @driver
 def _shape_for(matrix: Matrix, plan: Plan, layout: int, workers: int, budget: int) -> Shape:
     tile, queries, train = plan.encoding.tile, matrix.queries, matrix.train
-    most = max(1, min(budget // 2, _BATCH_BYTES) // (row_size(tile) + 48) - 8)
+    most = max(1, min(budget // 2, _BATCH_BYTES) // (row_size(tile) + 48) - 10)
     batch = ceil_div(queries.size, ceil_div(queries.size, most))
     all_panels = ceil_div(train.size, PANEL)
     items = 1 if workers == 1 else workers * ITEMS_PER_WORKER
@@ -199,20 +202,21 @@ def condense_by_tiles(matrix: Matrix, plan: Plan, budget: int, bar: Bar) -> None
 @driver
 def _fill(matrix: Matrix, plan: Plan, layout: int, budget: int, bar: Bar) -> None:
     queries, train, tile = matrix.queries.size, matrix.train.size, plan.encoding.tile
-    per_cell, least = 1 + panel_size(tile) / PANEL / 128, _scratch_size(plan, 1)
+    per_cell, least = cell_cycles(tile), _scratch_size(plan, 1)
     check_budget(budget, 2 * least)
-    cycles = per_cell * (queries + 40.0) * (train + 40.0)
+    cycles = per_cell * (queries + MATRIX_ENCODING) * (train + MATRIX_ENCODING)
     workers = min(threads_for(cycles), budget // 2 // least)
     shape = _shape_for(matrix, plan, layout, workers, budget)
     cursor = cursor_at(0)
-    carve_codes(cursor, plan.encoding, shape.batch)
+    _carve_batch(cursor, plan, shape.batch)
     batch = allocate_arenas(1, position(cursor))
     arenas = allocate_arenas(workers, _scratch_size(plan, shape.panels))
     job = _Job(matrix, plan, shape, 0, 0, batch, arenas)
     for first in range(0, queries, shape.batch):
         count = min(shape.batch, queries - first)
         job = _Job(matrix, plan, shape, first, count, batch, arenas)
-        encoding = Work(ceil_div(count, _QUERIES_PER_ENCODING), workers, 40 * per_cell * count, 0)
+        to_encode = MATRIX_ENCODING * per_cell * count
+        encoding = Work(ceil_div(count, _QUERIES_PER_ENCODING), workers, to_encode, 0)
         items = ceil_div(count, shape.queries) * ceil_div(train, shape.panels * PANEL)
         filling = Work(items, workers, cycles * count / queries, count * train)
         if not (run(_encode_queries, job, encoding, None) and run(_fill_item, job, filling, bar)):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from numbaknn._runtime.jit import formula
 from numbaknn._simd.contract import PRODUCT
 from numbaknn._simd.targets import PANEL, TARGET
-from numbaknn._simd.tile import Tile
+from numbaknn._simd.tile import Tile, word_size
 
 
 class Costs(NamedTuple):
@@ -82,6 +82,19 @@ def encoding_cycles(width: int) -> float:
 @formula
 def leaf_cycles(width: int) -> float:
     return LEAF + LEAF_COLUMN * width
+
+
+# Matrices.
+MATRIX_SETUP = 3e5  # Planning a tiled matrix, mostly in Python.
+MATRIX_COLUMN = 1 / 24  # One column of a cell, before the type of word is known.
+MATRIX_ENCODING = 40.0  # Encoding a row, in cells.
+PAIRED_ROW = 40.0  # Reading both rows of a lone pair, apart from their columns.
+
+
+@formula
+def cell_cycles(tile: Tile) -> float:
+    """What a tiled matrix spends on one cell."""
+    return 1 + tile.depth * word_size(tile.word) / 128
 
 
 # Packed and sparse rows.
