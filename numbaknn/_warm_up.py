@@ -67,7 +67,7 @@ def pairs() -> None:
         radius_pairs(table, 1.0)
         duplicate_groups(table)
     condensed_distances(_ROWS)
-    condensed_distances(_ROWS[:3])
+    condensed_distances(_ROWS[:3], memory="1MB")
     paired_distances(_ROWS, _ROWS)
 
 
@@ -94,6 +94,7 @@ def matrices() -> None:
     compute_distances(_ROWS[:1], _ROWS, "minkowski", p=3)
     for few in _FEW:
         compute_distances(few, few)
+        condensed_distances(few)
 
 
 def textbook_matrices() -> None:

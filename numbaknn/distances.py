@@ -19,7 +19,7 @@ from numbaknn._api.inlined_distance import quick_attempt
 from numbaknn._api.matching import takes_frames
 from numbaknn._api.metrics import MetricLike, as_metric, check_metric_width
 from numbaknn._api.output import condensed_output_for, output_for, result_type
-from numbaknn._api.small_calls import small_matrix, with_shortcut
+from numbaknn._api.small_calls import small_condensed, small_matrix, with_shortcut
 from numbaknn._matrix.cells import Matrix
 from numbaknn._matrix.condensed import fill_condensed
 from numbaknn._matrix.fill import fill_matrix
@@ -165,6 +165,7 @@ def distance_blocks(
     return blocks()
 
 
+@with_shortcut(small_condensed)
 @takes_frames("X")
 @driver
 def condensed_distances(

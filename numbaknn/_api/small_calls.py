@@ -1,7 +1,7 @@
 """Small calls from Python, in one step into compiled code.
 
 Checking and planning in Python take longer than a small search does. A shortcut serves only plain
-float arrays, with the tasks that the long way would run. It returns None for all else, bad values
+numeric arrays, with the tasks that the long way would run. It returns None for all else, bad values
 included, and the long way then computes the answer or names the fault.
 """
 
@@ -14,6 +14,7 @@ from numba import from_dtype, int64, typeof, types
 
 from numbaknn._api.metrics import DEFAULT_P, as_metric
 from numbaknn._matrix.cells import Matrix
+from numbaknn._matrix.condensed import SMALL_BAND, condense_on_stack
 from numbaknn._matrix.direct import fill_on_stack
 from numbaknn._matrix.plan import tiles_pay
 from numbaknn._metrics.metric import KernelMetric, reference_cycles
@@ -36,6 +37,7 @@ _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _MOST_CYCLES = 1e6  # More is worth planning, and threads.
 _LEAST_STREAMED_WORK = 50_000  # Less would not repay a stream's allocations.
 _MOST_STREAMED_PRODUCTS = 4e9  # Ctrl-C waits for the whole call.
+_MOST_CONVERTED = 1 << 12  # Values, whose copies fit in a few pages.
 _MOST_CELLS = 1 << 22
 
 
@@ -44,13 +46,17 @@ def with_shortcut(shortcut: Callable[..., Any]) -> Callable[[Function], Function
 
     def decorate(function: Function) -> Function:
         names = shortcut.__code__.co_varnames[: shortcut.__code__.co_argcount]
-        takes = frozenset(names).issuperset
+        takes, least = frozenset(names).issuperset, len(names) - len(shortcut.__defaults__ or ())
 
         @functools.wraps(function)
         def quick_or_long(*arguments: Any, **keywords: Any) -> Any:
-            given = len(arguments) + len(keywords)
-            has_all = given == len(names) or (given == len(names) - 1 and "metric" not in keywords)
-            result = shortcut(*arguments, **keywords) if has_all and takes(keywords) else None
+            given = len(arguments)
+            if keywords:
+                fits = takes(keywords) and keywords.keys() >= set(names[given:least])
+            else:
+                fits = given >= least
+            fits = fits and given + len(keywords) <= len(names)
+            result = shortcut(*arguments, **keywords) if fits else None
             return function(*arguments, **keywords) if result is None else result
 
         return cast(Function, quick_or_long)
@@ -65,6 +71,15 @@ def _metric_if_plain(X: Any, X_train: Any, metric: Any) -> KernelMetric | None:
     measure, width = as_metric(metric, DEFAULT_P), X.shape[1]
     fits = 0 < width == X_train.shape[1] and measure.traits.required_width in (0, width)
     return measure if fits and not measure.function else None
+
+
+def _as_doubles(X: Array) -> Array | None:
+    """A few whole numbers or floats as float64, if that is exact and is their result's type."""
+    if X.dtype.char not in "?bBhHiIlLqQfd" or not 0 < X.size <= _MOST_CONVERTED:
+        return None
+    doubles = X.astype(np.float64, copy=False)
+    is_exact = X.itemsize < 8 or X.dtype.kind == "f" or abs(doubles).max() < 2.0**53
+    return doubles if is_exact else None
 
 
 def _is_small(X: Array, X_train: Array, metric: KernelMetric) -> bool:
@@ -87,6 +102,13 @@ def _suits_a_stream(X: Array, X_train: Array, metric: KernelMetric) -> bool:
 def _fill(X: Array, X_train: Array, metric: KernelMetric, out: Array) -> bool:
     matrix = Matrix(metric, describe(X), describe(X_train), describe(out))
     return not tiles_pay(metric, matrix.queries, matrix.train) and fill_on_stack(matrix)
+
+
+@entry_kernel
+def _condense(X: Array, band: Array, metric: KernelMetric, out: Array) -> bool:
+    rows = describe(X)
+    is_direct = not tiles_pay(metric, rows, rows)
+    return is_direct and condense_on_stack(metric, rows, describe(band), describe(out))
 
 
 @entry_kernel
@@ -119,21 +141,32 @@ def _stream(
 def _entry(kernel: Any, dtype: np.dtype[Any]) -> Callable[..., int]:
     """A kernel for every layout of one type, without Numba's dispatch."""
     rows = types.Array(from_dtype(dtype), 2, "A", readonly=True)
-    out = (
-        (from_dtype(dtype)[:, ::1],) if kernel is _fill else (types.float64[:, ::1], int64[:, ::1])
-    )
+    cells = {_fill: (from_dtype(dtype)[:, ::1],), _condense: (from_dtype(dtype)[::1],)}
+    out = cells.get(kernel, (types.float64[:, ::1], int64[:, ::1]))
     return cast(
         Callable[..., int],
         kernel.compile((rows, rows, typeof(as_metric("euclidean", DEFAULT_P)), *out)),
     )
 
 
-def small_matrix(X: Any, X_train: Any, metric: Any = "euclidean") -> Array | None:
+def small_matrix(X: Any, X_train: Any = None, metric: Any = "euclidean") -> Array | None:
+    X_train = X if X_train is None else X_train
+    if type(X) is type(X_train) is np.ndarray and X.dtype.char + X_train.dtype.char not in "ff dd":
+        X, X_train = _as_doubles(X), _as_doubles(X_train)
     measure = _metric_if_plain(X, X_train, metric)
     if not (measure and _is_small(X, X_train, measure)):
         return None
     out = np.empty((len(X), len(X_train)), X.dtype)
     return out if _entry(_fill, X.dtype)(X, X_train, measure, out) else None
+
+
+def small_condensed(X: Any, metric: Any = "euclidean") -> Array | None:
+    measure = _metric_if_plain(X, X, metric)
+    if not (measure and _is_small(X, X, measure)):
+        return None
+    band = np.empty((SMALL_BAND, len(X)), X.dtype)
+    out = np.empty(len(X) * (len(X) - 1) // 2, X.dtype)
+    return out if _entry(_condense, X.dtype)(X, band, measure, out) else None
 
 
 def small_search(X: Any, X_train: Any, k: Any, metric: Any = "euclidean") -> Neighbors | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._matrix.cells import Matrix, cell_address, condensed_row, write_cell
+from numbaknn._matrix.direct import fill_on_stack
 from numbaknn._matrix.fill import fill_matrix
 from numbaknn._matrix.mirror import staircase_step
 from numbaknn._matrix.plan import plan_matrix, tiles_pay
@@ -12,13 +13,14 @@ from numbaknn._matrix.tiled import condense_by_tiles
 from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.dense import describe
 from numbaknn._rows.rows import DENSE, Rows, slice_rows
-from numbaknn._runtime.jit import driver, kernel
+from numbaknn._runtime.jit import driver, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, keep_alive
-from numbaknn._runtime.pointers import peek
+from numbaknn._runtime.pointers import peek, refer
 from numbaknn._runtime.progress import Bar, expect
 
 _BAND_BYTES = 1 << 24
+SMALL_BAND = 16  # The rows in each band of `condense_on_stack`.
 
 
 class _Copy(NamedTuple):
@@ -39,6 +41,21 @@ def _copy_row(job: _Copy, item: int, worker: int) -> int:
         else:
             write_cell(out, 0, row, peek(source, np.float64))
     return 0
+
+
+@inline
+def condense_on_stack(metric: KernelMetric, rows: Rows, band: Rows, out: Rows) -> bool:
+    """As `fill_on_stack`, by way of a band of SMALL_BAND rows of the square matrix."""
+    for first in range(0, rows.size, SMALL_BAND):
+        queries = slice_rows(rows, first, first + SMALL_BAND)
+        later = slice_rows(rows, first, rows.size)
+        cells = Rows(band.address, queries.size, later.size, *band[3:])
+        if not fill_on_stack(Matrix(metric, queries, later, cells)):
+            return False
+        job = refer(_Copy(cells, first, out, rows.size))
+        for item in range(queries.size):
+            _copy_row(job, item, 0)
+    return True
 
 
 @driver

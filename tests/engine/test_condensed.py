@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 import numbaknn as nk
-from numbaknn._matrix import mirror
+from numbaknn._matrix import condensed, fill, mirror
 
 
 @pytest.mark.parametrize("memory", [None, 150_000])
@@ -55,6 +55,28 @@ def test_small_sets(size):
     X = np.random.default_rng(0).random((size, 4))
     assert_same(nk.condensed_distances(X), naive.distances(X)[np.triu_indices(size, 1)])
     assert_same(nk.paired_distances(X, -X), naive.distances(X, -X).diagonal())
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra"])
+def test_a_small_set_skips_planning_and_keeps_its_bits(metric, dtype):
+    X = sample("gaussian", 1, 70, 12, dtype)[1][::-1, ::2]
+    planned = nk.condensed_distances(X, metric, memory="1MB")
+    with mock.patch.object(condensed, "_condense_by_bands", side_effect=AssertionError):
+        assert_same(nk.condensed_distances(X, metric), planned)
+    assert_same(nk.compute_distances(X, metric=metric), squareform(planned))
+    X[-1, -1] = np.nan
+    with pytest.raises(nk.NonFiniteError, match="row 69"):
+        nk.condensed_distances(X, metric)
+
+
+@pytest.mark.parametrize("dtypes", ["??", "Bb", "qQ", "fd", "if"])
+def test_a_few_numbers_of_other_types_skip_planning(dtypes):
+    X, X_train = (np.arange(12).reshape(4, 3).astype(dtype) for dtype in dtypes)
+    with mock.patch.object(fill, "fill_directly", side_effect=AssertionError):
+        assert_same(nk.compute_distances(X, X_train), naive.distances(X, X_train))
+    with pytest.raises(nk.InputError):
+        nk.compute_distances(X, np.full((1, 3), -(2**53) - 1))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "jaccard", "braycurtis"])
