@@ -1,19 +1,13 @@
 """Matrices of sparse rows, in a time that follows their nonzeros."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from numbaknn._encoding.bits import reads_as_bits
-from numbaknn._matrix.cells import Matrix, write_cell
-from numbaknn._matrix.shared_columns import (
-    BLOCK,
-    QueryTable,
-    add_query,
-    carve_table,
-    clear_table,
-    trusted_cells,
-)
+from numbaknn._matrix.cells import Matrix, cell_address, write_cell
+from numbaknn._matrix.shared_columns import QueryTable, carve_table, fill_table, write_trusted
 from numbaknn._metrics.metric import KernelMetric
 from numbaknn._metrics.union import (
     Union,
@@ -24,20 +18,28 @@ from numbaknn._metrics.union import (
     sums_shared_columns,
 )
 from numbaknn._rows.nonzeros import NonzeroLimits, extent_of, read_nonzeros
-from numbaknn._rows.rows import DENSE, SPARSE, Rows
+from numbaknn._rows.rows import DENSE, SPARSE, Rows, padded, slice_rows
 from numbaknn._rows.values import check_values
-from numbaknn._runtime.arenas import Cursor, allocate_arenas, cursor_at, position
+from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, plan_grid
 from numbaknn._runtime.jit import driver, formula, inline, kernel, remembered_formula
 from numbaknn._runtime.launch import Work, run, threads_for
-from numbaknn._runtime.memory import DEFAULT_MEMORY, Array, allocate, ceil_div, check_budget
-from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
+from numbaknn._runtime.memory import (
+    DEFAULT_MEMORY,
+    Array,
+    allocate,
+    ceil_div,
+    check_budget,
+)
+from numbaknn._runtime.pointers import address_in, prefetch, refer
 from numbaknn._runtime.progress import Bar
 from numbaknn._simd.costs import union_cycles
-from numbaknn._simd.vectors import first_bits, lowest_bit, without_lowest_bit
 
 _LONGEST_IN_TABLE = 1 << 17
 _PAIRS_PER_ITEM = 256
+_MOST_QUERIES, _MANY_QUERIES = 512, 32  # In one block. More than many must keep a table small:
+_TABLE_NONZEROS = 1 << 17
+_RUN = 8  # Rows whose cells are written together.
 
 
 class _Shape(NamedTuple):
@@ -54,10 +56,19 @@ class _Job(NamedTuple):
     arenas: Array
 
 
+class _Scratch(NamedTuple):
+    union: Union
+    table: QueryTable
+    cells: Array  # By row of a run, and query.
+
+
 @formula
-def _carve_scratch(cursor: Cursor, shape: _Shape, block: int) -> tuple[Union, QueryTable]:
-    columns = min(shape.width, block * shape.queries.longest) if shape.has_table else 0
-    return carve_union(cursor, shape.queries, shape.train), carve_table(cursor, columns)
+def _carve_scratch(cursor: Cursor, shape: _Shape, block: int) -> _Scratch:
+    return _Scratch(
+        carve_union(cursor, shape.queries, shape.train),
+        carve_table(cursor, block, shape.queries.longest if shape.has_table else 0, shape.width),
+        carve(cursor, (_RUN, padded(block)), np.float64),
+    )
 
 
 @remembered_formula
@@ -68,48 +79,57 @@ def _arena_size(shape: _Shape, block: int) -> int:
 
 
 @inline
-def _write_reference(matrix: Matrix, union: Union, query: int, row: int) -> None:
-    read_nonzeros(matrix.queries, query, union.query)
-    write_cell(matrix.out, query, row, distance_to(matrix.metric, union, matrix.train, row))
+def _measure_row(job: _Job, scratch: _Scratch, queries: range, row: int, cells: Array) -> None:
+    matrix, metric, union, has_table = (
+        job.matrix,
+        job.matrix.metric,
+        scratch.union,
+        job.shape.has_table,
+    )
+    if has_table:
+        tolerance = 0.9 * (1e-5 if matrix.out.itemsize == 4 else 1e-12)
+        count = read_nonzeros(matrix.train, row, union.row)
+        if write_trusted(metric, scratch.table, union.row, count, tolerance, cells):
+            return
+    for slot, query in enumerate(queries):
+        if not has_table or math.isnan(cells[slot]):
+            read_nonzeros(matrix.queries, query, union.query)
+            cells[slot] = distance_to(metric, union, matrix.train, row)
 
 
 @kernel
 def _fill_item(job: _Job, item: int, worker: int) -> int:
-    matrix, metric, has_table = job.matrix, job.matrix.metric, job.shape.has_table
+    matrix, cursor = job.matrix, cursor_at(address_in(job.arenas[worker]))
     queries, rows = locate(job.grid, item, matrix.queries.size, matrix.train.size)
-    scratch = _carve_scratch(cursor_at(address_in(job.arenas[worker])), job.shape, job.grid.block)
-    union, table = refer(scratch[0]), refer(scratch[1])
-    cells = view(stack_buffer(BLOCK), (BLOCK,), np.float64)
-    tolerance = 0.9 * (1e-5 if matrix.out.itemsize == 4 else 1e-12)
-    clear_union(union, union.x.size)
-    clear_table(table)
-    for slot in range(len(queries) if has_table else 0):
-        count = read_nonzeros(matrix.queries, queries.start + slot, union.row)
-        add_query(metric, table, slot, union.row, count)
-    for row in rows:
-        left = first_bits(len(queries))
-        if has_table:
-            count = read_nonzeros(matrix.train, row, union.row)
-            left &= ~trusted_cells(metric, table, union.row, count, tolerance, cells)
-            for slot in range(len(queries)):
-                write_cell(matrix.out, queries.start + slot, row, cells[slot])
-        while left:
-            _write_reference(matrix, union, queries.start + lowest_bit(left), row)
-            left = without_lowest_bit(left)
+    scratch = refer(_carve_scratch(cursor, job.shape, job.grid.block))
+    out, cells = slice_rows(matrix.out, 0, matrix.out.size), scratch.cells
+    clear_union(scratch.union, scratch.union.x.size)
+    if job.shape.has_table:
+        fill_table(matrix.metric, scratch.table, matrix.queries, queries, scratch.union.row)
+    for first in range(rows.start, rows.stop, _RUN):
+        count = min(_RUN, rows.stop - first)
+        for place in range(count):
+            _measure_row(job, scratch, queries, first + place, cells[place, : len(queries)])
+        for slot, query in enumerate(queries):
+            prefetch(cell_address(out, query, first + 2 * _RUN))
+            for place in range(count):
+                write_cell(out, query, first + place, cells[np.uint64(place), np.uint64(slot)])
     return 0
 
 
 @driver
 def _fill(matrix: Matrix, has_table: bool, budget: int, bar: Bar) -> None:
-    queries, train, block = matrix.queries, matrix.train, BLOCK
+    queries, train = matrix.queries, matrix.train
     shape = _Shape(extent_of(queries), extent_of(train), train.width, has_table)
     length, pairs = shape.train.total / train.size, queries.size * train.size
     cycles = pairs * (10 + length if has_table else union_cycles(length + shape.queries.longest))
     check_budget(budget, _arena_size(shape, 1))
     workers = min(threads_for(cycles), budget // _arena_size(shape, 1))
+    fitting = _TABLE_NONZEROS // (shape.queries.longest + 1) if has_table else 0
+    block = max(_MANY_QUERIES, min(fitting, _MOST_QUERIES))
     while workers * _arena_size(shape, block) > budget:
         block //= 2
-    grid = plan_grid(queries.size, block, 1, cycles, workers)
+    grid = plan_grid(queries.size, block, _MANY_QUERIES if has_table else 1, cycles, workers)
     job = _Job(matrix, shape, grid, allocate_arenas(workers, _arena_size(shape, grid.block)))
     run(_fill_item, job, Work(grid.items, workers, cycles, pairs), bar)
 

@@ -108,6 +108,39 @@ def test_matrices_are_accurate(values, metric):
 
 
 @pytest.mark.parametrize("metric", SUMMED)
+def test_cells_do_not_depend_on_the_other_queries_in_a_table(metric):
+    """Common columns have full lists and rare ones short lists, by the size of the block."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(750, 900)) * (rng.random((750, 900)) < 1 / np.arange(1, 901))
+    rows[600:650] = rows[:50] * (1 + np.geomspace(1e-9, 1, 50)[:, None])
+    X, X_train = sp.csr_array(rows[:600]), sp.csr_array(rows[600:])
+    matrix = nk.compute_distances(X, X_train, metric)
+    assert_accurate(matrix[::9], rows[:600:9], rows[600:], metric)
+    assert_same(nk.compute_distances(X, X_train, metric, memory="100kB"), matrix)
+    assert_same(nk.compute_distances(X[:1], X_train, metric), matrix[:1])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+def test_wide_dense_queries_are_summed_against_sparse_rows(metric):
+    rng = np.random.default_rng(0)
+    X, rows = rng.normal(size=(5, 9000)), rng.random((60, 9000)) * (rng.random((60, 9000)) < 0.01)
+    matrix = nk.compute_distances(X, sp.csr_array(rows), metric)
+    assert_accurate(matrix, X, rows, metric)
+    assert (matrix != naive.distances(X, rows, metric)).any()  # So the sums were trusted.
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "cosine"])
+def test_a_shared_sum_that_loses_every_small_term(metric):
+    """Each is just under half a unit in the last place of the first."""
+    x = np.r_[1, np.full(4000, 0.999 * 2**-26.5)]
+    X, X_train = np.r_[x, 0][None], np.c_[[x] * 80, np.geomspace(0.01, 3, 80)]
+    rows = (
+        sp.hstack([sp.csr_array(side), sp.csr_array((len(side), 10**5))]) for side in (X, X_train)
+    )
+    assert_accurate(nk.compute_distances(*rows, metric), X, X_train, metric)
+
+
+@pytest.mark.parametrize("metric", SUMMED)
 def test_many_blocks_and_chunks_with_filters(metric):
     rng = np.random.default_rng(3)
     X_train = text(rng, 9000, 120, 3) * rng.choice([1, 1, 2, -1], (9000, 120))
