@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._metrics.metric import KernelMetric
-from numbaknn._rows.rows import Rows
+from numbaknn._rows.rows import DENSE, Rows
 from numbaknn._runtime.jit import formula, inline
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import poke, view
@@ -59,6 +59,14 @@ def write_cells(out: Rows, query: int, first_row: int, values: Array) -> None:
         _write_as(out, cell_address(out, query, first_row), values, np.float32)
     else:
         _write_as(out, cell_address(out, query, first_row), values, np.float64)
+
+
+@formula
+def transposed(matrix: Matrix) -> Matrix:
+    """The same cells with the two sides exchanged, for a symmetric metric."""
+    metric, queries, train, out = matrix
+    layout = out.column_stride, out.row_stride, out.kind, out.itemsize, 0, DENSE, 0, 0
+    return Matrix(metric, train, queries, Rows(out.address, train.size, queries.size, *layout))
 
 
 @formula

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numbaknn._matrix.cells import Matrix, write_cells
-from numbaknn._matrix.direct_plan import STACK_CELLS, block_on_stack, plan_direct
+from numbaknn._matrix.cells import Matrix, transposed, write_cells
+from numbaknn._matrix.direct_plan import MOST_QUERIES, STACK_CELLS, block_on_stack, plan_direct
 from numbaknn._matrix.strips import LONG_STRIP, carve_strip, measure_strip, strip_length
 from numbaknn._metrics.metric import read_point
 from numbaknn._rows.values import refuse_values
 from numbaknn._runtime.arenas import allocate_arenas, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate
-from numbaknn._runtime.jit import driver, inline, kernel, remembered_formula
+from numbaknn._runtime.jit import driver, formula, inline, kernel, remembered_formula
 from numbaknn._runtime.launch import run
 from numbaknn._runtime.memory import Array, ceil_div
 from numbaknn._runtime.pointers import address_in, refer, stack_buffer, view
@@ -56,9 +56,17 @@ def _direct_item(job: Direct, item: int, worker: int) -> int:
     return int(not good)
 
 
+@formula
+def _with_few_held(matrix: Matrix) -> Matrix:
+    """The rows are read again for each block of queries, so a few of them act as the queries."""
+    is_tall = matrix.train.size <= MOST_QUERIES < matrix.queries.size
+    return transposed(matrix) if is_tall and not matrix.metric.function else matrix
+
+
 @inline
 def fill_on_stack(matrix: Matrix) -> bool:
     """Fill a matrix on this thread, without allocating. False for a bad value or very wide rows."""
+    matrix = _with_few_held(matrix)
     queries, width = matrix.queries.size, matrix.train.width
     block = block_on_stack(queries, (_arena(1, width, LONG_STRIP), _arena(2, width, LONG_STRIP)))
     if block == 0 or _arena(block, width, LONG_STRIP) > 8 * STACK_CELLS:
@@ -73,11 +81,12 @@ def fill_on_stack(matrix: Matrix) -> bool:
 
 @driver
 def fill_directly(matrix: Matrix, budget: int, bar: Bar) -> None:
-    queries, train, length = matrix.queries, matrix.train, strip_length(budget)
+    turned = _with_few_held(matrix)
+    queries, train, length = turned.queries, turned.train, strip_length(budget)
     if queries.size and train.size:
         sizes = _arena(1, train.width, length), _arena(2, train.width, length)
         plan = plan_direct(matrix.metric, queries.size, train, sizes, budget)
         arenas = allocate_arenas(plan.work.workers, _arena(plan.grid.block, train.width, length))
-        job = Direct(matrix, length, plan.grid, arenas)
+        job = Direct(turned, length, plan.grid, arenas)
         if not run(_direct_item, job, plan.work, bar):
-            refuse_values(queries, train, matrix.metric.traits.domain)
+            refuse_values(matrix.queries, matrix.train, matrix.metric.traits.domain)

@@ -23,7 +23,7 @@ from numbaknn._rows.rows import Rows, fits_float32, holds_bytes, padded
 from numbaknn._runtime.jit import driver, formula, inline
 from numbaknn._runtime.memory import Array
 from numbaknn._simd.contract import BYTES, DOUBLES, PRODUCT, SHORTS, SINGLES, SQUARED_GAP
-from numbaknn._simd.costs import MATRIX_COLUMN, MATRIX_SETUP, encoding_cycles
+from numbaknn._simd.costs import MATRIX_COLUMN, MATRIX_SETUP, MATRIX_SPARE_ROWS, encoding_cycles
 from numbaknn._simd.targets import QUERY_RANGE
 from numbaknn._simd.tile import Tile, multiplies, relative_error
 from numbaknn._simd.widen import FLOAT16, FLOAT32, INT8
@@ -31,7 +31,6 @@ from numbaknn._simd.widen import FLOAT16, FLOAT32, INT8
 _WIDEST = 1 << 15
 _MOST_REFERENCE_ERROR = 5e-13  # More would leave too little of the float64 tolerance.
 _NARROWEST_IDENTITY = 48
-_SPARE_LANES = 32  # Half of the widest panel, so that every CPU makes the same choice.
 _CLOSE = 0.05  # Rows whose `SampleStats.closest` is less are spoiled by rounding to float32.
 _FOR_SUMS, _FOR_ROWS = 0.85, 0.1  # Shares of the tolerance: the tile's rounding, and the rows'.
 
@@ -84,7 +83,7 @@ def tiles_pay(metric: KernelMetric, queries: Rows, train: Rows) -> bool:
     width, embeds = train.width, metric.traits.embeds_linearly
     per_row = encoding_cycles(width) + (reference_cycles(metric, width) if embeds else 0.0)
     tiled = MATRIX_SETUP + (queries.size + train.size) * per_row
-    tiled += queries.size * (train.size + _SPARE_LANES) * width * MATRIX_COLUMN
+    tiled += queries.size * (train.size + MATRIX_SPARE_ROWS) * width * MATRIX_COLUMN
     return can_tile(metric, queries, train) and tiled < direct_cycles(metric, queries.size, train)
 
 

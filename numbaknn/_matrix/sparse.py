@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._encoding.bits import reads_as_bits
-from numbaknn._matrix.cells import Matrix, cell_address, write_cell
+from numbaknn._matrix.cells import Matrix, cell_address, transposed, write_cell
 from numbaknn._matrix.shared_columns import QueryTable, carve_table, fill_table, write_trusted
 from numbaknn._metrics.metric import KernelMetric
 from numbaknn._metrics.union import (
@@ -18,7 +18,7 @@ from numbaknn._metrics.union import (
     sums_shared_columns,
 )
 from numbaknn._rows.nonzeros import NonzeroLimits, extent_of, read_nonzeros
-from numbaknn._rows.rows import DENSE, SPARSE, Rows, padded, slice_rows
+from numbaknn._rows.rows import SPARSE, Rows, padded, slice_rows
 from numbaknn._rows.values import check_values
 from numbaknn._runtime.arenas import Cursor, allocate_arenas, carve, cursor_at, position
 from numbaknn._runtime.grid import Grid, locate, plan_grid
@@ -134,13 +134,6 @@ def _fill(matrix: Matrix, has_table: bool, budget: int, bar: Bar) -> None:
     run(_fill_item, job, Work(grid.items, workers, cycles, pairs), bar)
 
 
-@formula
-def _transposed(matrix: Matrix) -> Matrix:
-    metric, queries, train, out = matrix
-    layout = out.column_stride, out.row_stride, out.kind, out.itemsize, 0, DENSE, 0, 0
-    return Matrix(metric, train, queries, Rows(out.address, train.size, queries.size, *layout))
-
-
 @driver
 def fill_sparse(matrix: Matrix, queries: Rows, budget: int, bar: Bar) -> bool:
     """As `fill_matrix`, or False if the rows' dense forms would be faster."""
@@ -156,7 +149,7 @@ def fill_sparse(matrix: Matrix, queries: Rows, budget: int, bar: Bar) -> bool:
     if held.storage != SPARSE and not has_table:
         return False
     check_values(train, "X_train", metric.traits.domain)
-    _fill(matrix if is_upright else _transposed(matrix), has_table, budget, bar)
+    _fill(matrix if is_upright else transposed(matrix), has_table, budget, bar)
     return True
 
 

@@ -87,6 +87,7 @@ def leaf_cycles(width: int) -> float:
 # Matrices.
 MATRIX_SETUP = 3e5  # Planning a tiled matrix, mostly in Python.
 MATRIX_COLUMN = 1 / 24  # One column of a cell, before the type of word is known.
+MATRIX_SPARE_ROWS = 32  # What a last, partly filled panel adds to each query, in cells.
 MATRIX_ENCODING = 40.0  # Encoding a row, in cells.
 PAIRED_ROW = 40.0  # Reading both rows of a lone pair, apart from their columns.
 

@@ -115,6 +115,18 @@ def test_a_users_metric_is_not_assumed_to_be_symmetric(dtype):
         assert_accurate(matrix, X, rows, first_column_counts_double)
 
 
+@pytest.mark.parametrize("size", [70, 30_000])
+def test_many_queries_against_a_few_rows(size):
+    """The two sides change places, which neither the cells nor a refusal may show."""
+    X, X_train = sample("gaussian", size, 3, 5, np.float32)
+    assert_same(nk.compute_distances(X, X_train), nk.compute_distances(X_train, X).T.copy())
+    for metric in "cosine", first_column_counts_double:
+        assert_accurate(nk.compute_distances(X[:70], X_train, metric), X[:70], X_train, metric)
+    X[-1, 2] = np.nan
+    with pytest.raises(nk.NonFiniteError, match=f"^X holds .* row {size - 1}, column 2"):
+        nk.compute_distances(X, X_train)
+
+
 def test_out_is_filled_and_returned(tmp_path):
     X, X_train = sample("gaussian", 70, 300, 20, np.float32)
     mapped = np.lib.format.open_memmap(tmp_path / "out.npy", "w+", np.float32, (70, 300))

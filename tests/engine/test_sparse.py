@@ -133,11 +133,9 @@ def test_wide_dense_queries_are_summed_against_sparse_rows(metric):
 def test_a_shared_sum_that_loses_every_small_term(metric):
     """Each is just under half a unit in the last place of the first."""
     x = np.r_[1, np.full(4000, 0.999 * 2**-26.5)]
-    X, X_train = np.r_[x, 0][None], np.c_[[x] * 80, np.geomspace(0.01, 3, 80)]
-    rows = (
-        sp.hstack([sp.csr_array(side), sp.csr_array((len(side), 10**5))]) for side in (X, X_train)
-    )
-    assert_accurate(nk.compute_distances(*rows, metric), X, X_train, metric)
+    X, X_train = np.r_[x, 0][None], np.zeros((400, 4002))  # Empty rows keep the table sparse.
+    X_train[:40] = np.c_[[x] * 40, np.geomspace(0.3, 3, 40)]
+    assert_accurate(nk.compute_distances(X, sp.csr_array(X_train), metric), X, X_train, metric)
 
 
 @pytest.mark.parametrize("metric", SUMMED)
