@@ -1,13 +1,12 @@
 """Sparse rows give the bits of their dense form, in a time that follows their nonzeros."""
 
-import tracemalloc
-
 import naive
 import numba
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from engine.checks import assert_accurate, assert_same, threads
+from engine.test_memory import working_memory
 
 import numbaknn as nk
 from numbaknn._api.metrics import as_metric
@@ -302,12 +301,9 @@ def test_every_function_takes_very_wide_rows():
 
 def test_memory_is_bounded():
     X = widened(sample("weights", 2, 20_000)[1])
-    nk.knn(X[:5], X[:50], 1, "cosine")
-    tracemalloc.start()
-    nk.knn(X[:20], X, 1, "cosine", memory="1MB")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1e6
+    assert working_memory(lambda: nk.knn(X[:20], X, 1, "cosine", memory="1MB")) < 1e6
+    X, X_train = X[:600], X[:2000]
+    assert working_memory(lambda: nk.compute_distances(X, X_train, "cosine", memory="1MB")) < 1e6
 
 
 def repeated_and_unsorted(index_type):
