@@ -49,6 +49,7 @@ def test_it_agrees_with_the_oracle(seed, k, num_classes, metric, weights, ties):
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 def test_a_large_vote_is_shared_among_threads(weights, monkeypatch):
     launches = []
+    monkeypatch.setattr(launch, "SHORT_SECONDS", 0)  # Even on a busy machine.
     monkeypatch.setattr(tally, "run", lambda *call: launches.append(call[2]) or launch.run(*call))
     X, y = lattice(1500, 7, 0)
     expected = ballots.classify(X, X[:100], y[:100], 40, "euclidean", weights)
