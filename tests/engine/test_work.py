@@ -133,6 +133,13 @@ def test_a_stream_starts_from_a_tight_threshold_for_a_large_k():
     assert_some_rows_exact(found, X, X_train)
 
 
+def test_long_lists_from_a_large_table_are_not_streamed():
+    """A stream would move each whole list after every batch."""
+    X, X_train = np.split(rows_like("gaussian", 100_008, 16), [8])
+    assert reported(nk.knn, X, X_train, 10)[1].served == {"stream": 8}
+    assert "stream" not in reported(nk.knn, X, X_train, 5000)[1].served
+
+
 def test_the_few_queries_that_leave_a_screen_are_streamed():
     """They lie in a cluster that is too tight for 8 bits."""
     X, X_train = np.split(rows_like("gaussian", 22_000, 100), [2000])

@@ -32,6 +32,8 @@ from numbaknn._simd.widen import FLOAT32
 LARGEST_SMALL_SIDE = 1024
 _CACHED_WORDS = 1 << 16  # Of a block's panels, and of a batch.
 _NEAREST_WORDS = 1 << 13  # Those that fit the nearest cache.
+_SHORT_LIST = 32  # The cost of a recheck covers moving this many of a query's nearest rows,
+_CYCLES_PER_MOVE = 8.0  # and each further one adds this.
 
 
 @formula
@@ -51,8 +53,8 @@ def _shape_for(demand: planner.Demand) -> Shape:
     """A table that stays in the cache is one batch, so that its first thresholds are final."""
     train, in_place = demand.train, keeps_values(demand.metric) and _lies_as_words(demand.train)
     words = padded(train.width) + PANEL
-    is_cached, nearest = train.size * words <= 2 * _CACHED_WORDS, _NEAREST_WORDS // words // STRIP
-    batch = train.size if is_cached else STRIP * max(1, nearest)
+    is_cached = train.size * words <= 2 * _CACHED_WORDS
+    batch = train.size if is_cached else STRIP * max(1, _NEAREST_WORDS // words // STRIP)
     return Shape(train.width, demand.k, batch, in_place)
 
 
@@ -62,11 +64,21 @@ def _most_queries(width: int) -> int:
 
 
 @driver
-def _cycles(demand: planner.Demand) -> float:
-    shape, size, k = _shape_for(demand), demand.train.size, demand.k
+def _query_cycles(demand: planner.Demand, shape: Shape) -> float:
+    """For one query, apart from its products."""
+    size, k = demand.train.size, demand.k
     rechecks = min(size, k * (1.2 + math.log(size / max(shape.batch, min(k, size)))))
     recheck = costs.STREAM_RECHECK + reference_cycles(demand.metric, shape.width)
-    each_query = costs.STREAM_QUERY + costs.STREAM_COLUMN * shape.width + rechecks * recheck
+    # Each later batch that has a row for a query moves much of that query's list.
+    moves = min(rechecks, (size - 1) // shape.batch) * max(k - _SHORT_LIST, 0)
+    opening = costs.STREAM_QUERY + costs.STREAM_COLUMN * shape.width
+    return opening + rechecks * recheck + moves * _CYCLES_PER_MOVE
+
+
+@driver
+def _cycles(demand: planner.Demand) -> float:
+    shape, size = _shape_for(demand), demand.train.size
+    each_query = _query_cycles(demand, shape)
     column = costs.FETCH_COLUMN + (0.0 if shape.in_place else costs.STREAM_COLUMN)
     blocks = ceil_div(demand.queries, _most_queries(shape.width))
     tile = costs.STREAM_PANEL + min(row_cycles(shape.width, demand.queries))
@@ -105,9 +117,8 @@ def stream(call: Call, pending: Array, has_left: Array) -> int:
         return 0
     tile, counter = tile_for(SINGLES, PRODUCT, shape.width), np.zeros(1, np.int64)
     shared = new_locks(grid), counter, allocate_arenas(workers, arena)
-    job = Stream(
-        problem, pending, has_left, shape, tile, form_for(problem.metric, tile), grid, *shared
-    )
+    form = form_for(problem.metric, tile)
+    job = Stream(problem, pending, has_left, shape, tile, form, grid, *shared)
     expect(call.bar, pairs)
     is_good = run(stream_item, job, Work(grid.items, workers, cycles, pairs), call.bar)
     return counter[0] if is_good else -1
