@@ -110,9 +110,10 @@ def test_products_of_large_queries_with_rows_that_underflow():
             assert_found_on_the_threshold(X * 2.0**30, dtype(X_train), "inner_product")
 
 
-def test_under_cosine_zero_rows_are_further_than_the_origin_is():
+@pytest.mark.parametrize("width", [12, 70])
+def test_under_cosine_zero_rows_are_further_than_the_origin_is(width):
     """A zero row is at distance 1, yet lies no further away than a unit row at distance 0.5."""
-    X, X_train = sample("gaussian", 4, 300, 12)
+    X, X_train = sample("gaussian", 4, 300, width)
     X_train = X_train[naive.distances(X[0], X_train, "cosine")[0] > 0.7]
     X_train[::3] = 0
     assert_exact(X[:1], X_train, 3, "cosine")
@@ -242,6 +243,13 @@ def test_a_projection_is_bounded_only_from_below(width):
     assert_exact(*sample("gaussian", 30, 1500, width), 3, "euclidean")
 
 
+def test_unbounded_rows_set_no_threshold_for_queries_at_the_centre():
+    """Such rows have codes of zero, and so would seem to be the nearest."""
+    X, X_train = sample("gaussian", 4, 300, 70)
+    X_train[::20] *= 1e30
+    assert_exact(X / 100, X_train, 3, "euclidean")
+
+
 @njit
 def rotated(point):
     rotate(point)
@@ -317,6 +325,17 @@ def test_a_box_is_met_by_a_query_that_only_its_rows_want():
         assert_same(found, nk.knn_graph(X, RUN))
 
 
+@pytest.mark.parametrize("asking", [0, 1])
+def test_a_query_on_the_very_threshold_of_a_boxs_rows(asking):
+    """Two crowds of copies. One reaches exactly to the other, which reaches nowhere."""
+    crowds = np.arange(2).repeat(6 * RUN)
+    X = crowds[:, None] * np.random.default_rng(0).normal(size=100)
+    radii = np.where(crowds == asking, naive.distances(X[0], X[-1:])[0], 0)
+    with restricted_to("symmetric", "projection"):
+        found = nk.knn_graph(X, 1, groups=crowds, pad=True, radius=radii)
+    assert_same(found.indices[:, 0], np.where(crowds == asking, (1 - asking) * 6 * RUN, -1))
+
+
 @every_float
 @pytest.mark.parametrize("offset", [0, 30, 3000])
 @pytest.mark.parametrize("shape", [(2, 1500), (8, 1500), (1500, 8)])
@@ -333,3 +352,9 @@ def test_streamed_rows_where_the_expanded_square_cancels(dtype, offset, shape):
         assert_exact(X, X_train, 2, "sqeuclidean")
         assert_exact(X, X_train, 2, "inner_product")
         assert_found_on_the_threshold(X, X_train, "inner_product")
+
+
+def test_a_long_row_whose_product_rounds_up_sets_no_first_threshold():
+    """In float32 the long row's product is 8. It is truly 5, and the short rows' is above 6."""
+    X_train = np.vstack([[1e8 + 5, -1e8], 3 + np.random.default_rng(0).random((50, 2)) / 2])
+    assert_exact(np.ones((1, 2)), X_train, 1, "inner_product")
