@@ -42,11 +42,8 @@ def _is_plain_graph(call: Call) -> bool:
     if not has_bounds or problem.filters.mask.address or not 0 < rows.size <= MOST_ROWS:
         return False
     # Half the tiles are saved, but each of the others has its sums tested twice.
-    saved = (
-        rows.size
-        * (pair_cycles(tile_for(BYTES, PRODUCT, rows.width)) - 2 * COSTS.panel / PANEL)
-        / 2
-    )
+    each_pair = pair_cycles(tile_for(BYTES, PRODUCT, rows.width))
+    saved = rows.size * (each_pair / 2 - COSTS.panel / PANEL)
     return not is_planned() or saved > GRAPH_NEIGHBOR * (problem.collector.k + 5)
 
 

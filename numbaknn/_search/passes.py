@@ -118,10 +118,8 @@ def _chunk_of(call: Call, strategy: Strategy, encoding: Encoding, first: int, si
 def screen_chunks(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Array:
     """Encode the rows a chunk at a time, and return the queries that were not served."""
     problem, train = call.problem, call.problem.train
-    most, panels = (
-        chunk_capacity(call, strategy, encoding, pending.size),
-        ceil_div(train.size, PANEL),
-    )
+    most = chunk_capacity(call, strategy, encoding, pending.size)
+    panels = ceil_div(train.size, PANEL)
     if most == 0:
         return pending
     step = PANEL * ceil_div(panels, ceil_div(panels, most))  # Chunks of about equal size.

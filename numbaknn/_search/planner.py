@@ -63,9 +63,8 @@ _HEADROOM = 1.7  # A shared scale clips values beyond this many times a typical 
 _BYTE_ERROR = 0.025 if NARROW_CHUNK else 0.016  # Of a query and a row together, over their norm.
 _SPIKY_CREST = 1.4  # Rows are rotated if their crest is this many times that of Gaussian rows.
 _MOST_BASIS_SHARE = 0.08  # Of a search's time, to risk on finding that rows do not project well.
-_FINER_DOUBLES = (
-    2.0**10
-)  # Scales float64 rows up, so that the bounds' floor is below their last bit.
+# Scales float64 rows up, so that the bounds' floor is below their last bit.
+_FINER_DOUBLES = 2.0**10
 
 
 class Demand(NamedTuple):
@@ -172,10 +171,8 @@ def _bytes_beat_shorts(demand: Demand, effective_width: float) -> bool:
     metric, train = demand.metric, demand.train
     share = min(0.3, max(demand.k, 1) / train.size)
     # In standard deviations of a query's distances: its threshold, and the bound's doubt.
-    tail, doubt = (
-        math.sqrt(-2 * math.log(share)) - 0.55,
-        _BYTE_ERROR * math.sqrt(effective_width / 1.5),
-    )
+    tail = math.sqrt(-2 * math.log(share)) - 0.55
+    doubt = _BYTE_ERROR * math.sqrt(effective_width / 1.5)
     extra = share * (math.exp(min(tail, doubt) * (tail - min(tail, doubt) / 2)) - 1)
     recheck = (
         costs.RECHECK + reference_cycles(metric, train.width) + costs.FETCH_COLUMN * train.width

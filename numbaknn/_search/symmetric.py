@@ -55,9 +55,8 @@ class _Job(NamedTuple):
     screen: Screen  # Its pending queries are its chunk's rows, in the same order.
     states: Array  # The part of a QueryBlock that all workers share.
     block_size: int
-    split: (
-        int  # If not 0, the blocks before this play only the others, which are no more in number.
-    )
+    # If not 0, the blocks before this play only the others, which are no more in number.
+    split: int
     locks: Array  # One for each block.
     phase: int
 
@@ -116,17 +115,19 @@ def _play(job: Screen, block: QueryBlock, slots: range, others: range) -> None:
 
 @inline
 def _slots_of(job: _Job, number: int) -> range:
-    return range(
-        number * job.block_size, min((number + 1) * job.block_size, job.screen.pending.size)
-    )
+    first = number * job.block_size
+    return range(first, min(first + job.block_size, job.screen.pending.size))
 
 
 @inline
 def _partner(job: _Job, number: int, round_number: int) -> int:
     """The later block that a block plays in a round, or -1. Near ones in k-d order come first."""
     blocks, split = job.locks.size, job.split
-    other = split + (number + round_number) % split if split else number ^ round_number + 1
-    return other if number < (split or other) and other < blocks else -1
+    if split:
+        other = split + (number + round_number) % split
+        return other if number < split and other < blocks else -1
+    other = number ^ (round_number + 1)
+    return other if number < other < blocks else -1
 
 
 @inline
@@ -146,13 +147,10 @@ def _play_locked(job: _Job, block: QueryBlock, number: int, other: int) -> None:
 def _serve_block(job: _Job, item: int, worker: int) -> int:
     round_number, number = divmod(item, job.locks.size)
     screen, slots = job.screen, _slots_of(job, number)
-    cursors = cursor_at(address_in(job.states)), cursor_at(address_in(screen.arenas[worker]))
-    encoding, lanes, capacity = (
-        screen.chunk.encoding,
-        screen.chunk.order.size,
-        screen.limits.capacity,
-    )
-    block = refer(carve_shared_block(cursors[0], cursors[1], encoding, lanes, GRAIN, capacity))
+    shared, own = cursor_at(address_in(job.states)), cursor_at(address_in(screen.arenas[worker]))
+    chunk, capacity = screen.chunk, screen.limits.capacity
+    rows = chunk.order.size
+    block = refer(carve_shared_block(shared, own, chunk.encoding, rows, GRAIN, capacity))
     block.pair_counts[SCREENED] = block.pair_counts[RECHECKED] = 0
     if job.phase == _OPEN:
         open_slots(screen, block, slots, 0)
@@ -169,10 +167,8 @@ def _open_screen(
     call: Call, strategy: Strategy, encoding: Encoding, rows: Array, has_left: Array, workers: int
 ) -> Screen:
     problem, grid = call.problem, Grid(GRAIN, 1, 1)
-    order = listed_order(rows)
-    chunk = encode_chunk(
-        strategy, encoding, problem.train, 0, order, encoding_workers(call, encoding)
-    )
+    order, encoders = listed_order(rows), encoding_workers(call, encoding)
+    chunk = encode_chunk(strategy, encoding, problem.train, 0, order, encoders)
     capacity = _capacity(problem.collector.k, encoding)
     limits = Limits(capacity, limits_for(chunk, problem.collector.k, encoding.width, 1).patience, 0)
     arenas = allocate_arenas(workers, _sizes(encoding, 0, capacity)[1])
@@ -185,22 +181,16 @@ def _open_screen(
 def _tournament(call: Call, screen: Screen, size: int, split: int) -> None:
     """Let blocks of `size` rows meet, as `_Job.split` says."""
     rows, encoding = screen.pending.size, screen.chunk.encoding
-    states = allocate_arenas(
-        1, _sizes(encoding, screen.chunk.order.size, screen.limits.capacity)[0]
-    )
+    shared, _ = _sizes(encoding, screen.chunk.order.size, screen.limits.capacity)
     blocks, workers = ceil_div(rows, size), len(screen.arenas)
-    cycles, locks = (
-        rows * (size * pair_cycles(encoding.tile) + COSTS.query),
-        np.zeros(blocks, np.int64),
-    )
-    rounds, pairs = (
-        split or (1 << math.ceil(math.log2(blocks))) - 1,
-        2 * split * size * (rows - split * size) if split else rows * rows,
-    )
-    once, all_rounds = (
-        Work(blocks, workers, cycles, 0),
-        Work(blocks * rounds, workers, cycles * rounds, pairs),
-    )
+    states, locks = allocate_arenas(1, shared), np.zeros(blocks, np.int64)
+    if split:
+        rounds, pairs = split, 2 * split * size * (rows - split * size)
+    else:
+        rounds, pairs = (1 << math.ceil(math.log2(blocks))) - 1, rows * rows
+    cycles = rows * (size * pair_cycles(encoding.tile) + COSTS.query)
+    once = Work(blocks, workers, cycles, 0)
+    all_rounds = Work(blocks * rounds, workers, cycles * rounds, pairs)
     for phase, work in (_OPEN, once), (_PLAY, all_rounds), (_CLOSE, once):
         run(_serve_block, _Job(screen, states, size, split, locks, phase), work, call.bar)
     count_pairs(screen.pair_counts[SCREENED], screen.pair_counts[RECHECKED])
@@ -244,8 +234,8 @@ def screen_symmetrically(call: Call, strategy: Strategy, encoding: Encoding, mos
         for first in range(second, -1, -section):
             both = np.concatenate((order[first : min(first + section, second)], later))
             both = both.astype(np.int64)
-            left = has_left[both]
-            split = (both.size - later.size) // size
+            left, split = has_left[both], (both.size - later.size) // size
+            # A screen that had a name would still hold its memory while the next one opens.
             _tournament(
                 call, _open_screen(call, strategy, encoding, both, left, workers), size, split
             )

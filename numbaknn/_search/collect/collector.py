@@ -256,10 +256,8 @@ def _without_losers(found: Pairs, distance: float, index: int) -> Pairs:
     """Rows that tie with the cutoff can be very many, and are slow to sort."""
     count = 0
     for cell in range(found.indices.size):
-        found.distances[count], found.indices[count] = pair = (
-            found.distances[cell],
-            found.indices[cell],
-        )
+        pair = found.distances[cell], found.indices[cell]
+        found.distances[count], found.indices[count] = pair
         count += precedes(pair[0], pair[1], distance, index)
     return slice_pairs(found, 0, count)
 
@@ -276,10 +274,8 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
         first = 0 if collector.kind == LINKED else first_wanted(collector, query)
         _keep_within(collector, query, _from_row(found, first) if first else found)
         return found.indices.size
-    best, size = (
-        slice_pairs(collector.kept, query * collector.stride, collector.k),
-        found.indices.size,
-    )
+    best = slice_pairs(collector.kept, query * collector.stride, collector.k)
+    size = found.indices.size
     count = start = 0
     while start < size:  # In parts, since most of a long list then loses without being sorted.
         part = slice_pairs(found, start, min(2 * (collector.k + LANES), size - start))

@@ -157,10 +157,8 @@ def _sweep_group(job: _Sweep, item: int, worker: int) -> int:
 def _orthonormalise(directions: Array, width: int) -> None:
     exact = allocate(directions.shape, np.float64)
     for done in range(0, len(exact), _GROUP):
-        items, cycles = (
-            ceil_div(len(exact) - done, _GROUP),
-            (len(exact) - done) * _GROUP * width / 2,
-        )
+        left = len(exact) - done
+        items, cycles = ceil_div(left, _GROUP), left * _GROUP * width / 2
         work = Work(items, threads_for(cycles), cycles, 0)
         run(_sweep_group, _Sweep(directions, width, exact, done), work, None)
 

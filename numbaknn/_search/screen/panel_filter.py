@@ -130,9 +130,8 @@ def _list_lanes(
     chunk, filters = job.chunk, job.problem.filters
     form, terms, queries = finest_level(job, block)
     rows, query = load(chunk.order, lane, LANES), block.codes.rows[slot]
-    bits &= (
-        ~(rows == max(-1, min(filters.own_row + query - chunk.first, 2**31 - 1))) & block.live[slot]
-    )
+    own_row = max(-1, min(filters.own_row + query - chunk.first, 2**31 - 1))  # As an int32.
+    bits &= ~(rows == own_row) & block.live[slot]
     if wants_later_rows(job.problem.collector):
         bits &= ~(rows < place_in(chunk, first_wanted(job.problem.collector, query)))
     if filters.groups.address:

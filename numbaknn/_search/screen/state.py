@@ -105,10 +105,8 @@ def panel_level(job: Screen, block: QueryBlock) -> Level:
 def finest_level(job: Screen, block: QueryBlock) -> Level:
     """The level whose bounds the candidates get."""
     chunk, projected = job.chunk, job.chunk.strategy.projects
-    rows, queries = (
-        chunk.details.terms if projected else chunk.terms,
-        block.detail_terms if projected else block.terms,
-    )
+    rows = chunk.details.terms if projected else chunk.terms
+    queries = block.detail_terms if projected else block.terms
     return Level(dereference(chunk.details.form), dereference(rows), dereference(queries))
 
 

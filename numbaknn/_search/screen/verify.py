@@ -16,16 +16,8 @@ from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.pointers import address_in, atomic_add
 from numbaknn._search.collect.collector import cutoff, keeps_nearest, offer, prefetch_list
 from numbaknn._search.collect.sorting import slice_pairs
-from numbaknn._search.screen.bounds import (
-    key_for,
-    lower_threshold,
-    set_query_terms,
-)
-from numbaknn._search.screen.candidates import (
-    pick,
-    prune,
-    upper_bound_on,
-)
+from numbaknn._search.screen.bounds import key_for, lower_threshold, set_query_terms
+from numbaknn._search.screen.candidates import pick, prune, upper_bound_on
 from numbaknn._search.screen.state import RECHECKED, SCREENED, QueryBlock, Screen
 from numbaknn._simd.targets import PANEL, QUERY_RANGE
 

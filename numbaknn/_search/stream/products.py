@@ -42,12 +42,8 @@ def _words_of(job: Stream, batch: Batch, first: int) -> tuple[int, int]:
 def _open_rows(job: Stream, packed: Packed, batch: Batch, first: int, places: range) -> bool:
     """Find some rows' own terms. False for a bad value, unless the row is read in place."""
     metric, train, in_place = job.problem.metric, job.problem.train, job.shape.in_place
-    points, singles, squares, has_point = (
-        batch.points,
-        batch.singles,
-        batch.squares,
-        batch.has_point,
-    )
+    points, singles = batch.points, batch.singles
+    squares, has_point = batch.squares, batch.has_point
     for place in range(places.start, 0 if in_place else places.stop):
         if not read_point(metric, train, first + place, points[place]):
             return False
@@ -67,6 +63,7 @@ def _open_rows(job: Stream, packed: Packed, batch: Batch, first: int, places: ra
 def _multiply_one_by_one(
     packed: Packed, batch: Batch, rows: tuple[int, int], count: int, places: range
 ) -> None:
+    """Only a block's last panel has so few queries, and those are still in `packed.group`."""
     queries, sums = packed.group, batch.sums
     (address, stride), shape = rows, (packed.panels.shape[1],)
     for place in places:

@@ -71,11 +71,11 @@ def _read_hits(job: Stream, batch: Batch, first: int, count: int) -> int:
     for hit in range(count):
         place = hits[0, kept] = hits[0, hit]
         hits[1, kept], point = hits[1, hit], batch.points[place]
-        if not (
-            has_point[place] or read_point(problem.metric, problem.train, first + place, point)
-        ):
+        row = first + place
+        if not (has_point[place] or read_point(problem.metric, problem.train, row, point)):
             return _BAD_VALUE
-        has_point[place], kept = True, kept + passes_mask(problem.filters.mask, first + place)
+        has_point[place] = True
+        kept += passes_mask(problem.filters.mask, row)
     return kept
 
 
@@ -84,12 +84,8 @@ def _measure_hits(
     job: Stream, scratch: Scratch, queries: Array, lanes: range, first: int, count: int
 ) -> int:
     """Give the noted pairs their reference distance, and count them."""
-    problem, hits, rows, points = (
-        job.problem,
-        scratch.batch.hits,
-        scratch.batch.points,
-        scratch.packed.points,
-    )
+    problem, hits = job.problem, scratch.batch.hits
+    rows, points = scratch.batch.points, scratch.packed.points
     (distances, indices), counts = dereference(scratch.waiting), scratch.counts
     room, measured = waiting_room(job.shape.k), 0
     while count:  # Each pass takes one lane for each row, so that no branch is hard to predict.
@@ -142,7 +138,9 @@ def _screen_panel(
         if hits == _BAD_VALUE:
             return _BAD_VALUE
         rechecked += _measure_hits(job, scratch, queries, lanes, rows.start, hits)
-    for lane in range(lanes.start, lanes.stop if rechecked else 0):
+    if rechecked == 0:
+        return 0
+    for lane in lanes:
         if scratch.counts[lane - lanes.start]:
             _offer_waiting(job, scratch, lane, queries[lane])
         if rows.stop < span.stop:

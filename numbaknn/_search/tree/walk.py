@@ -118,10 +118,8 @@ def _reach_for_cutoff(job: Screen, query: int, error: float) -> np.float32:
 @inline
 def _enter(job: Screen, walker: _Walker, query: int, level: int, place: int) -> None:
     """Measure the children of a node."""
-    node, operation = (
-        walker.first_nodes[np.uint64(level)] + place,
-        job.chunk.encoding.tile.operation,
-    )
+    node = walker.first_nodes[np.uint64(level)] + place
+    operation = job.chunk.encoding.tile.operation
     sums = sums_to_children(job.chunk, node, walker.point, walker.periods, operation)
     if len(job.node_labels):
         closed = closed_children(job.node_labels, node, job.problem.filters.groups, query)
@@ -163,22 +161,15 @@ def _list_vector(
 ) -> int:
     """List those of a vector of rows that may be wanted. Return the new count."""
     chunk, operation = job.chunk, job.chunk.encoding.tile.operation
-    sums, margins = (
-        sums_to_rows(chunk, place, walker.point, walker.periods, operation),
-        load(chunk.terms.margin, place, LANES),
-    )
+    sums = sums_to_rows(chunk, place, walker.point, walker.periods, operation)
+    margins = load(chunk.terms.margin, place, LANES)
     limits = (margins + reach) * (margins + reach) if operation == SQUARED_GAP else margins + reach
-    lanes = (
-        ~(sums > limits)
-        & job.eligible[np.uint64(place // PANEL)] >> (place & PANEL - 1)
-        & _ALL_LANES
-    )
+    eligible = job.eligible[np.uint64(place // PANEL)] >> (place & PANEL - 1) & _ALL_LANES
+    lanes = ~(sums > limits) & eligible
     if not lanes:
         return count
-    lanes, lengths = (
-        _matching(job, walker, query, place, lanes),
-        square_root(sums) if operation == SQUARED_GAP else sums,
-    )
+    lanes = _matching(job, walker, query, place, lanes)
+    lengths = square_root(sums) if operation == SQUARED_GAP else sums
     if walker.uppers.size:
         others = sorted_lanes(chosen_or_infinity(lengths + margins, lanes))
         for first in range(0, walker.uppers.size, LANES):
