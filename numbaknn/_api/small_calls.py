@@ -175,10 +175,8 @@ def small_search(X: Any, X_train: Any, k: Any, metric: Any = "euclidean") -> Nei
         return None
     if len(X) * k > _MOST_CELLS:
         return None
-    found, pairs = (
-        Neighbors(np.empty((len(X), k)), np.empty((len(X), k), np.int64)),
-        len(X) * len(X_train),
-    )
+    found = Neighbors(np.empty((len(X), k)), np.empty((len(X), k), np.int64))
+    pairs = len(X) * len(X_train)
     if _suits_a_stream(X, X_train, measure):
         rechecked = _entry(_stream, X.dtype)(X, X_train, measure, *found)
         if rechecked >= 0:

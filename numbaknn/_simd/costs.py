@@ -50,6 +50,7 @@ STREAM_ROW = 15.0  # Streaming a raw row, apart from its columns.
 STREAM_PANEL = 5.0  # Testing its sums for one panel of queries.
 STREAM_TILE, STREAM_PRODUCT = 7.0, 10.0  # Its products with a panel, or with a query, likewise.
 STREAM_QUERY, STREAM_RECHECK = 100.0, 50.0  # Opening and closing a query; keeping one of its rows.
+SHORT_LIST, MOVE = 32, 8.0  # A recheck covers moving this many kept rows; each further one.
 STREAM_COLUMN = 0.8  # Reading one column and converting it to float32.
 GRAPH_NEIGHBOR = 1500.0  # What a neighbour adds when every row's list is out of the cache.
 ORDER_ROW, ORDER_LEVEL = 75.0, 5.0  # Putting a row in k-d order, and each level of that.

@@ -2,6 +2,7 @@
 
 from fnmatch import fnmatchcase
 
+import llvmlite.binding
 import numpy as np
 
 from . import (
@@ -53,6 +54,8 @@ def sweep(name, work, make_data, rivals=BRUTE_FORCE, k=10, metric="euclidean"):
 ALL_BRUTE = BRUTE_FORCE | peers.FAISS_BLAS | SKLEARN | peers.NUMPY
 LOW_WIDTH = TREES | peers.INTELEX_TREE | BRUTE_FORCE
 OTHER_MATRIX = peers.SKLEARN_MATRIX | peers.SCIPY_MATRIX
+# Only AMD's CPUs have adders that stand idle during a product.
+WIDE_MATRIX = 1.5 if llvmlite.binding.get_host_cpu_name().startswith("znver") else 1.3
 
 # fmt: off
 CASES = [
@@ -140,8 +143,10 @@ CASES = [
 
     case("matrix/w16", "Euclidean matrix", 2.5, lambda: matrix(gaussian(2000, 10_000, 16))),
     case("matrix/w128", "Euclidean matrix", 2.5, lambda: matrix(gaussian(2000, 10_000, 128))),
-    case("matrix/w784", "Euclidean matrix", 1.3, lambda: matrix(gaussian(2000, 10_000, 784))),
-    case("matrix/w3072", "Euclidean matrix", 1.3, lambda: matrix(gaussian(500, 5000, 3072))),
+    case("matrix/w784", "Euclidean matrix", WIDE_MATRIX,
+         lambda: matrix(gaussian(2000, 10_000, 784))),
+    case("matrix/w3072", "Euclidean matrix", WIDE_MATRIX,
+         lambda: matrix(gaussian(500, 5000, 3072))),
     case("matrix/uint8", "Matrix of uint8 rows", 3,
          lambda: matrix(data.random_bytes(500, 5000, 3072))),
     case("matrix/cosine", "Cosine matrix", 2,

@@ -113,7 +113,7 @@ def finest_level(job: Screen, block: QueryBlock) -> Level:
 @formula
 def capacity_for(k: int, width: int) -> int:
     """The wider the rows, the more of them lie within a bound's error of the k-th."""
-    return 6 * k + 128 + 2 * min(width, 512)
+    return 6 * k + 128 + 3 * min(width, 512)
 
 
 @formula

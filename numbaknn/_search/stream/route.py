@@ -32,8 +32,6 @@ from numbaknn._simd.widen import FLOAT32
 LARGEST_SMALL_SIDE = 1024
 _CACHED_WORDS = 1 << 16  # Of a block's panels, and of a batch.
 _NEAREST_WORDS = 1 << 13  # Those that fit the nearest cache.
-_SHORT_LIST = 32  # The cost of a recheck covers moving this many of a query's nearest rows,
-_CYCLES_PER_MOVE = 8.0  # and each further one adds this.
 
 
 @formula
@@ -70,9 +68,9 @@ def _query_cycles(demand: planner.Demand, shape: Shape) -> float:
     rechecks = min(size, k * (1.2 + math.log(size / max(shape.batch, min(k, size)))))
     recheck = costs.STREAM_RECHECK + reference_cycles(demand.metric, shape.width)
     # Each later batch that has a row for a query moves much of that query's list.
-    moves = min(rechecks, (size - 1) // shape.batch) * max(k - _SHORT_LIST, 0)
+    moves = min(rechecks, (size - 1) // shape.batch) * max(k - costs.SHORT_LIST, 0)
     opening = costs.STREAM_QUERY + costs.STREAM_COLUMN * shape.width
-    return opening + rechecks * recheck + moves * _CYCLES_PER_MOVE
+    return opening + rechecks * recheck + moves * costs.MOVE
 
 
 @driver
