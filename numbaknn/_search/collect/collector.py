@@ -252,8 +252,8 @@ def _keep_within(collector: Collector, query: int, found: Pairs) -> None:
 
 
 @inline
-def _without_losers(found: Pairs, distance: float, index: int) -> Pairs:
-    """Rows that tie with the cutoff can be very many, and are slow to sort."""
+def without_losers(found: Pairs, distance: float, index: int) -> Pairs:
+    """Keep, in place, the pairs that precede one. Ties can be very many, and are slow to sort."""
     count = 0
     for cell in range(found.indices.size):
         pair = found.distances[cell], found.indices[cell]
@@ -282,7 +282,7 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
         start += part.indices.size
         if size > LANES:
             distance, row = last_wanted(collector, query, lock)
-            part = _without_losers(part, distance, row + collector.first_row)
+            part = without_losers(part, distance, row + collector.first_row)
         if part.indices.size > 1:
             sort_pairs(part, sorter)
         _acquire(lock)

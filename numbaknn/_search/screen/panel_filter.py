@@ -101,7 +101,8 @@ def confirm_hits(job: Screen, block: QueryBlock, panel: int, first: int, unseen:
 
 
 @inline
-def _of_other_groups(job: Screen, query: int, lane: int, bits: int) -> int:
+def of_other_groups(job: Screen, query: int, lane: int, bits: int) -> int:
+    """Keep the bits of the rows that the query may match, in the vector that starts at `lane`."""
     unseen = bits
     while unseen:
         bit, unseen = lowest_bit(unseen), without_lowest_bit(unseen)
@@ -135,7 +136,7 @@ def _list_lanes(
     if wants_later_rows(job.problem.collector):
         bits &= ~(rows < place_in(chunk, first_wanted(job.problem.collector, query)))
     if filters.groups.address:
-        bits = _of_other_groups(job, query, lane, bits)
+        bits = of_other_groups(job, query, lane, bits)
     scale = load(terms.scale, lane, LANES)
     sums = scaled_sums(chunk.encoding.tile.word, block.sums, queries.bias[slot], cell, scale)
     square, margin = load(terms.square, lane, LANES), load(terms.margin, lane, LANES)

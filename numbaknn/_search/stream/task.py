@@ -12,9 +12,9 @@ from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
 from numbaknn._runtime.pointers import address_in, atomic_add, refer
 from numbaknn._runtime.records import dereference
-from numbaknn._search.collect.collector import cutoff, keeps_nearest, offer
+from numbaknn._search.collect.collector import NO_ROW, cutoff, keeps_nearest, offer, without_losers
 from numbaknn._search.collect.filters import NOT_AMONG_ROWS, may_match, passes_mask
-from numbaknn._search.collect.sorting import Pairs, slice_pairs
+from numbaknn._search.collect.sorting import slice_pairs
 from numbaknn._search.stream.bounds import note_hits, reach_for_nearest, reach_of
 from numbaknn._search.stream.packing import pack_panel
 from numbaknn._search.stream.products import multiply_batch
@@ -46,20 +46,11 @@ def _follow_collector(job: Stream, scratch: Scratch, lane: int, query: int) -> N
 
 
 @inline
-def _within(found: Pairs, radius: float) -> Pairs:
-    (distances, indices), count = found, 0
-    for cell in range(indices.size):
-        distances[count], indices[count] = distances[cell], indices[cell]
-        count += distances[cell] <= radius
-    return slice_pairs(found, 0, count)
-
-
-@inline
 def _offer_waiting(job: Stream, scratch: Scratch, lane: int, query: int) -> None:
     place = lane & PANEL - 1
     found = slice_pairs(scratch.waiting, place * waiting_room(job.shape.k), scratch.counts[place])
     if not keeps_nearest(job.problem.collector):  # A list of the nearest drops the rest by itself.
-        found = _within(found, cutoff(job.problem.collector, query))
+        found = without_losers(found, cutoff(job.problem.collector, query), NO_ROW)
     offer(job.problem.collector, query, found, scratch.sorter, lock_for(job.grid, job.locks, query))
     scratch.counts[place] = 0
 

@@ -28,7 +28,7 @@ from numbaknn._search.collect.collector import (
     keeps_nearest,
     prefetch_list,
 )
-from numbaknn._search.collect.filters import may_match
+from numbaknn._search.screen.panel_filter import of_other_groups
 from numbaknn._search.screen.state import RECHECKED, SCREENED, Screen
 from numbaknn._search.tree.boxes import FAN, sums_to_children, sums_to_rows
 from numbaknn._search.tree.labels import closed_children, is_linked_to
@@ -39,11 +39,9 @@ from numbaknn._simd.network import chosen_or_infinity, merged_lanes, sorted_lane
 from numbaknn._simd.targets import PANEL
 from numbaknn._simd.vectors import (
     load,
-    lowest_bit,
     splat,
     square_root,
     store,
-    without_lowest_bit,
 )
 from numbaknn._simd.widen import LANES
 
@@ -148,11 +146,7 @@ def _matching(job: Screen, walker: _Walker, query: int, place: int, lanes: int) 
     chunk, filters = job.chunk, job.problem.filters
     rows, own = load(chunk.order, place, LANES), filters.own_row + query - chunk.first
     lanes &= ~(rows == max(-1, min(own, 2**31 - 1))) & ~(rows < walker.earliest[0])
-    unseen = lanes if filters.groups.address else 0
-    while unseen:
-        lane, unseen = lowest_bit(unseen), without_lowest_bit(unseen)
-        lanes ^= (not may_match(filters, query, chunk.first + chunk.order[place + lane])) << lane
-    return lanes
+    return of_other_groups(job, query, place, lanes) if filters.groups.address else lanes
 
 
 @inline
