@@ -1,6 +1,9 @@
 """Running a job for a person at a terminal: logging, the cluster, and one line for each failure."""
 
+import gc
+import importlib
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -21,7 +24,8 @@ def run(job: str, options: dict[str, Any]) -> Any:
     """Call the function `job` of `numbaknn.batch` with a command's options."""
     quiet, scheduler = options.pop("quiet"), options.pop("scheduler", None)
     with _one_line_errors(), _logging(quiet), ExitStack() as stack:
-        from numbaknn import batch  # not at the top, because --help must not wait for Numba
+        _import_for_good("numbaknn.batch")  # not at the top, because --help must not wait for Numba
+        from numbaknn import batch
         from numbaknn.cli.inputs import split_inputs
         from numbaknn.cli.parameters import metric_from
 
@@ -43,6 +47,17 @@ def run(job: str, options: dict[str, Any]) -> Any:
         click.echo(f"{queries}train: {outcome.train}", err=True)
         click.echo(f"metric: {outcome.metric}\nwrote: {options['output']}", err=True)
     return outcome
+
+
+def _import_for_good(module: str) -> None:
+    """Spare the garbage collector, now and at exit, the many objects that Numba's import makes."""
+    if module not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module(module)
+        finally:
+            gc.freeze()
+            gc.enable()
 
 
 def _connect(address: str) -> Any:

@@ -42,6 +42,8 @@ def folder(tmp_path_factory):
     for size, X in {"small": large[:3000], "large": large}.items():
         save_vecs(folder / f"{size}.fvecs", X)
         save_columns(folder / f"{size}-columns.parquet", X)
+        columns = pa.table(list(X.T), [f"f{number}" for number in range(64)])
+        pq.write_table(columns, folder / f"{size}-groups.parquet", 2 * BUDGET // (5 * 4 * 64))
         lists = pa.FixedSizeListArray.from_arrays(X.ravel(), 64)
         pq.write_table(pa.table({"v": lists}), folder / f"{size}-lists.parquet")
         ids = pa.array(np.arange(min(len(X), 40_000)) + 10**18).cast(pa.string())
@@ -60,6 +62,7 @@ def folder(tmp_path_factory):
         "search('few.npy', f'{size}.fvecs', k=100, output='out.npz'",
         "search('few.npy', f'{size}-lists.parquet', k=10, output='out.npz'",
         "search('few.npy', f'{size}-columns.parquet', k=10, output='out.npz'",
+        "search('few.npy', f'{size}-groups.parquet', k=10, output='out.npz'",
         "search('few.npy', f'{size}.csv', k=10, output='out.npz'",
         "search(f'{size}.fvecs', 'few.npy', k=5, output='out.parquet'",
         "search(f'{size}-ids.parquet', k=50, output='out.parquet', table=with_ids",

@@ -150,7 +150,7 @@ def test_spark_vectors_may_be_dense_or_sparse(read):
 
 
 @pytest.mark.parametrize("limit", [1, 2])
-@pytest.mark.parametrize("layout", ["lists", "shards", "columns", "copied columns"])
+@pytest.mark.parametrize("layout", ["lists", "shards", "columns", "long columns", "copied columns"])
 def test_parquet_is_decoded_by_as_many_threads_as_are_allowed(
     open_dataset, monkeypatch, layout, limit
 ):
@@ -161,7 +161,7 @@ def test_parquet_is_decoded_by_as_many_threads_as_are_allowed(
     columns = pa.table(list(rows.T), [f"f{number}" for number in range(64)])
     for start in range(0, len(rows), size := 7000 if layout == "shards" else len(rows)):
         table = (columns if "columns" in layout else lists).slice(start, size)
-        pq.write_table(table, f"{start}.parquet", 3000 if layout != "copied columns" else None)
+        pq.write_table(table, f"{start}.parquet", None if " " in layout else 3000)
     # The first decodings wait for each other, which they can do only if they run at once.
     meeting, numbers, threads = threading.Barrier(limit, timeout=30), parquet._numbers, []
 
@@ -174,11 +174,43 @@ def test_parquet_is_decoded_by_as_many_threads_as_are_allowed(
         return numbers(*arguments)
 
     monkeypatch.setattr(parquet, "_numbers", watched)
+    monkeypatch.setattr(parquet.ParquetTable, "_has_too_many_columns", " " in layout)
     monkeypatch.setattr(parquet.ParquetTable, "needs_copy", layout == "copied columns")
     with limit_threads(limit):
         dataset = open_dataset("*.parquet", 1 << 29, columns=["*"])
         blocks = [block.values.copy() for block in dataset.blocks(range(100, 40_000), 17_000)]
     assert_array_equal(np.vstack(blocks), rows[100:])
+
+
+def test_many_parquet_columns_are_read_without_a_copy(open_dataset):
+    rows = whole_numbers(9000, 40)
+    table = pa.table(list(rows.T), [f"f{number}" for number in range(40)])
+    pq.write_table(table, "a.parquet", 4000)
+    dataset = open_dataset("a.parquet", 1 << 21)
+    assert isinstance(dataset.shards[0].vectors, parquet.ColumnwiseArray)
+    for start, stop in [(0, 9000), (3999, 4001), (4001, 4600), (100, 8000), (8999, 9000), (0, 1)]:
+        assert_array_equal(dataset.read(range(start, stop)).values, rows[start:stop])
+    with_null = pa.array(rows[:, 7], mask=np.arange(9000) == 5000)
+    pq.write_table(table.set_column(7, "f7", with_null), "a.parquet", 4000)
+    with pytest.raises(BatchError, match="row 5000: column 'f7' holds a null"):
+        open_dataset("a.parquet", 1 << 21).read(range(4500, 9000))
+
+
+def test_only_plain_hdf5_is_read_without_the_library(open_dataset):
+    twelve_bits = h5py.h5t.STD_I16LE.copy()
+    twelve_bits.set_precision(12)
+    twelve_bits.set_offset(4)
+    with h5py.File("a.h5", "w", userblock_size=1024) as file:
+        file["plain"], file["swapped"] = X, X.astype(">f8")
+        file.create_dataset("chunked", data=X, chunks=(100, 2))
+        file.create_dataset("unwritten", X.shape, "f4", fillvalue=3)
+        h5py.h5d.create(file.id, b"shifted", twelve_bits, h5py.h5s.create_simple(X.shape))
+        file["shifted"][:] = X
+    with h5py.File("a.h5") as file:
+        for name in file:
+            dataset = open_dataset(f"a.h5:{name}")
+            assert dataset.is_plain == (name in ("plain", "swapped"))
+            assert_array_equal(dataset.read(range(9, 700)).values, file[name][9:])
 
 
 def test_a_parquet_page_must_match_its_checksum(read):

@@ -13,7 +13,7 @@ from batch.samples import assert_holds, save_csv, whole_numbers
 
 from numbaknn import batch
 from numbaknn.batch.jobs import close_pairs, nearest
-from numbaknn.batch.running import checkpoint
+from numbaknn.batch.running import checkpoint, runner
 from numbaknn.batch.running.checkpoint import Checkpoint
 
 QUERIES, TRAIN = whole_numbers(200, 16, seed=1), whole_numbers(15_000, 16)
@@ -252,6 +252,18 @@ def test_a_csv_file_is_parsed_only_once(interrupt, spy):
     search(train="t.csv")
     assert len(parses) == 1
     assert_holds("out.npz", EXPECTED)
+
+
+@pytest.mark.parametrize(("seconds", "is_saved"), [(0, True), (1000, False)])
+def test_a_copy_is_saved_once_it_is_old_enough(monkeypatch, seconds, is_saved):
+    save_csv("t.csv", TRAIN[:200])
+    seals = []
+    monkeypatch.setattr(runner, "_MOST_UNSAVED_SECONDS", seconds)
+    monkeypatch.setattr(
+        nearest, "refine_knn", lambda *_, **__: seals.extend(Path().glob("*/*/input-*.crc"))
+    )
+    search(train="t.csv")
+    assert bool(seals) == is_saved
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ import numpy as np
 
 import numbaknn
 from numbaknn._api.output import result_type
-from numbaknn._durable import flush_to_disk, whole_file
+from numbaknn._durable import flush_to_disk, flushing_behind, whole_file
 from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.comparison import Comparison, naming_bad_values
 from numbaknn.batch.jobs.job import Job, JobSpec, Summary, started
@@ -68,7 +68,13 @@ def distances(
             for band in pieces(rows, plan["query_rows"])
         }
         tasks = [
-            Task(head, len(band.rows), partial(_fill, job.comparison, band), [band.body])
+            Task(
+                head,
+                len(band.rows),
+                partial(_fill, job.comparison, band),
+                [band.body],
+                is_bulky=True,
+            )
             for head, band in bands.items()
         ]
         job.runner.run("computing", tasks)
@@ -111,22 +117,26 @@ def _fill(comparison: Comparison, band: _Band, product: Path, report: Report) ->
     panel_bytes = _TILE * (comparison.train.row_bytes + _TILE * matrix.dtype.itemsize)
     panel_rows = _TILE * budget.rows_in(2 * budget.train_block, panel_bytes)
     buffer = np.empty(_TILE * min(panel_rows, matrix.width), matrix.dtype)
-    with whole_file(product) as head, matrix.path.open("r+b") as file:
+    with (
+        whole_file(product, flush=False) as head,
+        matrix.path.open("r+b") as file,
+        flushing_behind(file) as wrote,
+    ):
         for columns in pieces(comparison.train.rows, panel_rows):
             panel = comparison.train.read(columns)
             for rows in pieces(band.rows, _TILE):
                 queries = comparison.queries.read(rows)
                 cells = buffer[: len(rows) * len(columns)].reshape(len(rows), len(columns))
                 for tile in pieces(range(len(columns)), _TILE):
-                    cells[:, tile.start : tile.stop] = _tile(comparison, queries, panel.part(tile))
+                    _tile(comparison, queries, panel.part(tile), cells[:, tile.start : tile.stop])
                 _write_cells(head, file, band, (rows.start, columns.start), cells)
+                wrote(cells.nbytes)
                 rows_done = rows.stop - band.rows.start
                 done = columns.start * len(band.rows) + len(columns) * rows_done
                 report(done / (len(band.rows) * matrix.width))
-        flush_to_disk(file)
 
 
-def _tile(comparison: Comparison, queries: LoadedRows, train: LoadedRows) -> np.ndarray:
+def _tile(comparison: Comparison, queries: LoadedRows, train: LoadedRows, out: np.ndarray) -> None:
     compute = partial(
         numbaknn.compute_distances,
         metric=comparison.metric,
@@ -135,10 +145,11 @@ def _tile(comparison: Comparison, queries: LoadedRows, train: LoadedRows) -> np.
     )
     with naming_bad_values(comparison, queries, train):
         if comparison.is_one_set and queries.rows == train.rows:
-            return compute(queries.values)
-        if comparison.is_one_set and queries.rows.start > train.rows.start:
-            return compute(train.values, queries.values).T  # the same call as its mirror image
-        return compute(queries.values, train.values)
+            compute(queries.values, out=out)
+        elif comparison.is_one_set and queries.rows.start > train.rows.start:
+            out[:] = compute(train.values, queries.values).T  # the same call as its mirror image
+        else:
+            compute(queries.values, train.values, out=out)
 
 
 def _write_cells(

@@ -88,6 +88,7 @@ def _list_pairs(job: Job, radius: float) -> int:
             job.checkpoint.part(f"{rows.start}.pairs"),
             len(rows) * (len(comparison.train) - rows.start * comparison.is_one_set),
             partial(_find, comparison, radius, rows),
+            is_bulky=True,
         )
         for rows in pieces(comparison.queries.rows, plan["query_rows"])
     ]
@@ -110,7 +111,7 @@ def _plan(comparison: Comparison, num_slots: int) -> dict[str, int]:
 def _find(
     comparison: Comparison, radius: float, rows: range, product: Path, report: Report
 ) -> None:
-    with whole_file(product) as file:
+    with whole_file(product, flush=False) as file:
         write_values(file, close_pairs(comparison, radius, rows, report), PAIR)
 
 

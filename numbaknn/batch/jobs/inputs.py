@@ -76,7 +76,9 @@ def _copying_task(file: Table | StoredArray, copy: Path) -> Task | None:
     """The task that copies a file whose rows cannot be read where they are."""
     size = file.path.stat().st_size
     if isinstance(file, Table) and file.needs_copy:
-        return Task(copy, size, file.write_copy, [*map(Extent, file.beside_copy(copy))])
+        return Task(
+            copy, size, file.write_copy, [*map(Extent, file.beside_copy(copy))], is_bulky=True
+        )
     if isinstance(file, UnstreamableMatrix) or (isinstance(file, NpzArray) and file.by_columns):
         return Task(copy, size, file.write_copy)
     return None

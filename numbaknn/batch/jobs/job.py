@@ -89,7 +89,10 @@ def started(spec: JobSpec, settings: Settings) -> Iterator[Job]:
     checkpoint = Checkpoint(output.resolve(), paths)
     identity = _identity(every_input, settings, budget)
     try:
-        with checkpoint.held({**spec.options, **identity}, settings.restart):
+        with (
+            checkpoint.held({**spec.options, **identity}, settings.restart),
+            runner.saving_on_failure(),
+        ):
             opener = Opener(checkpoint.folder, budget, runner)
             comparison = open_comparison(opener, inputs, settings, budget)
             checkpoint.upgrade(comparison)

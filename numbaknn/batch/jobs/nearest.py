@@ -14,8 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
+from numbaknn._api.metrics import as_metric
 from numbaknn._durable import whole_file
+from numbaknn._metrics.metric import reference_cycles
 from numbaknn._runtime.errors import InputError
+from numbaknn._runtime.gate import available_threads, limit_threads
 from numbaknn._runtime.jit import entry_kernel
 from numbaknn._runtime.memory import ceil_div, round_up
 from numbaknn._search.collect.sorting import Pairs, merge_into
@@ -34,6 +37,8 @@ from numbaknn.neighbors import Neighbors, no_neighbors, refine_knn
 _MIN_QUERY_ROWS, _MAX_QUERY_ROWS = 1 << 12, 1 << 17
 _MAX_SPAN_BYTES = 1 << 33  # so that a large job begun on one machine can spread over a cluster
 _FAN_IN = 8
+_CYCLES_TO_READ_A_VALUE = 2
+_CACHED_BLOCK_BYTES = 12 << 20
 _MIN_SECONDS_BETWEEN_SAVES = 1.0
 _WORK_PER_SAVE = 100  # saving takes at most a hundredth of the time
 
@@ -133,11 +138,13 @@ def _search(
         best, next_row = _load(so_far)
     left = range(next_row, span.stop)
     next_save = time.monotonic() + _MIN_SECONDS_BETWEEN_SAVES
-    size = even_size(len(left), comparison.train_block_rows)
+    is_light = _is_light(comparison, len(rows))
+    size = even_size(len(left), _block_rows(comparison, span, is_light))
+    threads = ceil_div(available_threads(), 2) if is_light else None
     # Given one array twice, the engine measures each pair only once.
     is_whole_graph = comparison.is_one_set and left == rows
     for block in [queries] if is_whole_graph else comparison.train.blocks(left, size):
-        with naming_bad_values(comparison, queries, block):
+        with naming_bad_values(comparison, queries, block), limit_threads(threads):
             refine_knn(
                 best,
                 queries.values,
@@ -155,6 +162,22 @@ def _search(
         report((block.rows.stop - span.start) / len(span))
     _save(product, best, span.stop)
     so_far.unlink(missing_ok=True)
+
+
+def _is_light(comparison: Comparison, num_queries: int) -> bool:
+    """Whether a block takes less time to search than to read.
+
+    Such a search leaves half the threads to the readers, and takes blocks that stay in the cache.
+    """
+    metric, width = as_metric(comparison.metric, comparison.p), comparison.train.width
+    return num_queries * reference_cycles(metric, width) <= _CYCLES_TO_READ_A_VALUE * width
+
+
+def _block_rows(comparison: Comparison, span: range, is_light: bool) -> int:
+    most, train = comparison.train_block_rows, comparison.train
+    if is_light and train.is_plain:
+        return min(most, _CACHED_BLOCK_BYTES // train.row_bytes + 1)
+    return len(span) if len(span) <= 2 * most else most  # one block needs no second buffer
 
 
 def _merge(parts: Sequence[Path], product: Path, report: Report) -> None:

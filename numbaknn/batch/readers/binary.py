@@ -13,6 +13,7 @@ from numbaknn.batch.readers.stored_array import StoredArray, truncated
 VECS_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 BIN_TYPES = {".fbin": "<f4", ".f16bin": "<f2", ".ibin": "<i4", ".u8bin": "u1", ".i8bin": "i1"}
 _CHUNK_BYTES = 1 << 18  # stays in the CPU's cache between the read and the copy
+_TRANSPOSING_THREADS = 4
 
 
 @dataclass
@@ -21,6 +22,14 @@ class RawArray(StoredArray):
 
     offset: int = 0
     by_columns: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.by_columns
+
+    @property
+    def max_readers(self) -> int:
+        return _TRANSPOSING_THREADS
 
     @property
     def end(self) -> int:
@@ -61,6 +70,10 @@ class RawArray(StoredArray):
 @dataclass
 class VecsArray(StoredArray):
     """Rows that each begin with their width."""
+
+    @property
+    def is_plain(self) -> bool:
+        return True
 
     def read_into(self, start: int, out: np.ndarray) -> None:
         record = np.dtype([("width", "<i4"), ("values", self.dtype, (self.width,))])

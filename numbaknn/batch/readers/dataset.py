@@ -12,7 +12,7 @@ import numpy as np
 from numbaknn._api.names import summarise
 from numbaknn._rows.domains import FINITE_OR_NAN, NOT_NEGATIVE
 from numbaknn._rows.sparse import SparseRows
-from numbaknn._runtime.gate import available_threads
+from numbaknn._runtime.gate import available_threads, limit_threads
 from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.ranges import pieces
@@ -22,6 +22,7 @@ from numbaknn.batch.readers.stored_array import check_fits_float64
 
 Role: TypeAlias = Literal["id", "label"]
 _CHUNK_BYTES = 1 << 20
+_MAX_PLAIN_READERS = 4
 
 
 class Dataset:
@@ -38,6 +39,7 @@ class Dataset:
         self._last_read = self.shards[0]
         self.rows = range(self._starts[-1])
         self.dtype = np.result_type(*{shard.vectors.dtype for shard in self.shards})
+        self.is_plain = all(shard.vectors.is_plain for shard in self.shards)
         self._max_readers = min(shard.vectors.max_readers for shard in self.shards)
         self.row_bytes = max(self.width, 1) * self.dtype.itemsize
 
@@ -56,7 +58,7 @@ class Dataset:
     def read(self, rows: range) -> "LoadedRows":
         """Read some rows."""
         out = np.empty((len(rows), self.width), self.dtype)
-        return self._read_into(rows, out, available_threads())
+        return self._read_into(rows, out)
 
     def blocks(self, rows: range, size: int) -> Iterator["LoadedRows"]:
         """Stream `rows`, reading each block while the caller works on the one before.
@@ -66,7 +68,12 @@ class Dataset:
         buffers = np.empty((2, min(size, len(rows)), self.width), self.dtype)
         reads = zip(pieces(rows, size), cycle(buffers))
         threads = available_threads()  # here, since users' limits hold for the calling thread
-        return map_ahead(lambda read: self._read_into(*read, threads), reads, depth=1)
+
+        def read_block(read: tuple[range, np.ndarray]) -> LoadedRows:
+            with limit_threads(threads):
+                return self._read_into(*read)
+
+        return map_ahead(read_block, reads, depth=1)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The vectors with the given row numbers, which must be sorted."""
@@ -120,9 +127,14 @@ class Dataset:
             yield shard, start, count
             row += count
 
-    def _read_into(self, rows: range, buffer: np.ndarray, threads: int) -> "LoadedRows":
+    def _count_readers(self) -> int:
+        if self.is_plain:  # copying is quick, and leaves half the threads for the search
+            return min(available_threads() // 2, _MAX_PLAIN_READERS)
+        return min(available_threads(), self._max_readers)
+
+    def _read_into(self, rows: range, buffer: np.ndarray) -> "LoadedRows":
         out = buffer[: len(rows)]
-        threads = max(1, min(threads, self._max_readers, out.nbytes // _CHUNK_BYTES))
+        threads = max(1, min(self._count_readers(), out.nbytes // _CHUNK_BYTES))
 
         def read_run(run: tuple[Shard, int, np.ndarray, bool]) -> None:
             shard, start, target, is_last = run

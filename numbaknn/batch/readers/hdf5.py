@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from numbaknn.batch.errors import BatchError, blaming, require
+from numbaknn.batch.readers.binary import RawArray
 from numbaknn.batch.readers.stored_array import StoredArray
 
 SUFFIXES = (".hdf5", ".h5")
@@ -21,8 +22,16 @@ class Hdf5Array(StoredArray):
 
     member: str
     metric: str | None
+    plain: RawArray | None  # the same values, where they can be read without the library
+
+    @property
+    def is_plain(self) -> bool:
+        return self.plain is not None
 
     def read_into(self, start: int, out: np.ndarray) -> None:
+        if self.plain:
+            self.plain.read_into(start, out)
+            return
         with _opened(self.path) as file:
             dataset, rows = file[self.member], np.s_[start : start + len(out)]
             target = out.reshape(len(out), *self.shape[1:])
@@ -64,7 +73,18 @@ def open_hdf5(path: Path, member: str) -> Hdf5Array:
         dataset, metric = file[member], _text_attribute(file, "distance")
         dtype = np.dtype(object) if dataset.dtype.kind in "OS" else dataset.dtype
         ours = {theirs: ours for ours, theirs in METRIC_NAMES.items()}
-        return Hdf5Array(path, dataset.shape, dtype, member, metric and ours.get(metric, metric))
+        metric = metric and ours.get(metric, metric)
+        return Hdf5Array(path, dataset.shape, dtype, member, metric, _as_plain(dataset))
+
+
+def _as_plain(dataset: Any) -> RawArray | None:
+    """A dataset that lies in one piece in its file, with its numbers stored as NumPy's are."""
+    stored, dtype = dataset.id, dataset.dtype
+    if dtype.kind not in "iuf" or stored.get_offset() is None or not stored.get_storage_size():
+        return None
+    if stored.get_type() != require("h5py", "hdf5").h5t.py_create(dtype):
+        return None
+    return RawArray(Path(dataset.file.filename), dataset.shape, dtype, stored.get_offset())
 
 
 def _text_attribute(file: Any, name: str) -> str | None:

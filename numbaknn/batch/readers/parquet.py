@@ -36,6 +36,7 @@ from numbaknn.batch.versions import check_result_version
 _BUFFER_BYTES = 1 << 16  # without a buffer size Arrow loads a whole row group
 _PAGE_BYTES = 2 << 20  # what Arrow holds for an open column: a dictionary page and a data page
 _BATCH_BYTES = 1 << 20
+_BAND_BYTES = 1 << 18
 _THREAD_BYTES = 12 << 20  # what Arrow's allocator keeps for each thread
 _COLUMN_BATCH_ROWS = 1 << 14
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
@@ -107,6 +108,67 @@ class ParquetArray(SequentialArray):
 
 
 @dataclass
+class ColumnwiseArray(SequentialArray):
+    """Features that are too many to be open at once, so each thread decodes one at a time.
+
+    Every read decodes its row groups from their start, so small reads are served from a window.
+    """
+
+    columns: Columns
+    group_starts: list[int]
+    window_rows: int
+    threads: int
+
+    def entry_before(self, row: int) -> int:
+        return row - row % self.window_rows
+
+    def chunks_from(self, entry: int) -> Generator[np.ndarray, None, None]:
+        for rows in pieces(range(entry, self.num_rows), self.window_rows):
+            yield self._decode(rows.start, np.empty((len(rows), self.width), self.dtype))
+
+    def read_into(self, start: int, out: np.ndarray) -> None:
+        if len(out) < self.window_rows:
+            super().read_into(start, out)
+        else:
+            self.release()
+            self._decode(start, out)
+
+    def _decode(self, start: int, out: np.ndarray) -> np.ndarray:
+        """Store each band of rows by columns, then turn it in place while it is in the cache."""
+        band_rows = _BAND_BYTES // out[0].nbytes | 17  # a power of two would thrash the cache
+        in_bands, rest = np.split(out, [len(out) - len(out) % band_rows])
+        bands = in_bands.reshape(-1, self.width, band_rows)
+
+        def decode_columns(numbers: range) -> None:
+            column = np.empty(len(out), self.dtype)
+            with _opened(self.path) as file:
+                for number in numbers:
+                    self._read_column(file, self.columns.features[number], start, column)
+                    bands[:, number] = column[: len(in_bands)].reshape(-1, band_rows)
+                    rest[:, number] = column[len(in_bands) :]
+
+        def turn_bands(numbers: range) -> None:
+            for band in bands[numbers.start : numbers.stop]:
+                band.reshape(band_rows, -1)[:] = band.copy().T
+
+        threads = min(available_threads(), self.threads)
+        for work, count in (decode_columns, self.width), (turn_bands, len(bands)):
+            list(map_ahead(work, pieces(range(count), ceil_div(count, threads) or 1), threads))
+        return out
+
+    def _read_column(self, file: pq.ParquetFile, name: str, start: int, out: np.ndarray) -> None:
+        group = bisect_right(self.group_starts, start) - 1
+        first, stop = self.group_starts[group], start + len(out)
+        for passed, (values,) in _batches(file, [name], _BATCH_BYTES // 8, group):
+            row = max(first + passed, start)
+            wanted = values[row - first - passed : stop - first - passed]
+            out[row - start :][: len(wanted)] = _numbers(wanted, self, name, row)
+            if row + len(wanted) == stop:
+                return
+        raise BatchError(f"{self.path}: column '{name}' ends before row {stop - 1}")
+
+
+@dataclass
 class ParquetTable(Table):
     """A Parquet file."""
 
@@ -114,13 +176,13 @@ class ParquetTable(Table):
     dtype: np.dtype
     group_rows: list[int]
     has_small_pages: bool  # DuckDB, for one, writes a row group's column as one page
-    reader_bytes: int  # for all the threads that decode it
+    budget: Budget
 
     @property
     def needs_copy(self) -> bool:
-        """True where the open pages of all the columns would not fit in memory together."""
-        num_columns, room = len(self.columns.features), 8 * self.scratch
-        return num_columns > 1 and num_columns * min(self._column_bytes, _PAGE_BYTES) > room
+        """True where a row group can neither stream nor be decoded in a block or two."""
+        group_bytes = max(self.group_rows, default=0) * self.shape[1] * self.dtype.itemsize
+        return self._has_too_many_columns and group_bytes > 2 * self.budget.train_block
 
     def write_copy(self, copy: Path, report: Callable[[float], None]) -> None:
         (num_rows, width), writing = self.shape, threading.Lock()
@@ -138,7 +200,7 @@ class ParquetTable(Table):
                             out.write(cells.data)
             return numbers.stop / width
 
-        with whole_file(copy) as out:
+        with whole_file(copy, flush=False) as out:
             parts = pieces(range(width), ceil_div(width, 4 * threads))
             for fraction in map_ahead(copy_columns, parts, threads):
                 report(fraction)
@@ -148,12 +210,27 @@ class ParquetTable(Table):
             by_columns = RawArray(copy, self.shape, self.dtype, by_columns=True)
             return Shard(self.path, by_columns, self.columns, self.path)
         starts, columns = list(accumulate(self.group_rows[:-1], initial=0)), self.columns
+        if self._has_too_many_columns:
+            window = self.budget.readers // (4 * self.shape[1] * self.dtype.itemsize) + 1
+            threads = self._count_readers(
+                1, _BATCH_BYTES + self.budget.train_block // self.shape[1]
+            )
+            by_turns = ColumnwiseArray(
+                self.path, self.shape, self.dtype, columns, starts, window, threads
+            )
+            return Shard(self.path, by_turns, columns, self.path)
         # With a column a feature, a batch must be large to pay for the visit to each column.
         batch_bytes = min(self.scratch, _BATCH_BYTES * len(columns.features))
         rows = batch_bytes // (max(self.shape[1], 1) * 8) + 1
         readers = self._count_readers(len(columns.features), batch_bytes)
         array = ParquetArray(self.path, self.shape, self.dtype, columns, starts, rows, readers)
         return Shard(self.path, array, columns, self.path)
+
+    @property
+    def _has_too_many_columns(self) -> bool:
+        """Whether the open pages of all the columns would not fit in memory together."""
+        num_columns, room = len(self.columns.features), 8 * self.scratch
+        return num_columns > 1 and num_columns * min(self._column_bytes, _PAGE_BYTES) > room
 
     @property
     def _column_bytes(self) -> int:
@@ -164,7 +241,9 @@ class ParquetTable(Table):
     def _count_readers(self, num_columns: int, batch_bytes: int) -> int:
         """How many threads fit, if each holds the pages of some columns and decodes a batch."""
         pages = min(self._column_bytes, _PAGE_BYTES) if self.has_small_pages else self._column_bytes
-        return max(1, self.reader_bytes // (num_columns * pages + 3 * batch_bytes + _THREAD_BYTES))
+        return max(
+            1, self.budget.readers // (num_columns * pages + 3 * batch_bytes + _THREAD_BYTES)
+        )
 
 
 def inspect_parquet(path: Path, options: TableOptions, budget: Budget) -> ParquetTable:
@@ -193,7 +272,7 @@ def inspect_parquet(path: Path, options: TableOptions, budget: Budget) -> Parque
     has_small_pages = (metadata.created_by or "").startswith(("parquet-", "Polars"))
     shape = (sum(group_rows), width)
     return ParquetTable(
-        path, columns, budget.scratch, shape, dtype, group_rows, has_small_pages, budget.readers
+        path, columns, budget.scratch, shape, dtype, group_rows, has_small_pages, budget
     )
 
 
@@ -270,19 +349,37 @@ def _lengths(vectors: pa.Array, path: Path, name: str, first_row: int) -> np.nda
 
 
 def _sample(path: Path, names: Sequence[str]) -> np.ndarray:
-    """The first rows, read a column at a time because each open column holds pages."""
+    """The first rows, read a column at a time because each open column holds pages.
+
+    A column whose statistics show a fraction is no id, and that value stands for all its rows.
+    """
     with _opened(path) as file:
-        columns = [
-            values.to_numpy(zero_copy_only=False)
+        fractions = _fractions(file.metadata)
+        read = {
+            name: values.to_numpy(zero_copy_only=False)
             for name in names
+            if name not in fractions
             for _, (values,) in islice(_batches(file, [name], SAMPLE_ROWS), 1)
-        ]
-    return np.array(columns, np.float64, ndmin=2).T
+        }
+    columns = [read.get(name, fractions.get(name, 0)) for name in names]
+    return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float64)
+
+
+def _fractions(metadata: pq.FileMetaData) -> dict[str, float]:
+    """The columns whose least value in the first row group is not whole, with that value."""
+    chunks = (
+        map(metadata.row_group(0).column, range(metadata.num_columns)) if metadata.num_rows else ()
+    )
+    return {
+        chunk.path_in_schema: least
+        for chunk in chunks
+        if isinstance(least := getattr(chunk.statistics, "min", None), float) and least % 1 > 0
+    }
 
 
 def _numbers(
     values: pa.Array,
-    file: ParquetArray | ParquetTable,
+    file: ParquetArray | ColumnwiseArray | ParquetTable,
     name: str,
     first_row: int,
     per_row: int | None = None,

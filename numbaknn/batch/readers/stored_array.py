@@ -34,6 +34,11 @@ class StoredArray(ABC):
         return math.prod(self.shape[1:])
 
     @property
+    def is_plain(self) -> bool:
+        """Whether its rows are read as they lie, with nothing to decode."""
+        return False
+
+    @property
     def max_readers(self) -> int:
         """How many threads may decode it at once, within the budget."""
         return 1

@@ -66,11 +66,12 @@ def _submit(client: distributed.Client, parcel: _Parcel, news: _News) -> distrib
 
 
 def _run_task(parcel: _Parcel) -> None:
-    worker, folder = distributed.get_worker(), parcel.task.product.parent
-    if not folder.is_dir():
+    worker, task = distributed.get_worker(), parcel.task
+    if not (folder := task.product.parent).is_dir():
         raise BatchError(f"{folder}: worker {worker.address} cannot see it; use shared storage")
     # Dask runs a task on each of a worker's threads, so more Numba threads would oversubscribe.
-    parcel.task.run(lambda done: worker.log_event(parcel.topic, (parcel.number, done)), threads=1)
+    if task.run(lambda done: worker.log_event(parcel.topic, (parcel.number, done)), threads=1):
+        task.save()
 
 
 def _raise_any_failure(future: distributed.Future) -> None:

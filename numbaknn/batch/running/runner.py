@@ -1,21 +1,29 @@
 """Running a list of tasks, here or on a cluster."""
 
 import operator
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.running.progress import showing_progress
 from numbaknn.batch.running.seals import seal_of
-from numbaknn.batch.running.task import Task
+from numbaknn.batch.running.task import Report, Task
 from numbaknn.batch.settings import Settings
+
+_MOST_UNSAVED_SECONDS = 1.0
 
 
 class Runner:
-    """Runs tasks where the settings say."""
+    """Runs tasks where the settings say.
+
+    Bulky work is saved once it is a second old, so a job that ends sooner does not pay for it.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._unsaved: list[tuple[float, Task]] = []  # each with the time at which it began
         if settings.threads is not None and settings.threads < 1:
             raise BatchError(f"threads must be at least 1, not {settings.threads}")
         if settings.threads is not None and settings.client is not None:
@@ -39,15 +47,39 @@ class Runner:
 
             def report(number: int, fraction: float) -> None:
                 show(tally.advance(number, fraction))
+                self._save_older_than(_MOST_UNSAVED_SECONDS)
 
             if self._settings.client is None:
                 for number, task in enumerate(tasks):
-                    task.run(partial(report, number), self._settings.threads)
+                    self._run_here(task, partial(report, number))
                     report(number, 1)
             else:
                 from numbaknn.batch.running.cluster import run_on_cluster
 
                 run_on_cluster(self._settings.client, tasks, report)
+
+    @contextmanager
+    def saving_on_failure(self) -> Iterator[None]:
+        """If the job stops, save all the work that is finished."""
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):  # the disk may be what failed
+                self._save_older_than(0)
+            raise
+
+    def _run_here(self, task: Task, report: Report) -> None:
+        began = time.monotonic()
+        if not task.run(report, self._settings.threads):
+            return
+        if task.is_bulky:
+            self._unsaved.append((began, task))
+        else:
+            task.save()
+
+    def _save_older_than(self, seconds: float) -> None:
+        while self._unsaved and time.monotonic() - self._unsaved[0][0] >= seconds:
+            self._unsaved.pop(0)[1].save()
 
 
 class _Tally:
