@@ -4,7 +4,8 @@ A copy of a row has that row's neighbours, so copies are found by a hash and set
 search. Otherwise a million equal rows would make half a million million pairs. A copy then joins
 the group of its first row, if that row is in any pair at all.
 
-Rows that are close but unequal are not compared once they are known to be linked.
+Rows that are close but unequal are not compared once they are known to be linked, and `crowds`
+links large masses of them beforehand.
 """
 
 from typing import NamedTuple
@@ -20,13 +21,17 @@ from numbaknn._runtime.jit import driver, entry_kernel, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, address_of, allocate, ceil_div, check_budget, keep_alive
 from numbaknn._runtime.pointers import address_in
-from numbaknn._search.collect.collector import LINKED, Tally, radius_collector
+from numbaknn._search.cell_list.route import fits_bins
+from numbaknn._search.collect.collector import ALL_ROWS, LINKED, Tally, radius_collector
 from numbaknn._search.collect.filters import NO_LABELS, Filters, RowLabels, may_match, passes_mask
 from numbaknn._search.collect.links import compare_and_swap, root_of
+from numbaknn._search.crowds import LOOSE, gather_crowds
 from numbaknn._search.members import next_labelled
+from numbaknn._search.problem import Problem
 from numbaknn._search.radius import new_pairs, reach_for
 from numbaknn._search.request import Request
-from numbaknn._search.within import search_within
+from numbaknn._search.sparse.route import follows_nonzeros
+from numbaknn._search.within import search_for_labelled, search_within
 from numbaknn._simd.costs import HASH_ROW
 
 _VALUES_PER_ITEM = 1 << 16
@@ -146,6 +151,27 @@ def _find_copies(request: Request, radius: float) -> tuple[Array, Array]:
     return job.parents, job.standing
 
 
+@driver
+def _may_gather(problem: Problem) -> bool:
+    """Points have trees, which skip linked nodes. Wide sparse rows are never made dense."""
+    metric, rows = problem.metric, problem.train
+    return not (fits_bins(metric, rows.width) or follows_nonzeros(metric, rows))
+
+
+@driver
+def _link_pairs(request: Request, radii: Array, parents: Array) -> None:
+    tally, budget = Tally(address_of(parents), 0, 0), request.budget
+    collector = radius_collector(LINKED, new_pairs(0), reach_for(radii, ALL_ROWS), tally)
+    problem = Problem(request.metric, request.train, request.train, request.filters, collector)
+    labels = gather_crowds(problem, budget) if _may_gather(problem) else np.empty(0, np.uint8)
+    if labels.size:
+        search_for_labelled(request, collector, labels, LOOSE)
+    else:
+        collector = radius_collector(LINKED, new_pairs(0), reach_for(radii, 1), tally)
+        search_within(request, None, collector, budget)
+    keep_alive(radii)
+
+
 @entry_kernel
 def _name_groups(parents: Array, standing: Array) -> None:
     """Give each row its root. Nothing has been linked to a row that was set aside."""
@@ -167,10 +193,6 @@ def linked_groups(request: Request, radii: Array) -> Array:
     # Rows with one parent are linked already. So parents, even as they change, can serve as groups.
     groups = filters.groups if filters.groups.address else RowLabels(address_of(parents), 8, 8)
     searched = Filters(mask, groups, groups, filters.own_row)
-    tally = Tally(address_of(parents), 0, 0)
-    collector = radius_collector(LINKED, new_pairs(0), reach_for(radii, 1), tally)
-    among_firsts = Request(metric, rows, rows, searched, budget, progress, is_sparse)
-    search_within(among_firsts, None, collector, budget)
-    keep_alive(radii)
+    _link_pairs(Request(metric, rows, rows, searched, budget, progress, is_sparse), radii, parents)
     _name_groups(parents, standing)
     return parents

@@ -97,6 +97,60 @@ def test_equal_rows_take_linear_work_and_memory(groups):
     assert working_memory(lambda: nk.duplicate_groups(X, memory="1MB")) < 1e6 + 21 * len(X)
 
 
+def crowds(size, width, count, noise=0.01):
+    """Rows round some centres, and one stray in a hundred."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(count, width))[rng.integers(count, size=size)]
+    X[::100] = rng.normal(size=X[::100].shape)
+    return X + noise * rng.normal(size=X.shape)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize(
+    ("metric", "radius", "count"),
+    [("euclidean", 0.14, 1), ("euclidean", 0.14, 7), ("cosine", 1e-3, 7), ("braycurtis", 0.1, 1)],
+)
+def test_crowds_of_wide_rows_are_not_searched_for(metric, radius, count, grouped):
+    X = crowds(10_000, 80, count)
+    with nk.search_report() as report:
+        found = nk.duplicate_groups(
+            X, radius, metric, groups=np.arange(len(X)) if grouped else None
+        )
+    assert len(np.unique(found)) == count + len(X[::100])
+    assert report.served.total() < 1.2 * len(X[::100])
+    assert report.rechecked < 120 * len(X)
+    assert working_memory(lambda: nk.duplicate_groups(X, radius, metric, memory=5e5)) < 7.1e5
+
+
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "cosine", "chebyshev", "inner_product", "canberra"]
+)
+@pytest.mark.parametrize("seed", range(6))
+def test_crowds_give_the_groups_of_all_pairs(metric, seed, monkeypatch):
+    """The crowds are loose, and some touch through a few pairs."""
+    monkeypatch.setattr("numbaknn._search.crowds._ROWS_PER_SAMPLED", 4)
+    monkeypatch.setattr("numbaknn._search.crowds._LINKED_PAIR", 1e9)
+    rng, X = np.random.default_rng(seed), crowds(600, 5, 4, 0.1 + 0.03 * seed)
+    X[rng.integers(600, size=30)] = 0
+    filters = (
+        {"mask": rng.random(600) < 0.9, "groups": rng.integers(2, size=600)} if seed % 2 else {}
+    )
+    for radius in np.quantile(naive.distances(X[:50], X, metric), [0.03, 0.1, 0.2]):
+        expected = naive_groups(len(X), *naive_pairs(X, radius, metric, **filters)[:2])
+        assert_same(nk.duplicate_groups(X, radius, metric, **filters), expected)
+
+
+@pytest.mark.parametrize("scale", [1.0, 2.0**-530, 2.0**511])
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+def test_two_crowds_that_one_pair_joins_at_the_edge_of_their_balls(metric, scale):
+    """Each crowd has a row halfway to the other, less half the radius."""
+    X = np.zeros((4000, 4))
+    X[:, 0], X[:, 1] = np.arange(4000) % 2 * 2.5, np.arange(4000) * 2.0**-45
+    X[-2:] = [[0.75, 0, 0, 0], [1.75, 0, 0, 0]]
+    radius = scale if metric == "euclidean" else scale**2
+    assert not nk.duplicate_groups(X * scale, radius, metric).any()
+
+
 def test_threads_link_one_long_chain():
     line = np.random.default_rng(0).permutation(100_000)[:, None]
     assert not nk.duplicate_groups(line, 1).any()

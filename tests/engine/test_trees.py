@@ -197,7 +197,8 @@ def masses(size, width, noise):
 @pytest.mark.parametrize("memory", [None, "4MB"])
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize(("width", "noise"), [(1, 1e-9), (3, 1e-4), (5, 1e-14)])
-def test_close_rows_are_grouped_in_linear_work(width, noise, grouped, memory):
+def test_close_rows_are_grouped_in_linear_work(width, noise, grouped, memory, monkeypatch):
+    monkeypatch.setattr("numbaknn._search.crowds._LEAST_SAMPLE", 10**6)  # Leave them to the tree.
     X = masses(40_000, width, noise)
     groups = np.arange(len(X)) % 7 if grouped else None
     found, report = reported(nk.duplicate_groups, X, 1e-3, groups=groups, memory=memory)
@@ -207,8 +208,9 @@ def test_close_rows_are_grouped_in_linear_work(width, noise, grouped, memory):
     assert report.screened + report.rechecked < (1000 + 20 * order.PANEL) * len(X)
 
 
-def test_close_wide_rows_are_not_rechecked_once_linked():
+def test_close_wide_rows_are_not_rechecked_once_linked(monkeypatch):
     X = masses(12_000, 40, 1e-6)
+    monkeypatch.setattr("numbaknn._search.crowds._LEAST_SAMPLE", len(X))
     with forced("bytes"):
         found, report = reported(nk.duplicate_groups, X, 1e-3)
     assert len(np.unique(found)) == 2 + len(X[::100])

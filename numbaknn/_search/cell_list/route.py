@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from numbaknn._metrics.metric import NO_BOUND
+from numbaknn._metrics.metric import NO_BOUND, KernelMetric
 from numbaknn._runtime.arenas import allocate_arenas
 from numbaknn._runtime.jit import driver
 from numbaknn._runtime.launch import Work, run, threads_for
@@ -45,11 +45,16 @@ def queries_per_visit(call: Call) -> int:
 
 
 @driver
+def fits_bins(metric: KernelMetric, width: int) -> bool:
+    has_lengths = metric.traits.bound != NO_BOUND and metric.traits.operation != PRODUCT
+    return has_lengths and axes_of(metric, width) <= AXES
+
+
+@driver
 def bins_pay(call: Call, is_prepared: bool) -> bool:
     """Whether a cell list suits a search, if memory allows."""
     metric, queries, train = call.problem.metric, call.problem.queries.size, call.problem.train
-    has_lengths = metric.traits.bound != NO_BOUND and metric.traits.operation != PRODUCT
-    if axes_of(metric, train.width) > AXES or not (has_lengths and 0 < train.size <= _MOST_ROWS):
+    if not (fits_bins(metric, train.width) and 0 < train.size <= _MOST_ROWS):
         return False
     least = max(_LEAST_QUERIES, _LEAST_PAIRS // train.size, train.size // 16 if is_prepared else 0)
     is_wanted = queries >= least if is_planned() else is_allowed(CELL_LIST)
