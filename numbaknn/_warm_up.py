@@ -24,7 +24,7 @@ from numbaknn.distances import (
     paired_distances,
 )
 from numbaknn.index import Index
-from numbaknn.neighbors import knn, knn_graph, radius_neighbors
+from numbaknn.neighbors import knn, knn_graph, radius_counts, radius_neighbors
 from numbaknn.pairs import duplicate_groups, radius_pairs
 
 _ROWS = np.random.default_rng(0).normal(size=(600, 80))
@@ -67,6 +67,9 @@ def pairs() -> None:
     for table in _ROWS, _ROWS[:, :3]:
         radius_pairs(table, 1.0)
         duplicate_groups(table)
+    crowd, groups = np.arange(2048.0)[:, None].repeat(4, 1), np.arange(2048)
+    duplicate_groups(crowd, 1e4)
+    radius_counts(crowd, crowd // 1024, 1.0, groups=groups, train_groups=groups)
     condensed_distances(_ROWS)
     condensed_distances(_ROWS[:3], memory="1MB")
     paired_distances(_ROWS, _ROWS)

@@ -42,6 +42,7 @@ from numbaknn._search.collect.collector import (
 from numbaknn._search.collect.filters import Filters, RowLabels, labels_from
 from numbaknn._search.collect.ordering import Log, put_in_order, query_of_each
 from numbaknn._search.collect.sorting import Pairs
+from numbaknn._search.collect.weights import table_of_groups
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.request import Request
 from numbaknn._search.screen.copies import weighed_rows
@@ -279,14 +280,20 @@ def count_within(request: Request, prepared: Prepared | None, radii: Array) -> A
     metric, queries, train, filters, budget, progress, is_sparse = request
     counts = np.zeros(queries.size, np.int64)
     least_share = _least_share_of_copies(request, prepared is not None)
-    kept, weights = weighed_rows(metric, train, filters, least_share, budget * 3 // 4)
-    mask = RowLabels(address_of(kept), 1, 1) if kept.size else filters.mask
-    room, filters = budget - 5 * kept.size, Filters(mask, *filters[1:])
-    tally = Tally(address_of(counts), address_of(weights) if kept.size else 0, 0)
+    kept, weights = weighed_rows(metric, train, filters.mask, least_share, budget * 3 // 4)
+    room, table, tally = budget - 5 * kept.size, counts[:0], Tally(address_of(counts), 0, 0)
+    if kept.size:
+        if filters.groups.address:
+            table = table_of_groups(filters, kept, weights, room - budget // 4)
+        room, filters = (
+            room - table.nbytes,
+            Filters(RowLabels(address_of(kept), 1, 1), *filters[1:]),
+        )
+        tally = Tally(tally.counts, address_of(weights), address_of(table) if table.size else 0)
     collector = radius_collector(COUNTED, new_pairs(0), reach_for(radii, ALL_ROWS), tally)
     thinned = Request(metric, queries, train, filters, room, progress, is_sparse)
     search_within(thinned, prepared, collector, room)
-    keep_alive(radii, kept, weights)
+    keep_alive(radii, kept, weights, table)
     return counts
 
 

@@ -35,6 +35,22 @@ def test_each_query_has_its_own_radius(strategy, metric, width, budget):
     assert_same(nk.radius_counts(X, X_train, radii, metric, **options), np.diff(expected[2]))
 
 
+@pytest.mark.parametrize("budget", [None, 300_000])  # Too little to list every group.
+@pytest.mark.parametrize("count", [2, 500, 30_000])
+@pytest.mark.parametrize("width", [2, 20])
+def test_copies_in_any_number_of_groups_are_counted_at_once(width, count, budget):
+    rng = np.random.default_rng(0)
+    values, picks = rng.random((30, width)), rng.integers(30, size=30_000)
+    X_train, groups = values[picks], rng.permutation(30_000) % count - 1
+    radius, mask = 0.3 * np.sqrt(width), rng.random(30_000) < 0.9
+    filters = {"mask": mask, "groups": groups[:200], "train_groups": groups}
+    with nk.search_report() as report:
+        counts = nk.radius_counts(X_train[:200], X_train, radius, memory=budget, **filters)
+    is_near = (naive.distances(X_train[:200], values) <= radius)[:, picks]
+    assert_same(counts, (is_near & mask & (groups[:200, None] != groups)).sum(1))
+    assert budget or report.rechecked < 100 * 200
+
+
 @pytest.mark.parametrize("radius", [[1], [1, 2, 3], [[1, 2]], [1, np.nan], [1, -1], ["1", "2"]])
 def test_bad_radii_are_refused(radius):
     with pytest.raises((nk.InputError, TypeError), match=r"^radius must be a number"):

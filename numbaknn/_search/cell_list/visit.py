@@ -37,6 +37,7 @@ from numbaknn._search.collect.collector import (
     cutoff,
     first_wanted,
     offer_alone,
+    prefetch_places,
     prefetch_tally,
     retract,
 )
@@ -188,6 +189,7 @@ def _read_query(job: Visit, group: _Group, slot: int, turn: int) -> bool:
         prefetch_row(problem.queries, upcoming)
         error = read_position(problem.metric, problem.queries, query, group.centres[slot])
     prefetch_tally(problem.collector, upcoming)
+    prefetch_places(problem.collector, query)
     group.queries[slot] = query
     length = length_for(problem.metric, problem.train.width, cutoff(problem.collector, query))
     group.lengths[slot] = length + (error + job.bins.error) * (1 + ROUNDING)

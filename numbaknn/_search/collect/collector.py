@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numbaknn._runtime.jit import driver, formula, inline, kernel
-from numbaknn._runtime.memory import Array
+from numbaknn._runtime.memory import Array, prefetch_span
 from numbaknn._runtime.pointers import address_in, atomic_add, atomic_swap, peek, poke, prefetch
 from numbaknn._search.collect.filters import Filters, passes_mask
 from numbaknn._search.collect.links import link
@@ -26,6 +26,7 @@ from numbaknn._search.collect.sorting import (
     slice_pairs,
     sort_pairs,
 )
+from numbaknn._search.collect.weights import weight_of
 from numbaknn._simd.vectors import load, store
 from numbaknn._simd.widen import LANES
 
@@ -55,9 +56,10 @@ class Tally(NamedTuple):
 
     counts: int  # For each query, the rows found. If LINKED, for each row, its parent.
     # For each query, its last run if LOGGED, or where its rows go if PLACED. If COUNTED, 0, or for
-    # each row an int32 of how many rows it counts as.
+    # each row an int32 of `weights`.
     places: int
-    logged: int  # The length of the log, with the entries that did not fit.
+    # The length of the log, with the entries that did not fit. If COUNTED, 0 or a table of groups.
+    logged: int
 
 
 class Collector(NamedTuple):
@@ -183,6 +185,17 @@ def prefetch_tally(collector: Collector, query: int) -> None:
 
 
 @inline
+def prefetch_places(collector: Collector, query: int) -> None:
+    """Start to fetch the part of the result that a query's first rows go to."""
+    if collector.kind == PLACED:
+        places = collector.tally.places + 8 * query
+        start, stop = peek(places, np.int64), peek(places + 8, np.int64)
+        size = 8 * min(stop - start, 2 * LANES)
+        prefetch_span(address_in(collector.kept.distances) + 8 * start, size)
+        prefetch_span(address_in(collector.kept.indices) + 8 * start, size)
+
+
+@inline
 def _log(collector: Collector, query: int, found: Pairs) -> None:
     log, tally, count = collector.kept, collector.tally, found.indices.size
     run = atomic_add(tally.logged, count + 1)
@@ -231,7 +244,17 @@ def _from_row(found: Pairs, first: int) -> Pairs:
 
 
 @inline
-def _keep_within(collector: Collector, query: int, found: Pairs) -> None:
+def _add_count(tally: Tally, query: int, count: int, is_alone: bool) -> int:
+    """Return the count so far. An atomic addition would wait for every store before it."""
+    if not is_alone:
+        return int(atomic_add(tally.counts + 8 * query, count))
+    before = peek(tally.counts + 8 * query, np.int64)
+    poke(tally.counts + 8 * query, before + count)
+    return int(before)
+
+
+@inline
+def _keep_within(collector: Collector, query: int, found: Pairs, is_alone: bool) -> None:
     tally, count = collector.tally, found.indices.size
     if collector.kind == LINKED:
         for cell in range(count):
@@ -239,10 +262,10 @@ def _keep_within(collector: Collector, query: int, found: Pairs) -> None:
     elif collector.kind == COUNTED and tally.places:
         weight = 0
         for cell in range(count):
-            weight += peek(tally.places + 4 * found.indices[cell], np.int32)
-        atomic_add(tally.counts + 8 * query, weight)
+            weight += weight_of(tally.places, tally.logged, query, found.indices[cell])
+        _add_count(tally, query, weight, is_alone)
     elif count:
-        rank = atomic_add(tally.counts + 8 * query, count)
+        rank = _add_count(tally, query, count, is_alone)
         if collector.kind == LOGGED:
             _log(collector, query, found)
         elif collector.kind == PLACED:
@@ -272,7 +295,7 @@ def offer(collector: Collector, query: int, found: Pairs, sorter: Sorter, lock: 
         found.indices[cell] += collector.first_row
     if not keeps_nearest(collector):
         first = 0 if collector.kind == LINKED else first_wanted(collector, query)
-        _keep_within(collector, query, _from_row(found, first) if first else found)
+        _keep_within(collector, query, _from_row(found, first) if first else found, False)
         return found.indices.size
     best = slice_pairs(collector.kept, query * collector.stride, collector.k)
     size = found.indices.size
@@ -301,7 +324,7 @@ def offer_alone(collector: Collector, query: int, found: Pairs, slab: Array) -> 
     if collector.kind == LOGGED and found.indices.size:
         _log_alone(collector, query, found, slab)
     else:
-        _keep_within(collector, query, found)
+        _keep_within(collector, query, found, True)
 
 
 @kernel

@@ -23,7 +23,6 @@ from numbaknn._runtime.memory import Array, allocate
 from numbaknn._search.collect.filters import (
     NO_LABELS,
     NOT_AMONG_ROWS,
-    Filters,
     RowLabels,
     labels_from,
     passes_mask,
@@ -48,7 +47,7 @@ class _Census(NamedTuple):
     groups: RowLabels
     most: int  # A row is not needed by a query that may match this many earlier copies.
     stride: int  # From one run of rows to the next.
-    weights: Array  # If there are any, how many rows of its group each kept row stands for.
+    weights: Array  # If there are any, those that `collect.weights` describes.
 
 
 class _Job(NamedTuple):
@@ -79,7 +78,7 @@ def _is_needed(entry: Array, group: int, most: int) -> bool:
 def _digest(census: _Census, row: int, buffers: Array) -> int:
     """A hash. Unless rows are weighed, it is that of the point, which stays in a buffer."""
     if census.weights.size:
-        return hash_row(census.rows, row, buffers[0]) ^ mixed(_group_of(census, row))
+        return hash_row(census.rows, row, buffers[0])
     read_point(census.metric, census.rows, row, buffers[0])
     return mixed(int(np.float64(sum_of_products(buffers[0], buffers[2], 1.0)).view(np.int64)))
 
@@ -98,9 +97,10 @@ def _is_surplus(census: _Census, row: int, entry: Array, buffers: Array) -> bool
         return largest_gap(buffers[0], buffers[1]) == 0 and not _is_needed(
             entry, group, census.most
         )
-    if group != entry[_GROUP] or not are_copies(census.rows, row, first, buffers):
+    if not are_copies(census.rows, row, first, buffers):
         return False
     census.weights[first] += census.weights[row]
+    census.weights[row] = ~first
     entry[_SINGLES] = min(entry[_SINGLES] + 1, census.most)
     return True
 
@@ -211,7 +211,7 @@ def needed_rows(problem: Problem, first: int, size: int, room: int) -> Array:
 
 @driver
 def weighed_rows(
-    metric: KernelMetric, rows: Rows, filters: Filters, least_share: float, room: int
+    metric: KernelMetric, rows: Rows, mask: RowLabels, least_share: float, room: int
 ) -> tuple[Array, Array]:
     """1 for each row that is kept, and how many rows that pass the mask it stands for.
 
@@ -221,5 +221,5 @@ def weighed_rows(
     weights = allocate((rows.size if fits else 0,), np.int32)
     if not (fits and _share_of_copies(metric, rows, weights) > least_share):
         return np.empty(0, np.uint8), np.empty(0, np.int32)
-    census = _Census(metric, rows, filters.mask, filters.train_groups, _MOST_SAMPLED, _RUN, weights)
+    census = _Census(metric, rows, mask, NO_LABELS, _MOST_SAMPLED, _RUN, weights)
     return _take_all(census, room - 5 * rows.size), weights
