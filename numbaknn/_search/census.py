@@ -8,8 +8,8 @@ import numpy as np
 from numbaknn._metrics.metric import KernelMetric, read_point, reference_cycles, reference_distance
 from numbaknn._metrics.union import is_worth_merging
 from numbaknn._rows.equality import mixed
-from numbaknn._rows.rows import Rows, padded
-from numbaknn._runtime.jit import driver, kernel
+from numbaknn._rows.rows import Rows, padded, prefetch_row
+from numbaknn._runtime.jit import driver, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div
 from numbaknn._runtime.pointers import address_in, atomic_add
@@ -18,7 +18,7 @@ from numbaknn._search.collect.filters import Filters, may_match, passes_mask
 from numbaknn._search.request import Request
 from numbaknn._simd.costs import FETCH_ROW
 
-_PAIRS_PER_ITEM = 32
+_PAIRS_PER_ITEM, _PAIRS_AHEAD = 128, 8
 _MOST_CYCLES = 1e9
 _FEW_PAIRS = 16384  # These cost little beside any search that needs a sample.
 # By Chernoff's bound, the root of a count of hits is this far above the root of its mean with a
@@ -43,12 +43,20 @@ class _Census(NamedTuple):
     hits: Array
 
 
+@inline
+def _drawn(job: _Census, draw: int) -> tuple[int, int]:
+    return mixed(2 * draw + 1) % job.queries.size, mixed(2 * draw + 2) % job.train.size
+
+
 @kernel
 def _count_hits(job: _Census, item: int, worker: int) -> int:
     metric, filters, hits = job.metric, job.filters, 0
     x, y = job.points[worker, 0], job.points[worker, 1]
     for draw in range(item * _PAIRS_PER_ITEM, (item + 1) * _PAIRS_PER_ITEM):
-        query, row = mixed(2 * draw + 1) % job.queries.size, mixed(2 * draw + 2) % job.train.size
+        query, row = _drawn(job, draw + _PAIRS_AHEAD)
+        prefetch_row(job.queries, query)
+        prefetch_row(job.train, row)
+        query, row = _drawn(job, draw)
         is_eligible = passes_mask(filters.mask, row) and may_match(filters, query, row)
         if is_eligible and row >= job.reach.first_row + query and asks(filters, job.reach, query):
             read_point(metric, job.queries, query, x)

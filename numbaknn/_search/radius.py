@@ -198,7 +198,7 @@ def _batch_size(request: Request, is_prepared: bool, room: int, rows_each: float
 @driver
 def _counts_first(request: Request, room: int, rows_each: float) -> bool:
     queries, is_narrow = request.queries.size, axes_of(request.metric, request.train.width) <= AXES
-    needs_batches = queries * (1 + _ENTRIES_PER_PAIR * rows_each) > 2 * _LOG_SHARE * room
+    needs_batches = queries * (1 + _ENTRIES_PER_PAIR * rows_each) > _LOG_SHARE * room
     has_many_rows = _ENTRIES_PER_ROW * request.train.size > room
     is_large = has_many_rows and (needs_batches or queries > request.budget // _BUDGET_PER_QUERY)
     return is_large and is_narrow and request.metric.traits.bound != NO_BOUND

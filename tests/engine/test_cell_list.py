@@ -10,6 +10,7 @@ from engine.test_pairs import assert_pairs_and_groups
 from scipy.spatial import cKDTree
 
 import numbaknn as nk
+from numbaknn._search.cell_list.counting import sort_by_key
 from numbaknn._search.strategies import restricted_to
 
 METRICS = {
@@ -145,3 +146,32 @@ def test_a_cell_list_fits_the_budget():
     with nk.search_report() as report:
         assert working_memory(lambda: nk.radius_counts(X[1:], X, 0.001, memory="2MB")) <= 2e6
     assert report.served.keys() == {"cell_list"}
+
+
+@pytest.mark.parametrize("box", [None, 1.0])
+def test_a_count_measures_only_the_rows_at_its_edge(box):
+    X, metric = np.random.default_rng(0).random((40_000, 3)), nk.Metric("euclidean", box=box)
+    with nk.search_report() as report:
+        counts = nk.radius_counts(X, X, 0.05, metric)
+    assert_same(counts, cKDTree(X, boxsize=box).query_ball_point(X, 0.05, return_length=True))
+    assert report.rechecked < 0.01 * counts.sum()
+
+
+@pytest.mark.parametrize("box", [None, 0.7, 3.0])
+@pytest.mark.parametrize("scale", [1.0, 1e-300, 1e290])
+def test_a_count_is_exact_where_float32_cannot_tell(scale, box):
+    rng = np.random.default_rng(0)
+    X_train, X = scale * rng.random((2, 400, 3))
+    metric = nk.Metric("euclidean", box=box and box * scale)
+    radii = nk.knn(X, X_train, 20, metric).distances[:, -1]
+    with restricted_to("cell_list"):
+        assert (nk.radius_counts(X, X_train, radii, metric) == 20).all()
+        assert (nk.radius_counts(X, X_train, np.nextafter(radii, 0), metric) == 19).all()
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 1), (50, 999), (70_000, 3), (70_000, 65_537)])
+def test_threads_sort_by_key_stably(size, count):
+    keys = np.random.default_rng(0).integers(count, size=size, dtype=np.int32)
+    starts, order = sort_by_key(keys, count)
+    assert (order[:size] == np.argsort(keys, kind="stable")).all()
+    assert (starts == np.searchsorted(np.sort(keys), np.arange(count))).all()

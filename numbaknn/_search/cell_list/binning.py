@@ -7,10 +7,11 @@ import numpy as np
 
 from numbaknn._metrics.metric import KernelMetric
 from numbaknn._rows.rows import Rows, prefetch_row
-from numbaknn._runtime.jit import driver, entry_kernel, kernel
+from numbaknn._runtime.jit import driver, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div
 from numbaknn._runtime.pointers import stack_buffer, view
+from numbaknn._search.cell_list.counting import sort_by_key
 from numbaknn._search.cell_list.lattice import (
     AXES,
     Lattice,
@@ -70,17 +71,6 @@ def _find_keys(job: _Keying, item: int, worker: int) -> int:
     return 0
 
 
-@entry_kernel
-def _sort_by_key(keys: Array, starts: Array, order: Array) -> None:
-    for place in range(keys.size):
-        starts[keys[place] + 2] += 1
-    for key in range(2, starts.size):
-        starts[key] += starts[key - 1]
-    for place in range(keys.size):
-        order[starts[keys[place] + 1]] = place
-        starts[keys[place] + 1] += 1
-
-
 @driver
 def _work_for(rows: int) -> Work:
     cycles = LOCATE_ROW * rows
@@ -94,9 +84,7 @@ def _sorted(
     size = chosen.size or rows.size
     job = _Keying(metric, rows, chosen, mask, lattice, allocate((size,), np.int32))
     run(_find_keys, job, _work_for(size), None)
-    starts, order = np.zeros(bin_count(lattice) + 3, np.int32), np.zeros(size + LANES, np.int32)
-    _sort_by_key(job.keys, starts, order)
-    return starts, order
+    return sort_by_key(job.keys, bin_count(lattice) + 1)
 
 
 @kernel

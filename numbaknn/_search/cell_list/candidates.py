@@ -15,7 +15,9 @@ from numbaknn._runtime.memory import Array
 from numbaknn._search.cell_list.binning import Bins
 from numbaknn._search.cell_list.lattice import AXES, Lattice
 from numbaknn._simd.vectors import (
+    Vector,
     count_bits,
+    first_bits,
     load,
     multiply_add,
     nearest_integer,
@@ -29,6 +31,7 @@ CAPACITY = 256  # Candidates are tested once there are this many.
 ROOM = CAPACITY + 2 * LANES
 _ROUNDING = 2.0**-20  # Of float32, on a length of at most 2.
 _WIDEST = 1e300
+IN_DOUBT = -1
 
 
 class Frame(NamedTuple):
@@ -114,6 +117,35 @@ def offset_of(frame: Frame, position: Array) -> tuple[float, float, float]:
 
 
 @inline
+def _squares(offsets: Array, first: int, ball: tuple[float, ...]) -> Vector:
+    x = load(offsets, (0, first), LANES) - ball[0]
+    y = load(offsets, (1, first), LANES) - ball[1]
+    z = load(offsets, (2, first), LANES) - ball[2]
+    return multiply_add(x, x, multiply_add(y, y, z * z))
+
+
+@inline
+def keeps_all_axes(frame: Frame) -> bool:
+    return min(frame.gains[0], frame.gains[1], frame.gains[2]) > 1 / _WIDEST
+
+
+@inline
+def count_near(
+    lists: NearbyPoints, count: int, ball: tuple[float, ...], inner: float, earliest: int
+) -> tuple[int, int]:
+    """As `pick_near`, with no list. IN_DOUBT unless all in the ball are surely within `inner`."""
+    offsets, rows, size, inside, doubts = lists.offsets, lists.rows, 0, 0, 0
+    limit, sure = (ball[3] + _ROUNDING) ** 2, (inner - _ROUNDING) * abs(inner - _ROUNDING)
+    for first in range(0, count, LANES):
+        squares = _squares(offsets, first, ball)
+        lanes = squares < sure
+        doubts |= ~(lanes | (squares > limit))
+        size += count_bits(lanes & (load(rows, first, LANES) > earliest - 1))
+        inside += count_bits(lanes)
+    return IN_DOUBT if doubts & first_bits(LANES) else size, inside
+
+
+@inline
 def pick_near(
     lists: NearbyPoints, count: int, ball: tuple[float, ...], earliest: int, picked: Array
 ) -> tuple[int, int]:
@@ -124,10 +156,7 @@ def pick_near(
     offsets, rows, places, size, inside = lists.offsets, lists.rows, lists.places, 0, 0
     limit = (ball[3] + _ROUNDING) ** 2
     for first in range(0, count, LANES):
-        x = load(offsets, (0, first), LANES) - ball[0]
-        y = load(offsets, (1, first), LANES) - ball[1]
-        z = load(offsets, (2, first), LANES) - ball[2]
-        outside = multiply_add(x, x, multiply_add(y, y, z * z)) > limit
+        outside = _squares(offsets, first, ball) > limit
         lanes = (load(rows, first, LANES) > earliest - 1) & ~outside
         store_compressed(picked, size, load(places, first, LANES), lanes)
         size, inside = size + count_bits(lanes), inside + LANES - count_bits(outside)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from numbaknn._metrics.metric import read_point, reference_distance
+from numbaknn._metrics.metric import KernelMetric, read_point, reference_distance
 from numbaknn._metrics.sums import SAFE_SUM
 from numbaknn._metrics.table import EUCLIDEAN, PERIODIC
 from numbaknn._runtime.jit import inline, kernel
@@ -87,6 +87,22 @@ def _keep_matches(filters: Filters, query: int, found: Pairs, count: int) -> int
 
 
 @inline
+def is_euclidean(metric: KernelMetric) -> bool:
+    """With or without a box."""
+    is_periodic = metric.number == PERIODIC and metric.p == 2 and not metric.traits.square_factor
+    return metric.number == EUCLIDEAN or is_periodic
+
+
+@inline
+def is_filtered(problem: Problem, query: int) -> bool:
+    """Whether a query may be barred from some binned row that it wants."""
+    filters = problem.filters
+    return filters.groups.address != 0 or filters.own_row + query >= first_wanted(
+        problem.collector, query
+    )
+
+
+@inline
 def measure(
     problem: Problem, bins: Bins, query: int, centre: Array, picked: Array, found: Pairs
 ) -> int:
@@ -95,10 +111,8 @@ def measure(
     ball = centre[0], centre[1], centre[2], cutoff(collector, query)
     if metric.number == EUCLIDEAN:
         near = _measure_lengths(bins, ball, picked, found, False)
-    elif metric.number == PERIODIC and metric.p == 2 and not metric.traits.square_factor:
+    elif is_euclidean(metric):
         near = _measure_lengths(bins, ball, picked, found, True)
     if near == _UNSAFE:
         near = _measure_any(problem, bins, query, picked, found)
-    if filters.groups.address or filters.own_row + query >= first_wanted(collector, query):
-        return _keep_matches(filters, query, found, near)
-    return near
+    return _keep_matches(filters, query, found, near) if is_filtered(problem, query) else near

@@ -13,13 +13,16 @@ from numbaknn._runtime.pointers import address_in, atomic_add, prefetch, refer
 from numbaknn._search.cell_list.binning import ROWS_AHEAD, Bins
 from numbaknn._search.cell_list.candidates import (
     CAPACITY,
+    IN_DOUBT,
     ROOM,
     Frame,
     NearbyPoints,
     add_vector,
     carve_candidates,
     carve_frame,
+    count_near,
     end_lists,
+    keeps_all_axes,
     offset_of,
     pick_near,
     set_frame,
@@ -31,12 +34,14 @@ from numbaknn._search.cell_list.lattice import (
     length_for,
     read_position,
 )
-from numbaknn._search.cell_list.measure import measure
+from numbaknn._search.cell_list.measure import is_euclidean, is_filtered, measure
 from numbaknn._search.collect.collector import (
     LINKED,
+    add_count,
     cutoff,
     first_wanted,
     offer_alone,
+    only_counts,
     prefetch_places,
     prefetch_tally,
     retract,
@@ -110,16 +115,25 @@ def _offer_candidates(job: Visit, group: _Group, size: int, count: int, unit: fl
     """Offer each query the candidates that it wants. Count the rows in the queries' balls."""
     problem, collector, found, in_balls = job.problem, job.problem.collector, group.found, 0
     unit *= math.sqrt(AXES) if problem.metric.traits.operation == LARGEST_GAP else 1.0
+    may_count = (
+        only_counts(collector) and is_euclidean(problem.metric) and keeps_all_axes(group.frame)
+    )
     end_lists(group.lists, count)
     for slot in range(size):
         query, centre = group.queries[slot], group.centres[slot]
         ball = *offset_of(group.frame, centre), group.lengths[slot] * unit
-        picks, inside = pick_near(
-            group.lists, count, ball, first_wanted(collector, query), group.picked
-        )
-        kept = measure(problem, job.bins, query, centre, group.picked[:picks], found)
-        offer_alone(collector, query, slice_pairs(found, 0, kept), group.slab)
-        group.pair_counts[RECHECKED] += picks
+        earliest, near = first_wanted(collector, query), IN_DOUBT
+        if may_count and not is_filtered(problem, query):
+            # As far inside the radius as the length's allowances reach outside it.
+            inner = 2 * unit * cutoff(collector, query) - ball[3]
+            near, inside = count_near(group.lists, count, ball, inner, earliest)
+        if near == IN_DOUBT:
+            picks, inside = pick_near(group.lists, count, ball, earliest, group.picked)
+            kept = measure(problem, job.bins, query, centre, group.picked[:picks], found)
+            offer_alone(collector, query, slice_pairs(found, 0, kept), group.slab)
+            group.pair_counts[RECHECKED] += picks
+        else:
+            add_count(collector.tally, query, near, True)
         in_balls += inside
     group.pair_counts[SCREENED] += size * count
     return in_balls

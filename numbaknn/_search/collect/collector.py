@@ -94,6 +94,12 @@ def keeps_nearest(collector: Collector) -> bool:
 
 
 @inline
+def only_counts(collector: Collector) -> bool:
+    """Whether `add_count` will do in place of an offer."""
+    return collector.kind == COUNTED and collector.tally.places == 0
+
+
+@inline
 def clear(kept: Pairs) -> None:
     """Fill with placeholders."""
     distances, indices = kept
@@ -244,7 +250,7 @@ def _from_row(found: Pairs, first: int) -> Pairs:
 
 
 @inline
-def _add_count(tally: Tally, query: int, count: int, is_alone: bool) -> int:
+def add_count(tally: Tally, query: int, count: int, is_alone: bool) -> int:
     """Return the count so far. An atomic addition would wait for every store before it."""
     if not is_alone:
         return int(atomic_add(tally.counts + 8 * query, count))
@@ -263,9 +269,9 @@ def _keep_within(collector: Collector, query: int, found: Pairs, is_alone: bool)
         weight = 0
         for cell in range(count):
             weight += weight_of(tally.places, tally.logged, query, found.indices[cell])
-        _add_count(tally, query, weight, is_alone)
+        add_count(tally, query, weight, is_alone)
     elif count:
-        rank = _add_count(tally, query, count, is_alone)
+        rank = add_count(tally, query, count, is_alone)
         if collector.kind == LOGGED:
             _log(collector, query, found)
         elif collector.kind == PLACED:
