@@ -29,7 +29,7 @@ from numbaknn._search.screen.eligible import eligible_lanes, lanes_for
 from numbaknn._search.screen.pilot import Wanted, forecast
 from numbaknn._search.screening import Batch, plan_workers, screen
 from numbaknn._search.strategies import PROJECTION, Strategy, is_planned, uses_kd_order
-from numbaknn._search.tree.order import copy_order, kd_order_of, ordering_bytes
+from numbaknn._search.tree.order import copy_order, kd_order_of, ordering_bytes, stays_cached
 from numbaknn._simd.costs import pair_cycles
 from numbaknn._simd.targets import PANEL
 
@@ -79,7 +79,11 @@ def open_batch(call: Call, strategy: Strategy, encoding: Encoding, pending: Arra
     """Neighbouring queries want the same rows, so `pending` may be reordered for the cache."""
     batch, queries = _batch_as_listed(call, encoding, pending), call.problem.queries
     may_order = batch.workers.number > 0 and pending.size > 4 * PANEL and queries.size <= MOST_ROWS
-    if may_order and _orders_by_place(call.problem, strategy):
+    if (
+        may_order
+        and _orders_by_place(call.problem, strategy)
+        and not stays_cached(strategy, call.problem.train)
+    ):
         copy_order(kd_order_of(encoding, queries, pending, batch.workers.number), pending)
     return batch
 

@@ -23,6 +23,7 @@ from numbaknn._runtime.launch import Work, run, run_once, threads_for
 from numbaknn._runtime.memory import Array, allocate, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, view
 from numbaknn._search.screen.chunk import PADDING, golden_stride
+from numbaknn._search.strategies import Strategy
 from numbaknn._search.tree.halves import LARGEST_VALUE, Points, Span, split
 from numbaknn._simd.costs import ORDER_COLUMN, ORDER_LEVEL, ORDER_ROW
 from numbaknn._simd.targets import PANEL
@@ -41,6 +42,7 @@ from numbaknn._simd.widen import LANES
 
 WIDEST_TREE = 64
 _PIECE = 1 << 14  # Rows in one item. A node of this size is finished in the cache.
+_CACHED_VALUES = 1 << 15
 _ROWS_PER_READ = 1 << 10
 _RUN = 4  # Rows stay together in the shuffle, to share cache lines.
 _ROWS_AHEAD = 16
@@ -72,6 +74,12 @@ class _Listing(NamedTuple):
 def ordering_bytes(width: int) -> int:
     """Temporary memory for each row."""
     return 4 * width + 8
+
+
+@formula
+def stays_cached(strategy: Strategy, train: Rows) -> bool:
+    """Whether a tree is so small that its queries gain nothing from an order."""
+    return strategy.walks_tree and train.size * train.width <= _CACHED_VALUES
 
 
 @formula

@@ -15,10 +15,10 @@ from numbaknn._metrics.metric import read_point, to_length
 from numbaknn._metrics.sums import sum_of_products
 from numbaknn._metrics.table import PERIODIC
 from numbaknn._metrics.weighted import scaled_period
-from numbaknn._rows.rows import prefetch_row
+from numbaknn._rows.rows import padded, prefetch_row
 from numbaknn._runtime.arenas import Cursor, carve, cursor_at, position
 from numbaknn._runtime.grid import locate
-from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.jit import formula, inline, kernel, remembered_formula
 from numbaknn._runtime.memory import Array, ceil_div, round_up
 from numbaknn._runtime.pointers import address_in, atomic_add, refer
 from numbaknn._search.collect.collector import (
@@ -72,12 +72,11 @@ class _Walker(NamedTuple):
 
 @formula
 def _carve_walker(
-    cursor: Cursor, encoding: Encoding, levels: int, uppers: int, capacity: int
+    cursor: Cursor, width: int, wraps: bool, levels: int, uppers: int, capacity: int
 ) -> _Walker:
-    width = min(encoding.width, WIDEST_TREE)
     return _Walker(
-        carve(cursor, (min(encoding.centre.size, WIDEST_TREE),), np.float64),
-        carve(cursor, (width if encoding.metric.number == PERIODIC else 0,), np.float64),
+        carve(cursor, (padded(width),), np.float64),
+        carve(cursor, (width if wraps else 0,), np.float64),
         carve(cursor, (levels,), np.int64),
         carve(cursor, (levels,), np.int64),
         carve(cursor, (levels, 2 * FAN), np.int32),
@@ -89,11 +88,16 @@ def _carve_walker(
     )
 
 
+@remembered_formula
+def _arena(width: int, capacity: int) -> int:
+    cursor = cursor_at(0)
+    _carve_walker(cursor, width, True, _MOST_LEVELS, min(capacity, _MOST_UPPERS), capacity)
+    return position(cursor)
+
+
 @formula
 def walk_arena(encoding: Encoding, capacity: int) -> int:
-    cursor = cursor_at(0)
-    _carve_walker(cursor, encoding, _MOST_LEVELS, min(capacity, _MOST_UPPERS), capacity)
-    return position(cursor)
+    return _arena(min(encoding.width, WIDEST_TREE), capacity)
 
 
 @inline
@@ -227,7 +231,8 @@ def _open_walker(job: Screen, worker: int) -> _Walker:
         levels += 1
     cursor, k = cursor_at(address_in(job.arenas[worker])), job.problem.collector.k
     uppers = k if job.chunk.form.has_upper and k <= _MOST_UPPERS else 0
-    walker, first = _carve_walker(cursor, encoding, levels, uppers, job.limits.capacity), 0
+    wraps, first = encoding.metric.number == PERIODIC, 0
+    walker = _carve_walker(cursor, encoding.width, wraps, levels, uppers, job.limits.capacity)
     for level in range(levels):
         walker.first_nodes[level], first, nodes = first, first + nodes, ceil_div(nodes, FAN)
         walker.children[level, FAN] = _BEYOND
