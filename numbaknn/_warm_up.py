@@ -69,6 +69,7 @@ def pairs() -> None:
         duplicate_groups(table)
     crowd, groups = np.arange(2048.0)[:, None].repeat(4, 1), np.arange(2048)
     duplicate_groups(crowd, 1e4)
+    knn(crowd // 1024, crowd, 1)
     radius_counts(crowd, crowd // 1024, 1.0, groups=groups, train_groups=groups)
     condensed_distances(_ROWS)
     condensed_distances(_ROWS[:3], memory="1MB")

@@ -24,8 +24,9 @@ from numbaknn._runtime.jit import driver, twin
 from numbaknn._runtime.memory import Array, Memory, keep_alive, parse_memory
 from numbaknn._runtime.optional import is_none
 from numbaknn._search.collect.filters import NOT_AMONG_ROWS, Filters
-from numbaknn._search.nearest import Lists, nearest
+from numbaknn._search.nearest import Lists
 from numbaknn._search.radius_parts import counts_within, rows_within
+from numbaknn._search.repeats import nearest_without_repeats
 from numbaknn._search.request import Request
 from numbaknn._search.segments import Segments
 from numbaknn.results import Neighbors, RadiusNeighbors
@@ -108,7 +109,8 @@ def find_nearest(
 ) -> Neighbors:
     test = as_array(X, "X")
     request, arrays = open_request(test, training, options, NOT_AMONG_ROWS)
-    distances, indices = nearest(request, training.segments, lists_for(request, k, 0, pad, radius))
+    lists = lists_for(request, k, 0, pad, radius)
+    distances, indices = nearest_without_repeats(request, training.segments, lists)
     keep_alive(arrays)
     return Neighbors(shaped_like(test, distances), shaped_like(test, indices))
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from numbaknn._rows.rows import SPARSE, Rows, column_of, first_entry, read_entries, read_row
+from numbaknn._rows.rows import DENSE, SPARSE, Rows, column_of, first_entry, read_entries, read_row
 from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import Array
-from numbaknn._runtime.pointers import address_in, view
+from numbaknn._runtime.pointers import address_in, peek, view
 
 
 @inline
@@ -46,9 +46,24 @@ def hash_row(rows: Rows, row: int, buffer: Array) -> int:
     return mixed(digest)
 
 
+@inline
+def _have_same_bytes(rows: Rows, row: int, other: int) -> bool:
+    """A quick proof for contiguous rows. False tells nothing."""
+    size, gap = rows.width * rows.itemsize, (other - row) * rows.row_stride
+    if rows.storage != DENSE or rows.column_stride != rows.itemsize or size < 8:
+        return False
+    address = rows.address + row * rows.row_stride
+    last = address + size - 8
+    while address < last and peek(address, np.int64) == peek(address + gap, np.int64):
+        address += 8
+    return address >= last and peek(last, np.int64) == peek(last + gap, np.int64)
+
+
 @kernel
 def are_copies(rows: Rows, row: int, other: int, buffers: Array) -> bool:
     """Whether two rows store the same values. `buffers` has room for two padded rows."""
+    if _have_same_bytes(rows, row, other):
+        return True
     counts = _read_stored(rows, row, buffers[0]), _read_stored(rows, other, buffers[1])
     words, differences = view(address_in(buffers), buffers.shape, np.int64), counts[0] ^ counts[1]
     for place in range(min(counts)):

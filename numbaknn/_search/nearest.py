@@ -51,9 +51,14 @@ def fill_with_placeholders(pairs: Pairs) -> None:
 
 
 @driver
-def placeholders(queries: int, k: int) -> tuple[Array, Array]:
+def empty_lists(queries: int, k: int) -> tuple[Array, Array]:
     check_result_fits(16.0 * queries * k, "pass fewer queries at a time")
-    distances, indices = allocate((queries, k), np.float64), allocate((queries, k), np.int64)
+    return allocate((queries, k), np.float64), allocate((queries, k), np.int64)
+
+
+@driver
+def placeholders(queries: int, k: int) -> tuple[Array, Array]:
+    distances, indices = empty_lists(queries, k)
     fill_with_placeholders(Pairs(distances.ravel(), indices.ravel()))
     return distances, indices
 

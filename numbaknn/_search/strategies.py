@@ -31,6 +31,7 @@ NAMES = (
     "cell_list",
     "inverted",
     "merge",
+    "repeats",
 )
 
 
@@ -51,6 +52,7 @@ SYMMETRIC = _strategy("symmetric")  # The 8-bit or 16-bit screen, on each pair o
 PLANES, POPCOUNT = _strategy("planes"), _strategy("popcount")  # For the yes-or-no metrics.
 CELL_LIST = _strategy("cell_list")  # For a radius in up to three dimensions.
 INVERTED, MERGE = _strategy("inverted"), _strategy("merge")  # For sparse rows.
+REPEATS = _strategy("repeats")  # The answer of an equal query.
 
 LADDER = TREE, PROJECTION, BYTE_SCREEN, SHORT_SCREEN, FLOAT_SCREEN
 

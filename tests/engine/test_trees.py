@@ -1,6 +1,7 @@
 """The k-d order, the walk and regions: their bounds at the edge, and their work."""
 
 from functools import partial
+from unittest import mock
 
 import naive
 import numpy as np
@@ -294,8 +295,31 @@ def test_regions_hold_cell_lists_where_one_would_not_fit(box):
     assert_same(pairs(memory="3MB"), pairs())
 
 
+@pytest.mark.parametrize("way", ["plain", "inner_product", "index", "short", "radii", "groups"])
+def test_copies_among_the_queries_are_searched_once(way, many_threads):
+    rng = np.random.default_rng(0)
+    X, X_train = uniform(50, 3)[rng.integers(50, size=6000)] + 0.01, uniform(3000, 3)
+    options = {
+        "inner_product": {"metric": "inner_product"},
+        "short": {"radius": 0.05, "mask": np.arange(3000) % 2 > 0},
+        "radii": {"radius": rng.random(6000) / 10},
+        "groups": {"groups": np.arange(6000) % 2, "train_groups": np.arange(3000) % 2},
+    }.get(way, {})
+    index = nk.Index(X_train)
+    search = (
+        partial(index.knn, X, 3) if way == "index" else partial(nk.knn, X, X_train, 3, **options)
+    )
+    found, report = reported(search)
+    assert (report.served["repeats"] > 5800) == (way not in ("radii", "groups"))
+    assert report.served.total() == len(X)
+    with mock.patch("numbaknn._search.repeats._MOST_RISKED", 0):
+        assert_same(found, search())
+    assert working_memory(lambda: search(memory="400kB")) <= 4e5
+
+
 def test_many_queries_are_spared_the_copies_in_a_small_table():
     X = np.floor(np.exp(np.random.default_rng(0).normal(size=(22_000, 3))))
+    X[:20_000] += np.arange(20_000)[:, None] * 1e-9
     found, report = reported(nk.knn, X[:20_000], X[20_000:], 1)
     assert_same((found.distances[:99], found.indices[:99]), naive.knn(X[:99], X[20_000:], 1))
     assert report.rechecked < 5 * 20_000

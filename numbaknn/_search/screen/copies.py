@@ -33,10 +33,12 @@ from numbaknn._search.problem import Problem
 from numbaknn._simd.costs import HASH_ROW
 
 COPIES_BYTES = 6  # Temporary memory for each row.
+_AMPLE_TABLE = 20  # Bytes for each row, with which few collide.
 _SHARDS_FROM, _MOST_SHARDS = 4, 128  # With fewer threads, two passes would not pay.
 _FIRST_SHARD = 2  # Between the passes, a row that is kept has this plus its shard.
 _RUN = 4  # A sample takes runs of rows, since copies often stand together.
 _MOST_SAMPLED = 4096
+FEWEST_SAMPLED_FROM = 2048  # Among fewer rows, even all the copies cost little.
 _ROW, _HASH, _PAIRS, _SINGLES, _GROUP = range(5)  # An entry of the hash table.
 
 
@@ -162,7 +164,9 @@ def _take(census: _Census, size: int, room: int, threads: int) -> Array:
     is_sparse = census.weights.size > 0 and rows.storage == SPARSE
     length = padded(extent_of(rows).longest + 1 if is_sparse else rows.width)
     items = min(threads, _MOST_SHARDS, room // 2 // (24 * length))
-    items, cycles = items if items >= _SHARDS_FROM else 1, size * (HASH_ROW + length)
+    # Rows are weighed only if many are copies, and so few are left for the second pass.
+    items = max(items, 1) if items >= _SHARDS_FROM or census.weights.size else 1
+    cycles = size * (HASH_ROW + length)
     slots = min(room // 80 if items > 1 else room // 40, 1 << 30) // items
     tables, buffers = (
         allocate((items, slots | 1, 5), np.int64),
@@ -178,16 +182,15 @@ def _take(census: _Census, size: int, room: int, threads: int) -> Array:
 @driver
 def _take_all(census: _Census, room: int) -> Array:
     size = census.rows.size
-    return _take(
-        census, size, min(5 * size, room), threads_for(size * (HASH_ROW + census.rows.width))
-    )
+    room = min(room, size * (_AMPLE_TABLE if census.weights.size else COPIES_BYTES - 1))
+    return _take(census, size, room, threads_for(size * (HASH_ROW + census.rows.width)))
 
 
 @driver
 def _share_of_copies(metric: KernelMetric, rows: Rows, weights: Array) -> float:
-    runs = min(rows.size // 16, _MOST_SAMPLED) // _RUN
-    if runs < 32:  # Then even all the copies cost little.
+    if rows.size < FEWEST_SAMPLED_FROM:
         return 0.0
+    runs = min(rows.size // 16, _MOST_SAMPLED) // _RUN
     census = _Census(metric, rows, NO_LABELS, NO_LABELS, 2, rows.size // runs, weights)
     return 1 - np.count_nonzero(_take(census, runs * _RUN, 40 * runs * _RUN, 1)) / (runs * _RUN)
 
