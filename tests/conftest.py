@@ -1,3 +1,4 @@
+import importlib
 import os
 
 import pytest
@@ -5,6 +6,9 @@ from hypothesis import HealthCheck, settings
 
 # Test processes share the cores, and an OpenMP thread that spins while it waits starves the others.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+if path := os.environ.get("EMULATED_PATH"):
+    importlib.import_module("emulation").emulate(path)
 
 pytest.register_assert_rewrite("engine.checks", "process.running")
 

@@ -15,9 +15,10 @@ from scipy.spatial.distance import pdist, squareform
 
 import numbaknn as nk
 from numbaknn._matrix import condensed, fill, mirror
+from numbaknn._simd.targets import PANEL
 
 
-@pytest.mark.parametrize("memory", [None, 150_000])
+@pytest.mark.parametrize("memory", [None, 9400 * PANEL])
 @pytest.mark.parametrize("dtype", ["f4", "f8", "u1"])
 @pytest.mark.parametrize(("size", "width"), [(333, 3), (401, 70)])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "canberra"])

@@ -1,4 +1,7 @@
-"""Each vector path gives the oracle's bits where this CPU can run it, and compiles where not."""
+"""Each vector path gives the oracle's bits where this CPU can run it, and compiles where not.
+
+The widest path is emulated if need be, since its panels and codes differ most from the others'.
+"""
 
 import hashlib
 import platform
@@ -72,9 +75,12 @@ def test_a_path_that_this_cpu_can_run_gives_the_same_bits(target, own_bits):
     if target.name == "portable" and platform.machine().lower() in ("arm64", "aarch64"):
         features = "+neon"
     host = binding.get_host_cpu_features()
-    if not all(host.get(feature[1:]) for feature in features.split(",")):
+    if all(host.get(feature[1:]) for feature in features.split(",")):
+        printed = run(report, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features)
+    elif target is TARGETS[0] and host.get("avx2"):
+        printed = run(report, emulated=target.name)
+    else:
         pytest.skip("this CPU lacks the instructions")
-    printed = run(report, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features)
     assert printed.split() == [target.name, own_bits]
 
 

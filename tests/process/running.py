@@ -16,11 +16,12 @@ HANG_SECONDS = int(os.environ.get("HANG_SECONDS", 300))  # Ample for compiling e
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
-def start(function, *arguments, first_on_path=None, **environment):
+def start(function, *arguments, first_on_path=None, emulated=None, **environment):
     """Begin to call a test module's function. The arguments must survive `repr`."""
     path = Path(inspect.getfile(function)).relative_to(TESTS).with_suffix("")
     code = (
         f"import faulthandler, inspect; faulthandler.dump_traceback_later({HANG_SECONDS - 5})\n"
+        f"if {emulated!r}: import emulation; emulation.emulate({emulated!r})\n"
         f"from {'.'.join(path.parts)} import {function.__name__} as function\n"
         f"inspect.unwrap(function)(*{arguments!r})"
     )
