@@ -109,8 +109,8 @@ def _measure_picked(job: Screen, block: QueryBlock, query: int, count: int) -> i
 
 
 @kernel
-def check_likeliest(job: Screen, block: QueryBlock, slot: int, wanted: int) -> None:
-    """Check about `wanted` candidates, and rule out what their distances allow."""
+def check_likeliest(job: Screen, block: QueryBlock, slot: int, wanted: int) -> float:
+    """Check about `wanted` candidates, rule out what they allow, and return the share wasted."""
     query, cut = block.codes.rows[slot], math.inf
     if block.lists.counts[slot] > wanted + wanted // 4 + 2:
         cut = upper_bound_on(block.lists, slot, wanted)
@@ -120,12 +120,14 @@ def check_likeliest(job: Screen, block: QueryBlock, slot: int, wanted: int) -> N
     kept = offer(job.problem.collector, query, found, block.sorter, lock)
     block.pair_counts[RECHECKED] += count
     tie_waste = _TIE_WASTE if job.chunk.strategy.code_bits else 1.0
-    block.patience[slot] -= count - near + tie_waste * (near - kept)
+    waste = count - near + tie_waste * (near - kept)
+    block.patience[slot] -= waste
     _follow_collector(job, block, slot)
     if cut < math.inf:
         prune(block.lists, slot, cut, block.terms.threshold[slot])
     else:
         block.lists.counts[slot] = 0
+    return waste / max(count, 1)
 
 
 @kernel
@@ -134,8 +136,8 @@ def verify_candidates(job: Screen, block: QueryBlock, slot: int, may_wait: int) 
     collector = job.problem.collector
     wanted = collector.k if keeps_nearest(collector) else job.limits.capacity + PANEL
     while block.lists.counts[slot] > may_wait:
-        check_likeliest(job, block, slot, wanted)
-        if block.lists.counts[slot] > max(may_wait, block.patience[slot], wanted):
+        wasted_share, left = check_likeliest(job, block, slot, wanted), block.lists.counts[slot]
+        if left > max(may_wait, wanted) and left * wasted_share > block.patience[slot]:
             leave(block, slot)
         wanted = 2 * wanted + 2
 
