@@ -16,7 +16,7 @@ from numbaknn._runtime.jit import inline, kernel
 from numbaknn._runtime.memory import CACHE_LINE
 from numbaknn._runtime.pointers import address_in, poke, refer, view
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import run_tile
+from numbaknn._simd.tile import first_queries, run_tile
 from numbaknn._simd.vectors import load, splat, store
 from numbaknn._simd.widen import LANES
 
@@ -54,10 +54,10 @@ def _projection_error(basis_error: float, square: float, left: float) -> float:
 def project(encoding: Encoding, codes: Codes, slots: range, top: int, space: Workspace) -> None:
     """Encode the rows that are in line."""
     singles, projected, basis = space.singles, space.projected, encoding.basis
-    tile, rows = refer(projection_tile(singles.shape[1])), address_in(singles)
+    tile = refer(projection_tile(singles.shape[1]))
+    strip = first_queries(address_in(singles), singles.strides[0], len(slots))
     for panel in range(len(basis)):
-        directions, sums = address_in(basis[panel]), address_in(projected[panel])
-        run_tile(tile, rows, singles.strides[0], len(slots), directions, sums)
+        run_tile(tile, strip, address_in(basis[panel]), address_in(projected[panel]))
     point = view(address_in(space.point), (4 * encoding.tile.depth,), np.float64)
     for slot in slots:
         for column in range(0, point.size, LANES):

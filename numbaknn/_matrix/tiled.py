@@ -33,7 +33,7 @@ from numbaknn._runtime.pointers import address_in, refer
 from numbaknn._runtime.progress import Bar
 from numbaknn._simd.costs import MATRIX_ENCODING, cell_cycles
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import STRIP, TILE_QUERIES, run_tile
+from numbaknn._simd.tile import STRIP, TILE_QUERIES, first_queries, run_tile
 from numbaknn._simd.transpose import GROUP
 
 _PANELS_BYTES = 1 << 18
@@ -129,8 +129,8 @@ def _fill_patch(
     if layout == MIRRORED:
         prefetch_mirror(job.matrix.out, queries, rows)
     panel, sums = address_in(scratch.panels[place]), address_in(scratch.sums)
-    tile, count = job.plan.encoding.tile, len(queries)
-    run_tile(tile, address_in(words[slot]), words.strides[0], count, panel, sums)
+    strip = first_queries(address_in(words[slot]), words.strides[0], len(queries))
+    run_tile(job.plan.encoding.tile, strip, panel, sums)
     terms = terms_from(batch.terms, slot), terms_from(scratch.terms, place * PANEL)
     biases = batch.codes.bias[slot:]
     patch = Patch(layout, queries, row, biases, *terms, scratch.sums, scratch.points)

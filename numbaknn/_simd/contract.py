@@ -24,7 +24,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 PRODUCT, SQUARED_GAP, GAP, LARGEST_GAP = OPERATIONS = tuple(range(4))
-BYTES, SHORTS, SINGLES, DOUBLES = range(4)  # What a word holds: four, two, one or one value.
+BYTES, SHORTS, SINGLES, DOUBLES = WORDS = tuple(range(4))  # With four, two, one or one value.
 
 Step = Callable[[Any, Any, Any, Any], Any]
 # (builder, address, a 512-bit vector of integers, an int64 with a bit for each lane) stores the

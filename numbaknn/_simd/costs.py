@@ -23,7 +23,7 @@ class Costs(NamedTuple):
 
 
 _BY_TARGET = {
-    "avx512-vnni": Costs((2.0, 2.0, 2.0, 4.0), 12.0, 80.0, 1.2, 500.0, 4e5),  # AMD Zen 5.
+    "avx512-vnni": Costs((2.0, 2.0, 2.0, 4.0), 12.0, 80.0, 2.3, 500.0, 5e5),  # AMD Zen 5.
     "avx2": Costs((1.75, 1.4, 0.9, 1.8), 14.0, 180.0, 4.0, 700.0, 8e5),  # AMD Zen 3.
 }
 # These have not been measured. Their words are scaled from a measured path by instruction counts.
@@ -37,6 +37,7 @@ COSTS = _BY_TARGET[TARGET.name]
 
 # The same on every path.
 DIFFERENCE_FACTOR = 1.5  # How much more a word costs when the tile subtracts, or takes a minimum.
+LEAST_WORD = 0.6  # A word of a tile with too few sums to hide their latency.
 FETCH_COLUMN = 0.4  # Bringing one column of a scattered row from memory.
 FETCH_ROW = 200.0  # Waiting for a row that is not in the cache.
 RECHECK = 60.0  # Listing and picking a candidate, apart from its distance.

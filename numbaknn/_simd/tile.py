@@ -29,11 +29,13 @@ from numbaknn._simd.contract import (
     SHORTS,
     SINGLES,
     SQUARED_GAP,
+    WORDS,
     Target,
 )
 from numbaknn._simd.targets import TARGET
 
 TILE_QUERIES = TARGET.tile_queries
+TILE_VECTORS, VECTOR_LANES = TARGET.tile_vectors, TARGET.vector_bytes // 4
 STRIP = 48 // TILE_QUERIES * TILE_QUERIES  # Queries whose sums for a panel fit the nearest cache.
 
 _WHOLE_STRIP = np.arange(STRIP, dtype=np.int32)
@@ -96,10 +98,29 @@ class Operands(NamedTuple):
     sums: Any
 
 
-class TileBuilder:
-    """Emits the loop for one kind of word and one operation."""
+class Variant(NamedTuple):
+    """One copy of the tile's loop."""
 
-    def __init__(self, builder: Any, target: Target, word: int, operation: int) -> None:
+    word: int
+    operation: int
+    vectors: int  # The vectors of each panel's line that it sums.
+
+
+@formula
+def _number(variant: Variant) -> int:
+    return (variant.vectors * len(WORDS) + variant.word) * len(OPERATIONS) + variant.operation
+
+
+def _variants(target: Target) -> list[Variant]:
+    whole = [Variant(word, operation, target.tile_vectors) for word, operation in target.kernels]
+    return whole + [Variant(SINGLES, PRODUCT, part) for part in range(1, target.tile_vectors)]
+
+
+class TileBuilder:
+    """Emits the loop for one variant."""
+
+    def __init__(self, builder: Any, target: Target, variant: Variant) -> None:
+        word, operation, self.vectors = variant
         self.builder, self.target, self.word, self.operation = builder, target, word, operation
         self.kernel, self.size = target.kernels[word, operation], word_size(word)
         self.vector = llvm.VectorType(_WORD_TYPES[word], target.vector_bytes // self.size)
@@ -115,7 +136,7 @@ class TileBuilder:
             self._save(operands, self._accumulate(operands, queries))
 
     def _accumulate(self, operands: Operands, queries: int) -> list[list[Any]]:
-        builder, columns = self.builder, range(self.target.tile_vectors)
+        builder, columns = self.builder, range(self.vectors)
         rows = [self._query_address(operands, place) for place in range(queries)]
         seed = builder.mul(operands.seed, ir.INT64(self.size))
         firsts = [
@@ -175,15 +196,15 @@ class TileBuilder:
         return self.builder.fadd(left, right)
 
 
-def emit_tiles(builder: Any, target: Target, variant: Any, count: Any, operands: Operands) -> None:
+def emit_tiles(builder: Any, target: Target, number: Any, count: Any, operands: Operands) -> None:
     """Emit every variant, each for `count` queries: in whole tiles first, then in smaller ones."""
     done = builder.append_basic_block()
-    switch = builder.switch(variant, done)
-    for word, operation in target.kernels:
+    switch = builder.switch(number, done)
+    for variant in _variants(target):
         block = builder.append_basic_block()
-        switch.add_case(ir.INT64(word * len(OPERATIONS) + operation), block)
+        switch.add_case(ir.INT64(_number(variant)), block)
         builder.position_at_end(block)
-        tile = TileBuilder(builder, target, word, operation)
+        tile = TileBuilder(builder, target, variant)
         stop = ir.INT64(0)
         for step in sorted({target.tile_queries, 2, 1}, reverse=True):
             start, stop = (
@@ -199,7 +220,7 @@ def emit_tiles(builder: Any, target: Target, variant: Any, count: Any, operands:
 
 
 @intrinsic
-def _tiles(_: Any, variant: Any, count: Any, operands: Any) -> Any:
+def _tiles(_: Any, number: Any, count: Any, operands: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         addresses = Operands(*cgutils.unpack_tuple(builder, values[2]))
         emit_tiles(builder, TARGET, values[0], values[1], addresses)
@@ -207,23 +228,35 @@ def _tiles(_: Any, variant: Any, count: Any, operands: Any) -> Any:
     return types.none(types.int64, types.int64, operands), build
 
 
-@kernel
-def run_tile_on(
-    tile: Tile, queries: int, stride: int, slots: int, count: int, panel: int, sums: int
-) -> None:
-    """Fill a row of PANEL sums for each of the `count` queries that an int32 list names.
+class Strip(NamedTuple):
+    """At most STRIP queries."""
 
-    `queries`, `slots`, `panel` and `sums` are addresses.
-    """
-    variant = tile.word * len(OPERATIONS) + tile.operation
+    words: int  # The address of query 0.
+    stride: int
+    slots: int  # The address of an int32 list of the queries to take.
+    size: int
+
+
+@inline
+def first_queries(words: int, stride: int, size: int) -> Strip:
+    return Strip(words, stride, address_in(_WHOLE_STRIP), size)
+
+
+@kernel
+def run_tile_across(tile: Tile, vectors: int, strip: Strip, panel: int, sums: int) -> None:
+    """Fill the first few vectors of each row of sums. Only float32 products may leave some out."""
+    number, (words, stride, slots, size) = (
+        _number(Variant(tile.word, tile.operation, vectors)),
+        strip,
+    )
     start, seed = 0, first_seed(tile)
     while start < tile.depth:
         stop = min(start + tile.chunk, tile.depth)
-        _tiles(variant, count, (queries, stride, slots, panel, start, stop, seed, sums))
+        _tiles(number, size, (words, stride, slots, panel, start, stop, seed, sums))
         start, seed = stop, seed + 1
 
 
 @inline
-def run_tile(tile: Tile, queries: int, stride: int, count: int, panel: int, sums: int) -> None:
-    """`run_tile_on` the first `count` queries, at most a STRIP."""
-    run_tile_on(tile, queries, stride, address_in(_WHOLE_STRIP), count, panel, sums)
+def run_tile(tile: Tile, strip: Strip, panel: int, sums: int) -> None:
+    """Fill a row of PANEL sums for each query of a strip. `panel` and `sums` are addresses."""
+    run_tile_across(tile, TILE_VECTORS, strip, panel, sums)

@@ -126,7 +126,7 @@ def test_a_stream_gives_up_on_tight_clusters():
 
 def test_a_stream_starts_from_a_tight_threshold_for_a_large_k():
     X, X_train = np.split(rows_like("gaussian", 2100, 20), [100])
-    with threads(2):
+    with threads(2), forced("stream"):
         found, report = reported(nk.knn, X, X_train, 200)
     assert report.served == {"stream": len(X)}
     assert report.rechecked < 1.3 * 200 * len(X)
@@ -143,7 +143,7 @@ def test_long_lists_from_a_large_table_are_not_streamed():
 def test_the_few_queries_that_leave_a_screen_are_streamed():
     """They lie in a cluster that is too tight for 8 bits."""
     X, X_train = np.split(rows_like("gaussian", 22_000, 100), [2000])
-    X[:20], X_train[:5000] = X[:20] / 30 + 1, X_train[:5000] / 30 + 1
+    X[:20], X_train[:5000] = X[:20] / 60 + 1, X_train[:5000] / 60 + 1
     found, report = reported(nk.knn, X, X_train, 10)
     assert report.served["stream"] >= 20 and report.served.keys() == {"bytes", "stream"}
     assert_some_rows_exact(found, X, X_train)

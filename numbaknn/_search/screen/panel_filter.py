@@ -27,7 +27,7 @@ from numbaknn._search.screen.state import (
 from numbaknn._search.screen.verify import tighten
 from numbaknn._simd.contract import BYTES, SINGLES
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import holds_codes, run_tile_on
+from numbaknn._simd.tile import Strip, holds_codes, run_tile
 from numbaknn._simd.vectors import (
     Vector,
     convert,
@@ -78,11 +78,9 @@ def _note_hits(job: Screen, block: QueryBlock, panel: int, strip: range, word: i
 @inline
 def multiply_panel(job: Screen, block: QueryBlock, panel: int, strip: range) -> None:
     """Fill `block.sums` for up to a STRIP of `block.slots`."""
-    tile, words, rows = job.chunk.encoding.tile, block.codes.words, job.chunk.panels[panel]
-    slots, sums = address_in(block.slots) + 4 * strip.start, address_in(block.sums)
-    run_tile_on(
-        tile, address_in(words), words.strides[0], slots, len(strip), address_in(rows), sums
-    )
+    chunk, words, slots = job.chunk, block.codes.words, address_in(block.slots) + 4 * strip.start
+    queries = Strip(address_in(words), words.strides[0], slots, len(strip))
+    run_tile(chunk.encoding.tile, queries, address_in(chunk.panels[panel]), address_in(block.sums))
     block.pair_counts[SCREENED] += PANEL * len(strip)
 
 

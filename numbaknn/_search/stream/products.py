@@ -7,14 +7,22 @@ import numpy as np
 from numbaknn._metrics.metric import read_point
 from numbaknn._metrics.sums import sum_of_products
 from numbaknn._runtime.jit import formula, inline, kernel
+from numbaknn._runtime.memory import ceil_div
 from numbaknn._runtime.pointers import address_in, view
 from numbaknn._search.stream.bounds import row_product, row_term
 from numbaknn._search.stream.packing import write_centred
 from numbaknn._search.stream.state import Batch, Packed, Stream
 from numbaknn._simd.contract import SINGLES
-from numbaknn._simd.costs import COSTS, STREAM_PRODUCT, STREAM_TILE
+from numbaknn._simd.costs import COSTS, LEAST_WORD, STREAM_PRODUCT, STREAM_TILE
 from numbaknn._simd.targets import PANEL
-from numbaknn._simd.tile import STRIP, TILE_QUERIES, run_tile
+from numbaknn._simd.tile import (
+    STRIP,
+    TILE_QUERIES,
+    TILE_VECTORS,
+    VECTOR_LANES,
+    first_queries,
+    run_tile_across,
+)
 from numbaknn._simd.transpose import GROUP
 from numbaknn._simd.vectors import splat, store
 
@@ -22,11 +30,17 @@ _NEAREST_WORDS = 1 << 12  # Rows whose terms are found together, and then are st
 
 
 @formula
+def _vectors_for(queries: int) -> int:
+    return min(ceil_div(queries, VECTOR_LANES), TILE_VECTORS)
+
+
+@formula
 def row_cycles(width: int, queries: int) -> tuple[float, float]:
     """For one row's products with the queries of a panel: by the tile, and one by one."""
     whole_panel = width * COSTS.word[SINGLES]
+    by_tile = max(whole_panel * _vectors_for(queries) / TILE_VECTORS, width * LEAST_WORD)
     one_by_one = queries * (STREAM_PRODUCT + 2 * whole_panel / PANEL)
-    return STREAM_TILE + whole_panel, one_by_one if queries <= GROUP else math.inf
+    return STREAM_TILE + by_tile, one_by_one if queries <= GROUP else math.inf
 
 
 @inline
@@ -67,7 +81,6 @@ def _multiply_one_by_one(
     queries, sums = packed.group, batch.sums
     (address, stride), shape = rows, (packed.panels.shape[1],)
     for place in places:
-        store(sums, (place, 0), splat(np.float32(0), PANEL))
         values = view(address + place * stride, shape, np.float32)
         for lane in range(count):
             sums[np.uint64(place), lane] = row_product(values, queries[lane])
@@ -86,9 +99,12 @@ def multiply_batch(job: Stream, packed: Packed, batch: Batch, lanes: range, rows
         places = range(first, min(first + step, len(rows)))
         if lanes.start == 0 and not _open_rows(job, packed, batch, rows.start, places):
             return False
+        for place in places if len(lanes) < PANEL else range(0):  # Stale lanes could be slow.
+            store(batch.sums, (place, 0), splat(np.float32(0), PANEL))
         if one_by_one < by_tile:
             _multiply_one_by_one(packed, batch, (address, stride), len(lanes), places)
         else:
+            strip = first_queries(address + first * stride, stride, len(places))
             sums = address_in(batch.sums[first])
-            run_tile(job.tile, address + first * stride, stride, len(places), panel, sums)
+            run_tile_across(job.tile, _vectors_for(len(lanes)), strip, panel, sums)
     return True

@@ -25,12 +25,14 @@ from numbaknn._search.stream.state import Shape, Stream, carve_scratch
 from numbaknn._search.stream.task import stream_item
 from numbaknn._simd import costs
 from numbaknn._simd.contract import PRODUCT, SINGLES
-from numbaknn._simd.targets import PANEL
+from numbaknn._simd.targets import PANEL, TARGET
 from numbaknn._simd.tile import STRIP, multiplies
 from numbaknn._simd.widen import FLOAT32
 
 LARGEST_SMALL_SIDE = 1024
-_CACHED_WORDS = 1 << 16  # Of a block's panels, and of a batch.
+_CACHED_WORDS = 1 << 16  # Of a block's panels.
+# Of a table and its sums. CPUs with 512-bit vectors have twice the second-level cache.
+_TABLE_WORDS = 1 << 18 if TARGET.vector_bytes == 64 else 1 << 17
 _NEAREST_WORDS = 1 << 13  # Those that fit the nearest cache.
 
 
@@ -51,7 +53,7 @@ def _shape_for(demand: planner.Demand) -> Shape:
     """A table that stays in the cache is one batch, so that its first thresholds are final."""
     train, in_place = demand.train, keeps_values(demand.metric) and _lies_as_words(demand.train)
     words = padded(train.width) + PANEL
-    is_cached = train.size * words <= 2 * _CACHED_WORDS
+    is_cached = train.size * words <= _TABLE_WORDS
     batch = train.size if is_cached else STRIP * max(1, _NEAREST_WORDS // words // STRIP)
     return Shape(train.width, demand.k, batch, in_place)
 
@@ -73,15 +75,21 @@ def _query_cycles(demand: planner.Demand, shape: Shape) -> float:
     return opening + rechecks * recheck + moves * costs.MOVE
 
 
+@formula
+def _panel_cycles(width: int, queries: int) -> float:
+    return costs.STREAM_PANEL + min(row_cycles(width, queries))
+
+
 @driver
 def _cycles(demand: planner.Demand) -> float:
     shape, size = _shape_for(demand), demand.train.size
     each_query = _query_cycles(demand, shape)
     column = costs.FETCH_COLUMN + (0.0 if shape.in_place else costs.STREAM_COLUMN)
     blocks = ceil_div(demand.queries, _most_queries(shape.width))
-    tile = costs.STREAM_PANEL + min(row_cycles(shape.width, demand.queries))
     each_row = blocks * (costs.STREAM_ROW + column * shape.width)
-    return demand.queries * each_query + size * (each_row + ceil_div(demand.queries, PANEL) * tile)
+    full, last = divmod(demand.queries - 1, PANEL)
+    each_row += full * _panel_cycles(shape.width, PANEL) + _panel_cycles(shape.width, last + 1)
+    return demand.queries * each_query + size * each_row
 
 
 @remembered_formula
