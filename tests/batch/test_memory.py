@@ -68,6 +68,7 @@ def folder(tmp_path_factory):
         "search(f'{size}-ids.parquet', k=50, output='out.parquet', table=with_ids",
         "classify(f'{size}-points.npy', train_labels=f'{size}-labels.npy', k=1, output='out.npy'",
         "distances('few.npy', f'{size}.fvecs', output='out.npy'",
+        "duplicates(f'{size}-points.npy', radius=0.001, output='out.npz'",
         "duplicates(f'{size}-same.npy', radius=0, output='out.npz'",
     ],
 )

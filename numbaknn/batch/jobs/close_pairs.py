@@ -24,7 +24,9 @@ PAIR = np.dtype([("query", "<i8"), ("neighbor", "<i8"), ("distance", "<f8")])
 _BYTES_A_PAIR = 64  # the pair, and the copies made while sorting
 _PLANNED_SHARE = 0.7  # of the room, since the next queries may have more pairs than the last
 _MOST_GROWTH = 4
-_ENGINE_BYTES_A_ROW = 128  # with less it cannot bin a block, and its tree is five times slower
+NARROW = 4  # rows of up to this width are searched by cells or a tree, in nearly linear time
+BYTES_A_QUERY = 48  # its counts and offsets
+_BYTES_TO_BIN, _BYTES_FOR_A_TREE = 192, 128  # a row; with less the engine takes a block in parts
 
 
 class _NoRoom(Exception):
@@ -59,7 +61,18 @@ def close_pairs(
 
 def block_rows(comparison: Comparison) -> int:
     """How many training rows to search at a time."""
-    return min(comparison.train_block_rows, comparison.budget.engine // _ENGINE_BYTES_A_ROW + 1)
+    per_row = _BYTES_TO_BIN if comparison.queries.width <= NARROW else _BYTES_FOR_A_TREE
+    return min(comparison.train_block_rows, _engine_bytes(comparison) // per_row + 1)
+
+
+def _engine_bytes(comparison: Comparison) -> int:
+    """Narrow rows come in equal blocks that leave most of their shares to the engine."""
+    budget, queries, train = comparison.budget, comparison.queries, comparison.train
+    if queries.width > NARROW:
+        return budget.engine
+    held = queries.row_bytes + BYTES_A_QUERY + 2 * train.row_bytes
+    shares = budget.engine + budget.queries + 2 * budget.train_block
+    return shares * _BYTES_TO_BIN // (_BYTES_TO_BIN + held)
 
 
 def _one_pass(
@@ -99,10 +112,8 @@ def _pairs_with(
 ) -> tuple[np.ndarray | None, int]:
     """The pairs with one block, or None if they are more than `most`, and their number."""
     metric, is_same = as_metric(comparison.metric, comparison.p), block is queries
-    X, options = (
-        as_array(queries.values, "X"),
-        Options(None, None, None, comparison.budget.engine, False),
-    )
+    X = as_array(queries.values, "X")
+    options = Options(None, None, None, _engine_bytes(comparison), False)
     training = TrainingSet(X if is_same else as_array(block.values, "X_train"), metric, None)
     with naming_bad_values(comparison, queries, block):
         request, arrays = open_request(X, training, options, 0 if is_same else NOT_AMONG_ROWS)

@@ -13,7 +13,7 @@ from numbaknn._durable import whole_file
 from numbaknn._runtime.memory import ceil_div
 from numbaknn.batch.comparison import Comparison
 from numbaknn.batch.errors import BatchError
-from numbaknn.batch.jobs.close_pairs import PAIR, block_rows, close_pairs
+from numbaknn.batch.jobs.close_pairs import BYTES_A_QUERY, NARROW, PAIR, block_rows, close_pairs
 from numbaknn.batch.jobs.job import Job, JobSpec, Summary, checked_metric, started
 from numbaknn.batch.jobs.linked_rows import linked_rows
 from numbaknn.batch.ranges import even_size, pieces
@@ -27,8 +27,6 @@ from numbaknn.batch.writers.rows import TABLE_SUFFIXES
 # reading and preparing the training rows.
 _PAIRS_A_TASK = 10**11
 _MIN_QUERIES_A_TASK = 8192
-_NARROW = 4  # rows of up to this width are searched by cells or a tree, in nearly linear time
-_BYTES_A_QUERY = 48  # its counts and offsets
 _COLUMNS = ("query", "neighbor", "distance")
 
 
@@ -101,9 +99,9 @@ def _list_pairs(job: Job, radius: float) -> int:
 
 def _plan(comparison: Comparison, num_slots: int) -> dict[str, int]:
     budget, queries = comparison.budget, comparison.queries
-    by_memory = budget.rows_in(budget.queries, queries.row_bytes + _BYTES_A_QUERY)
+    by_memory = budget.rows_in(budget.queries, queries.row_bytes + BYTES_A_QUERY)
     by_time = max(_PAIRS_A_TASK // len(comparison.train), _MIN_QUERIES_A_TASK)
-    by_time = block_rows(comparison) if queries.width <= _NARROW else by_time
+    by_time = block_rows(comparison) if queries.width <= NARROW else by_time
     by_slots = ceil_div(len(queries), 2 * num_slots - 1) or 1
     return {"query_rows": even_size(len(queries), min(by_memory, by_time, by_slots))}
 
