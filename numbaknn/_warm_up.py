@@ -11,7 +11,6 @@ from numbaknn._index.checksum import checksum
 from numbaknn._learning.donors import find_donors, prepare_pool
 from numbaknn._metrics.parameters import compile_metrics
 from numbaknn._rows.sparse import SparseRows
-from numbaknn._rows.text import parse_records
 from numbaknn._search.strategies import NAMES as STRATEGIES
 from numbaknn._search.strategies import restricted_to
 from numbaknn.classification import classify
@@ -116,10 +115,6 @@ def donors() -> None:
     find_donors(np.array([[0, np.nan]]), prepare_pool(_ROWS[:, :2]), 1)
 
 
-def text() -> None:
-    parse_records(b"1\n", 1, ",", ".", np.array([0]))
-
-
 def metrics() -> None:
     distance(_ROWS[0, :2], _ROWS[1, :2])
     compile_metrics()
@@ -170,7 +165,6 @@ _COMMON = (
     whole_set_searches,
     bits,
     donors,
-    text,
 )
 FROM_PYTHON = *_COMMON, pairs, sparse_rows
 # Each of these adds to the time of `pip install`. What is left out compiles on first use.

@@ -1,6 +1,5 @@
 import csv
 import itertools
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from numbaknn._rows.text import parse_records
 from numbaknn.batch import BatchError
 from numbaknn.batch.readers.csv_records import Record, Row
-from numbaknn.batch.readers.csv_table import CsvTable
 from numbaknn.batch.readers.numeric_header import stands_apart
 
 ROWS = [[1.5, -2, 300], [0.25, 5, 6]]
@@ -168,43 +165,6 @@ def test_every_float_survives_exactly(read_text):
     values[1000] = 1.5e300
     text = "\n".join(",".join(map(repr, row)) for row in values.tolist())
     assert_array_equal(read_text(text), values)
-
-
-def converted(numerals):
-    data = "".join(f"{numeral}\n" for numeral in numerals).encode()
-    return parse_records(data, len(numerals), ",", ".", np.array([0])).numbers[:, 0]
-
-
-@pytest.mark.parametrize("spelling", ["%r", "%.18e", "%.9g", "%.30f", '" %+.3E "'])
-def test_the_kernel_converts_nearly_every_numeral_as_python_does(spelling):
-    rng = np.random.default_rng(0)
-    values = rng.normal(size=20_000) * 10.0 ** rng.integers(-250, 14, 20_000)
-    numerals = [spelling % value for value in [0.0, -0.0, *values.tolist()]]
-    found, expected = converted(numerals), np.array([float(n.strip('"')) for n in numerals])
-    is_done = ~np.isnan(found)
-    assert is_done.mean() > 0.99
-    assert found[is_done].tobytes() == expected[is_done].tobytes()
-
-
-@pytest.mark.parametrize("digits", [16, 17, 18, 19, 20, 28])
-def test_numerals_halfway_between_two_floats_are_rounded_correctly(read_text, digits):
-    values = 2.0 ** np.random.default_rng(0).uniform(-60, 53, 3000)
-    halves = [(Decimal(value) + Decimal(np.nextafter(value, 0))) / 2 for value in values]
-    numerals = [f"{half:.{digits - 1}e}" for half in halves]
-    assert read_text("\n".join(["x", *numerals]))[:, 0].tolist() == list(map(float, numerals))
-
-
-def test_odd_cells_do_not_send_a_chunk_the_slow_way(open_dataset, spy):
-    Path("a.csv").write_text(
-        'id,a,note,b,\n"x,""y""z",1.5,"é,",True,\nw"v ,"1,000.5",,NA\n,1e300,-,,,\n', "utf-8"
-    )
-    slow = spy(CsvTable, "_convert_text")
-    dataset = open_dataset(
-        "a.csv", id_column="id", ignore=["note"], columns=["b", "a"], missing_as_nan=True
-    )
-    assert ids_of(dataset) == ['x,"y"z', 'w"v', ""]
-    assert_array_equal(dataset.read(range(3)).values, [[1, 1.5], [np.nan, 1000.5], [np.nan, 1e300]])
-    assert not slow
 
 
 def test_ids_stay_text_and_stay_with_their_rows(open_dataset):

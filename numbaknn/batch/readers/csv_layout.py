@@ -33,6 +33,7 @@ class Layout(NamedTuple):
     has_header: bool
     names: list[str]
     unnamed: list[str]  # the made-up names of an index column and of empty columns
+    padding: int  # empty cells at the end of each row
     first_line: int  # the line after the title and the header
 
 
@@ -58,8 +59,9 @@ def find_layout(path: Path, options: TableOptions) -> tuple[Layout, list[Row]]:
         unnamed = [names[n] for n, cell in enumerate(header) if not cell and _is_spare(n, data)]
     else:
         names, unnamed = [str(n + 1) for n in range(width)], []
+    padding = max(mode(len(row.cells) for row in data) - len(names), 0) if data else 0
     first_line = rows[num_above - 1].record.next_line if num_above else 1
-    return Layout(delimiter, bool(header), names, unnamed, first_line), data
+    return Layout(delimiter, bool(header), names, unnamed, padding, first_line), data
 
 
 def is_vector(cell: str) -> bool:

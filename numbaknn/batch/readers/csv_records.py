@@ -1,7 +1,8 @@
 """From the lines of a text file to records, and from records to cells.
 
 A record is one line, unless a quoted cell holds line breaks. This module finds where each record
-ends, so that every line is accounted for however the file is cut into chunks.
+ends, so that every line is accounted for however the file is cut into chunks. Arrow alone splits
+records into cells.
 """
 
 import io
@@ -58,15 +59,10 @@ class Row(NamedTuple):
 
 
 class TextChunk(NamedTuple):
-    """Consecutive records in UTF-8, each with a newline, and the line on which each begins."""
+    """Consecutive records, joined by newlines, and the line on which each begins."""
 
-    data: bytes
+    text: str
     lines: np.ndarray
-
-    @property
-    def records(self) -> list[str]:
-        """The text of each record."""
-        return self.data.decode().split("\n")[:-1]
 
 
 class RecordReader:
@@ -91,22 +87,20 @@ class RecordReader:
     def chunks(self, size: int) -> Iterator[TextChunk]:
         """Stream the records, about `size` characters at a time."""
         while text := self._file.read(size) + self._file.readline():
-            text = text.replace("\ufeff", "")
-            text += "" if text.endswith("\n") else "\n"
+            text = text.replace("\ufeff", "").removesuffix("\n")
             if self._is_a_record_a_line(text):
-                data, first = text.encode(), self._line
-                self._line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-                yield TextChunk(data, np.arange(first, self._line))
+                first, self._line = self._line, self._line + text.count("\n") + 1
+                yield TextChunk(text, np.arange(first, self._line))
                 continue
-            self._ahead.extend(text.split("\n")[:-1])
+            self._ahead.extend(text.split("\n"))
             records = []
             while self._ahead:
                 records.append(self._next_record())
             yield self._as_chunk(records)
 
     def _is_a_record_a_line(self, text: str) -> bool:
-        """Whether these lines can be split into cells as they stand."""
-        if self._delimiter == " " and any(gap in f"\n{text}" for gap in ("  ", " \n", "\n ")):
+        """Whether these lines can go to Arrow as they stand."""
+        if self._delimiter == " " and any(gap in f"\n{text}\n" for gap in ("  ", " \n", "\n ")):
             return False
         if '"' not in text:
             return True
@@ -121,7 +115,7 @@ class RecordReader:
             if record.has_stray_quote:
                 raise BatchError(f"{self._path}, line {record.line}: a quote is out of place")
         lines = np.array([record.line for record in records])
-        return TextChunk("".join(f"{record.text}\n" for record in records).encode(), lines)
+        return TextChunk("\n".join(record.text for record in records), lines)
 
     def _next_record(self) -> Record:
         line = self._ahead[0]

@@ -1,7 +1,7 @@
 """CSV files, which are parsed once into plain rows because text cannot be read from the middle.
 
-A kernel converts a chunk of full rows of numbers. Any other chunk is split by Arrow into cells of
-text, which are then cleaned and cast, or refused. A chunk gives the same rows either way.
+Arrow splits the cells. It converts a chunk of plain numbers as it goes; any other chunk it reads
+as text, which is then cleaned and cast. A chunk gives the same rows either way.
 """
 
 import logging
@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from numbaknn._durable import whole_file
-from numbaknn._rows.text import SKIPPED, TEXT, parse_records
 from numbaknn._runtime.gate import available_threads
 from numbaknn.batch.errors import BatchError
 from numbaknn.batch.readers.binary import RawArray
@@ -44,6 +44,7 @@ from numbaknn.batch.readers.csv_records import (
 from numbaknn.batch.readers.lookahead import map_ahead
 from numbaknn.batch.readers.numerals import PATTERNS, is_numeral
 from numbaknn.batch.readers.source import Shard, Table
+from numbaknn.batch.readers.stored_array import LARGEST_EXACT_INTEGER
 
 _LOG = logging.getLogger("numbaknn")
 _COPY_TYPE = np.dtype("<f8")
@@ -131,7 +132,7 @@ class CsvTable(Table):
     def _chunks(self, report: Callable[[float], None]) -> Iterator[TextChunk]:
         with opened_text(self.path, self.options.encoding) as (file, raw):
             reader = RecordReader(self.path, file, self.layout.delimiter, self.layout.first_line)
-            for chunk in reader.chunks(self.scratch // 4 + 1):
+            for chunk in reader.chunks(self.scratch // 2 + 1):
                 yield chunk
                 report(raw.tell() / raw.size())
 
@@ -141,8 +142,8 @@ class CsvTable(Table):
         # Where semicolons separate the cells, a point may well set off thousands.
         doubtful_marks = ".," if delimiter == ";" else ","
         for chunk in self._chunks(lambda fraction: None):
-            may_have_comma = b"," in chunk.data and (delimiter != "," or b'"' in chunk.data)
-            if b"." not in chunk.data and not may_have_comma:
+            may_have_comma = "," in chunk.text and (delimiter != "," or '"' in chunk.text)
+            if "." not in chunk.text and not may_have_comma:
                 continue
             self._first_empty_line = None
             cells = self._split(chunk)
@@ -159,32 +160,39 @@ class CsvTable(Table):
         return "."
 
     def _convert_plain(self, chunk: TextChunk) -> _Parsed | None:
-        """The rows of a chunk, if each record is a full row and nothing in it is to be refused."""
-        if self.columns.holds_vectors:
+        """The rows of a chunk, if each record is a full row of plain, finite numbers."""
+        padding = [f"\0{number}" for number in range(self.layout.padding)]
+        types = dict.fromkeys(self.columns.features, pa.float64())
+        types |= dict.fromkeys(self.columns.annotations, pa.string())
+        types |= dict.fromkeys(padding, pa.null())
+        data, names = chunk.text.encode(), self.layout.names + padding
+        try:
+            table = arrow_csv.read_csv(
+                pa.py_buffer(data),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=names
+                ),
+                arrow_csv.ParseOptions(delimiter=self.layout.delimiter),
+                arrow_csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=[""],
+                    decimal_point=self.decimal,
+                ),
+            ).combine_chunks()
+        except pa.ArrowInvalid:
             return None
-        names, decimal = self.columns.annotations, self.decimal or "."
-        roles = np.full(len(self.layout.names), SKIPPED)
-        roles[self.places(self.columns.features)] = range(self.width)
-        roles[self.places(names)] = TEXT
-        found = parse_records(chunk.data, len(chunk.lines), self.layout.delimiter, decimal, roles)
-        if found is None:
+        if len(table) != len(chunk.lines) or self.columns.holds_vectors:
             return None
-        buffers = pa.py_buffer(found.offsets), pa.py_buffer(found.texts)
-        texts = tidy(pa.StringArray.from_buffers(len(found.cells), *buffers))
-        rows, places = np.divmod(found.cells, len(roles))
-        if (is_odd := roles[places] != TEXT).any():  # features that are not plain numerals
-            numbers, is_bad = self._to_floats(texts.filter(is_odd))
-            found.numbers[rows[is_odd], roles[places[is_odd]]] = numbers
-            if is_bad.any() or np.isnan(found.numbers).all(axis=1).any():  # it may be an empty row
-                return None
-        annotations = {
-            name: texts.filter(places == place)
-            for name, place in zip(names, self.places(names), strict=True)
-        }
+        (batch,) = table.to_batches()
+        features = batch.select(self.columns.features).to_tensor(null_to_nan=True).to_numpy()
+        annotations = {name: tidy(batch[name]) for name in self.columns.annotations}
         label = self.columns.label
         if label and pc.any(pc.is_in(annotations[label], pa.array(["", *_MISSING]))).as_py():
             return None
-        return _Parsed(found.numbers, annotations)
+        known = np.nan_to_num(features) if self.columns.missing_as_nan else features
+        is_plain = np.abs(known).max() < LARGEST_EXACT_INTEGER  # NaN fails as well
+        return _Parsed(features, annotations) if is_plain else None
 
     def _convert_text(self, chunk: TextChunk) -> _Parsed:
         cells = self._split(chunk)
@@ -195,14 +203,14 @@ class CsvTable(Table):
             if (row := annotations[label].index("").as_py()) >= 0:
                 raise self._fault(cells.lines[row], f"column '{label}' is empty")
             if pc.any(pc.is_in(annotations[label], pa.array(_MISSING))).as_py():
-                with_nulls = split_cells(chunk.records, self.layout.delimiter, _MISSING)
+                with_nulls = split_cells(chunk.text.split("\n"), self.layout.delimiter, _MISSING)
                 labels = cells._replace(values=with_nulls.flatten()).columns(self.places([label]))
                 annotations[label] = labels
         return _Parsed(features, annotations)
 
     def _split(self, chunk: TextChunk) -> _Cells:
         """The rows of a chunk, without its empty records. Refuses a row of another width."""
-        records = split_cells(chunk.records, self.layout.delimiter)
+        records = split_cells(chunk.text.split("\n"), self.layout.delimiter)
         values, starts = records.flatten(), records.offsets.to_numpy()[:-1]
         lengths, width = records.value_lengths().to_numpy(), len(self.layout.names)
         is_filled = pc.not_equal(values, "").to_numpy(zero_copy_only=False)
@@ -236,19 +244,14 @@ class CsvTable(Table):
             for row in np.flatnonzero(lengths != self.width)[:1]:
                 fault = f"column '{names[0]}' has {lengths[row]} values, not {self.width}"
                 raise self._fault(cells.lines[row], fault)
-        numbers, is_bad = self._to_floats(texts)
-        for place in np.flatnonzero(is_bad)[:1].tolist():
-            fault = self._describe(texts[place].as_py(), names[place % len(names)])
-            raise self._fault(cells.lines[place // self.width], fault)
-        return numbers.reshape(-1, self.width)
-
-    def _to_floats(self, texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-        """The value of each cell, and whether it must be refused."""
         numbers = to_floats(texts, self.decimal or ".")
         is_bad = np.isnan(numbers)
         if self.columns.missing_as_nan:
             is_bad &= ~pc.is_in(texts, pa.array(["", *_MISSING])).to_numpy(zero_copy_only=False)
-        return numbers, is_bad
+        for place in np.flatnonzero(is_bad)[:1].tolist():
+            fault = self._describe(texts[place].as_py(), names[place % len(names)])
+            raise self._fault(cells.lines[place // self.width], fault)
+        return numbers.reshape(-1, self.width)
 
     def _describe(self, cell: str, name: str) -> str:
         """Why a cell gave no number."""
