@@ -30,9 +30,8 @@ from numbaknn._search.collect.links import link, root_of
 from numbaknn._search.planner import Demand, ladder_cycles
 from numbaknn._search.problem import Problem
 from numbaknn._search.report import count_pairs
+from numbaknn._search.tree.regions import NOWHERE
 from numbaknn._simd.contract import PRODUCT
-
-LOOSE = 1  # The label of a row that must still search.
 
 _ROWS_PER_SAMPLED, _LEAST_SAMPLE = 64, 32
 _LEAST_CROWD = 3  # Sampled rows.
@@ -212,7 +211,7 @@ def _gather_row(job: _Gathering, row: int, point: Array) -> int:
         if is_linked:
             link(parents, row, sample.rows[place])
         place, tries = sample.following[place], tries + 1
-    job.labels[row] = 0 if is_linked else LOOSE
+    job.labels[row] = 0 if is_linked else NOWHERE
     return tries + min(crowd + 1, anchors.size)
 
 
@@ -244,10 +243,8 @@ def _gather(problem: Problem, sample: _Sample, crowds: _Crowds, tries: int) -> A
     cycles = rows.size * each * (2 + crowds.anchors.size / 2)
     workers = min(threads_for(cycles), sample.rows.size)  # Their points fit, as the sample's did.
     step = 1 + int(_CYCLES_PER_ITEM / (each * (tries + crowds.anchors.size)))
-    points, labels = (
-        allocate((workers, padded(rows.width)), np.float64),
-        np.zeros(rows.size, np.uint8),
-    )
+    points = allocate((workers, padded(rows.width)), np.float64)
+    labels = np.zeros(rows.size, np.uint8)
     job = _Gathering(problem, sample, crowds, tries, step, points, labels, np.zeros(1, np.int64))
     run(_gather_rows, job, Work(ceil_div(rows.size, step), workers, cycles, 0), None)
     count_pairs(0, job.measured[0])
@@ -256,7 +253,7 @@ def _gather(problem: Problem, sample: _Sample, crowds: _Crowds, tries: int) -> A
 
 @driver
 def gather_crowds(problem: Problem, budget: int) -> Array:
-    """LOOSE for each row that must search all the others. No labels if that would not pay."""
+    """NOWHERE for each row that must search all the others. No labels if that would not pay."""
     metric, rows = problem.metric, problem.train
     eligible = count_eligible(problem.filters.mask, rows.size, rows.size)
     fits = budget // (16 * padded(rows.width) + 64)

@@ -21,17 +21,19 @@ from numbaknn._runtime.jit import driver, entry_kernel, inline, kernel
 from numbaknn._runtime.launch import Work, run, threads_for
 from numbaknn._runtime.memory import Array, address_of, allocate, ceil_div, check_budget, keep_alive
 from numbaknn._runtime.pointers import address_in
+from numbaknn._runtime.progress import close_bar
 from numbaknn._search.cell_list.route import fits_bins
 from numbaknn._search.collect.collector import ALL_ROWS, LINKED, Tally, radius_collector
 from numbaknn._search.collect.filters import NO_LABELS, Filters, RowLabels, may_match, passes_mask
 from numbaknn._search.collect.links import compare_and_swap, root_of
-from numbaknn._search.crowds import LOOSE, gather_crowds
+from numbaknn._search.crowds import gather_crowds
+from numbaknn._search.ladder import serve_the_rest
 from numbaknn._search.members import next_labelled
 from numbaknn._search.problem import Problem
 from numbaknn._search.radius import new_pairs, reach_for
-from numbaknn._search.request import Request
+from numbaknn._search.request import Request, open_call
 from numbaknn._search.sparse.route import follows_nonzeros
-from numbaknn._search.within import search_for_labelled, search_within
+from numbaknn._search.within import search_within
 from numbaknn._simd.costs import HASH_ROW
 
 _VALUES_PER_ITEM = 1 << 16
@@ -165,7 +167,9 @@ def _link_pairs(request: Request, radii: Array, parents: Array) -> None:
     problem = Problem(request.metric, request.train, request.train, request.filters, collector)
     labels = gather_crowds(problem, budget) if _may_gather(problem) else np.empty(0, np.uint8)
     if labels.size:
-        search_for_labelled(request, collector, labels, LOOSE)
+        call = open_call(request, collector, budget)
+        serve_the_rest(call, None, labels)
+        close_bar(call.bar)
     else:
         collector = radius_collector(LINKED, new_pairs(0), reach_for(radii, 1), tally)
         search_within(request, None, collector, budget)

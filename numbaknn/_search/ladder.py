@@ -68,7 +68,7 @@ def serve(call: Call, prepared: Prepared | None, pending: Array) -> None:
 
 
 @driver
-def _serve_the_rest(call: Call, prepared: Prepared | None, labels: Array) -> int:
+def serve_the_rest(call: Call, prepared: Prepared | None, labels: Array) -> int:
     """Serve the queries that are labelled NOWHERE, and count the others."""
     call, served = Call(call.problem, call.budget - labels.size, call.bar), labels.size
     pending = members_of(labels, NOWHERE, 0, queries_at_once(call))
@@ -87,7 +87,7 @@ def serve_all(call: Call, prepared: Prepared | None) -> None:
     if labels.size == 0 and not _is_prepared_for(prepared, TREE):
         strategy, labels = serve_by_regions(call)
     if labels.size:
-        count_served(strategy, _serve_the_rest(call, prepared, labels))
+        count_served(strategy, serve_the_rest(call, prepared, labels))
         return
     for first in range(0, queries, step):
         serve(call, prepared, np.arange(first, min(first + step, queries)))

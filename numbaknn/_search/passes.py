@@ -77,13 +77,11 @@ def _batch_as_listed(call: Call, encoding: Encoding, pending: Array) -> Batch:
 @driver
 def open_batch(call: Call, strategy: Strategy, encoding: Encoding, pending: Array) -> Batch:
     """Neighbouring queries want the same rows, so `pending` may be reordered for the cache."""
-    batch, queries = _batch_as_listed(call, encoding, pending), call.problem.queries
+    queries, train = call.problem.queries, call.problem.train
+    batch = _batch_as_listed(call, encoding, pending)
     may_order = batch.workers.number > 0 and pending.size > 4 * PANEL and queries.size <= MOST_ROWS
-    if (
-        may_order
-        and _orders_by_place(call.problem, strategy)
-        and not stays_cached(strategy, call.problem.train)
-    ):
+    gains = _orders_by_place(call.problem, strategy) and not stays_cached(strategy, train)
+    if may_order and gains:
         copy_order(kd_order_of(encoding, queries, pending, batch.workers.number), pending)
     return batch
 

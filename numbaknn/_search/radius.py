@@ -285,10 +285,8 @@ def count_within(request: Request, prepared: Prepared | None, radii: Array) -> A
     if kept.size:
         if filters.groups.address:
             table = table_of_groups(filters, kept, weights, room - budget // 4)
-        room, filters = (
-            room - table.nbytes,
-            Filters(RowLabels(address_of(kept), 1, 1), *filters[1:]),
-        )
+        room -= table.nbytes
+        filters = Filters(RowLabels(address_of(kept), 1, 1), *filters[1:])
         tally = Tally(tally.counts, address_of(weights), address_of(table) if table.size else 0)
     collector = radius_collector(COUNTED, new_pairs(0), reach_for(radii, ALL_ROWS), tally)
     thinned = Request(metric, queries, train, filters, room, progress, is_sparse)

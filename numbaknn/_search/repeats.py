@@ -86,32 +86,19 @@ def _distinct(request: Request, lists: Lists) -> _Distinct:
 def _copy_lists(job: _Job, item: int, worker: int) -> int:
     k, places = job.k, job.places
     for query in range(item * job.step, min((item + 1) * job.step, places.size)):
-        copy_pairs(
-            slice_pairs(job.source, k * places[query], k), slice_pairs(job.target, k * query, k)
-        )
+        found = slice_pairs(job.source, k * places[query], k)
+        copy_pairs(found, slice_pairs(job.target, k * query, k))
     return 0
 
 
 @driver
-def _repeated(distances: Array, indices: Array, places: Array) -> tuple[Array, Array]:
+def _repeated(found: Pairs, k: int, places: Array) -> tuple[Array, Array]:
     """The lists of the queries as given, from those of the distinct ones."""
-    k = distances.shape[1]
-    result = empty_lists(places.size, k)
-    source, target = (
-        Pairs(distances.ravel(), indices.ravel()),
-        Pairs(result[0].ravel(), result[1].ravel()),
-    )
-    job, cycles = (
-        _Job(source, places, k, ceil_div(_CELLS_PER_ITEM, k), target),
-        places.size * (10 + 8.0 * k),
-    )
-    run(
-        _copy_lists,
-        job,
-        Work(ceil_div(places.size, job.step), threads_for(cycles), cycles, 0),
-        None,
-    )
-    return result
+    distances, indices = empty_lists(places.size, k)
+    step, cycles = ceil_div(_CELLS_PER_ITEM, k), places.size * (10 + 8.0 * k)
+    job = _Job(found, places, k, step, Pairs(distances.ravel(), indices.ravel()))
+    run(_copy_lists, job, Work(ceil_div(places.size, step), threads_for(cycles), cycles, 0), None)
+    return distances, indices
 
 
 @driver
@@ -122,8 +109,6 @@ def nearest_without_repeats(
     distinct = _distinct(request, lists)
     distances, indices = nearest(distinct.request, index, lists)
     keep_alive(distinct)
-    return (
-        _repeated(distances, indices, distinct.places)
-        if distinct.places.size
-        else (distances, indices)
-    )
+    if distinct.places.size == 0:
+        return distances, indices
+    return _repeated(Pairs(distances.ravel(), indices.ravel()), lists.k, distinct.places)

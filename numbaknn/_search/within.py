@@ -9,7 +9,6 @@ from numbaknn._runtime.progress import close_bar
 from numbaknn._search.cell_list.route import queries_per_visit, serve_from_bins, suits_cell_list
 from numbaknn._search.collect.collector import Collector, asks, wants_later_rows
 from numbaknn._search.ladder import serve, serve_all, serve_sparse
-from numbaknn._search.members import members_of
 from numbaknn._search.prepared import Prepared
 from numbaknn._search.problem import Problem
 from numbaknn._search.report import count_served
@@ -57,16 +56,4 @@ def search_within(
     call = open_call(request, collector, budget)
     if not serve_sparse(call, prepared, request.is_sparse):
         _serve_dense(call, prepared)
-    close_bar(call.bar)
-
-
-@driver
-def search_for_labelled(request: Request, collector: Collector, labels: Array, label: int) -> None:
-    """Take only the queries that have a label down the ladder."""
-    call = open_call(request, collector, request.budget)
-    pending = members_of(labels, label, 0, queries_at_once(call))
-    while pending.size:
-        start = pending[-1] + 1
-        serve(call, None, pending)
-        pending = members_of(labels, label, start, queries_at_once(call))
     close_bar(call.bar)

@@ -97,9 +97,8 @@ def is_euclidean(metric: KernelMetric) -> bool:
 def is_filtered(problem: Problem, query: int) -> bool:
     """Whether a query may be barred from some binned row that it wants."""
     filters = problem.filters
-    return filters.groups.address != 0 or filters.own_row + query >= first_wanted(
-        problem.collector, query
-    )
+    wants_own_row = filters.own_row + query >= first_wanted(problem.collector, query)
+    return filters.groups.address != 0 or wants_own_row
 
 
 @inline

@@ -111,32 +111,49 @@ def visit_arena() -> int:
 
 
 @kernel
-def _offer_candidates(job: Visit, group: _Group, size: int, count: int, unit: float) -> int:
-    """Offer each query the candidates that it wants. Count the rows in the queries' balls."""
+def _measure_candidates(job: Visit, group: _Group, slots: range, count: int, unit: float) -> int:
+    """Offer some queries the candidates that they want. Count the rows in their balls."""
     problem, collector, found, in_balls = job.problem, job.problem.collector, group.found, 0
     unit *= math.sqrt(AXES) if problem.metric.traits.operation == LARGEST_GAP else 1.0
-    may_count = (
-        only_counts(collector) and is_euclidean(problem.metric) and keeps_all_axes(group.frame)
-    )
-    end_lists(group.lists, count)
-    for slot in range(size):
+    for slot in slots:
         query, centre = group.queries[slot], group.centres[slot]
         ball = *offset_of(group.frame, centre), group.lengths[slot] * unit
-        earliest, near = first_wanted(collector, query), IN_DOUBT
-        if may_count and not is_filtered(problem, query):
-            # As far inside the radius as the length's allowances reach outside it.
-            inner = 2 * unit * cutoff(collector, query) - ball[3]
-            near, inside = count_near(group.lists, count, ball, inner, earliest)
-        if near == IN_DOUBT:
-            picks, inside = pick_near(group.lists, count, ball, earliest, group.picked)
-            kept = measure(problem, job.bins, query, centre, group.picked[:picks], found)
-            offer_alone(collector, query, slice_pairs(found, 0, kept), group.slab)
-            group.pair_counts[RECHECKED] += picks
+        earliest = first_wanted(collector, query)
+        picks, inside = pick_near(group.lists, count, ball, earliest, group.picked)
+        kept = measure(problem, job.bins, query, centre, group.picked[:picks], found)
+        offer_alone(collector, query, slice_pairs(found, 0, kept), group.slab)
+        group.pair_counts[RECHECKED] += picks
+        in_balls += inside
+    return in_balls
+
+
+@kernel
+def _count_candidates(job: Visit, group: _Group, size: int, count: int, unit: float) -> int:
+    """The same for a Euclidean count, which needs distances only at the edge of a ball."""
+    collector, in_balls = job.problem.collector, 0
+    for slot in range(size):
+        query = group.queries[slot]
+        ball = *offset_of(group.frame, group.centres[slot]), group.lengths[slot] * unit
+        # As far inside the radius as the length's allowances reach outside it.
+        inner = 2 * unit * cutoff(collector, query) - ball[3]
+        near, inside = count_near(group.lists, count, ball, inner, first_wanted(collector, query))
+        if near == IN_DOUBT or is_filtered(job.problem, query):
+            inside = _measure_candidates(job, group, range(slot, slot + 1), count, unit)
         else:
             add_count(collector.tally, query, near, True)
         in_balls += inside
-    group.pair_counts[SCREENED] += size * count
     return in_balls
+
+
+@inline
+def _offer_candidates(job: Visit, group: _Group, size: int, count: int, unit: float) -> int:
+    problem = job.problem
+    end_lists(group.lists, count)
+    group.pair_counts[SCREENED] += size * count
+    may_count = only_counts(problem.collector) and problem.filters.groups.address == 0
+    if may_count and is_euclidean(problem.metric) and keeps_all_axes(group.frame):
+        return _count_candidates(job, group, size, count, unit)
+    return _measure_candidates(job, group, range(size), count, unit)
 
 
 @inline

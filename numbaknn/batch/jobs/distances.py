@@ -67,14 +67,9 @@ def distances(
             job.checkpoint.part(f"{band.start}"): _Band(matrix, band)
             for band in pieces(rows, plan["query_rows"])
         }
+        fill = partial(_fill, job.comparison)
         tasks = [
-            Task(
-                head,
-                len(band.rows),
-                partial(_fill, job.comparison, band),
-                [band.body],
-                is_bulky=True,
-            )
+            Task(head, len(band.rows), partial(fill, band), [band.body], is_bulky=True)
             for head, band in bands.items()
         ]
         job.runner.run("computing", tasks)
