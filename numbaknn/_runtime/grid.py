@@ -28,11 +28,12 @@ def plan_grid(queries: int, most: int, step: int, cycles: float, workers: int) -
     Training rows are split only when there are too few blocks, or when a block takes too long.
     """
     blocks = max(ceil_div(queries, most), min(workers, queries // max(8, 4 * step)))
-    if blocks >= workers:
+    is_enough = blocks >= workers  # Whole steps may then leave a few idle, which costs less.
+    if is_enough:
         blocks = round_up(blocks, workers)
     block = min(most, queries, round_up(ceil_div(queries, blocks), step))
     blocks = ceil_div(queries, block)
-    spans = 1 if blocks >= workers else ceil_div(workers, blocks)
+    spans = 1 if is_enough else ceil_div(workers, blocks)
     if spans > 1 and blocks * spans % workers:
         spans = ceil_div(workers * ITEMS_PER_WORKER, blocks)
     spans = max(spans, int(cycles / blocks / _CYCLES_PER_ITEM) + 1)

@@ -1,5 +1,7 @@
 """Who serves the standard workloads, and how their work grows. It is counted, never timed."""
 
+import math
+
 import naive
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from engine.checks import assert_same, forced, threads
 from engine.samples import gaussian
 
 import numbaknn as nk
+from numbaknn._runtime.grid import plan_grid
 from numbaknn._search.strategies import restricted_to
 
 
@@ -249,3 +252,11 @@ def test_regions_give_the_bits_of_one_tree(kind, metric):
         lambda memory: nk.radius_neighbors(X[X[:, 0] > 0], X, 2.0**-14, metric, memory=memory),
     ):
         assert_same(search("1.5MB"), search(None))
+
+
+@pytest.mark.parametrize("workers", [16, 48, 64])
+@pytest.mark.parametrize("queries", [2000, 4000, 10_000, 100_000])
+def test_threads_that_can_each_have_their_own_queries_do_not_split_the_rows(queries, workers):
+    grid = plan_grid(queries, 192, 6, 1e9, workers)
+    assert grid.spans == 1
+    assert queries / (math.ceil(grid.items / workers) * workers * grid.block) > 0.85

@@ -35,7 +35,7 @@ from numbaknn._simd.vectors import load, store
 
 MOST_ROWS = 1 << 30  # Rows within a chunk are numbered in int32.
 PADDING = -1  # The row in a lane past the last one.
-_PANELS_PER_ITEM = 512 // PANEL
+_VALUES_PER_ITEM, _MOST_RUNS_PER_ITEM = 1 << 16, 8
 
 
 class Details(NamedTuple):
@@ -149,14 +149,19 @@ def _store_terms(chunk: Chunk, lane: int, codes: Codes) -> None:
         extend(chunk.extents[lane // RUN], codes, chunk.terms.margin[lane:], lane % RUN == 0)
 
 
+@formula
+def _lanes_per_item(width: int) -> int:
+    return RUN * min(ceil_div(_VALUES_PER_ITEM, RUN * width), _MOST_RUNS_PER_ITEM)
+
+
 @kernel
 def _encode_panels(job: _Job, item: int, worker: int) -> int:
     chunk, encoding = job.chunk, job.chunk.encoding
     cursor = cursor_at(address_in(job.arenas[worker]))
     codes = refer(carve_codes(cursor, encoding, GROUP))
     space = refer(carve_workspace(cursor, encoding))
-    first = item * _PANELS_PER_ITEM * PANEL
-    for lane in range(first, min(first + _PANELS_PER_ITEM * PANEL, chunk.order.size), GROUP):
+    step = _lanes_per_item(job.train.width)
+    for lane in range(item * step, min((item + 1) * step, chunk.order.size), GROUP):
         _name_rows(chunk, job.train, lane, codes)
         lanes = address_in(chunk.panels[lane // PANEL]), lane % PANEL
         if not encode_lanes(encoding, job.train, codes, GROUP, space, lanes):
@@ -192,7 +197,7 @@ def encode_chunk(
     cycles = lanes * encoding_cycles(train.width)
     workers = min(threads_for(cycles), most_workers)
     job = _Job(chunk, train, allocate_arenas(workers, encoding_arena(encoding)))
-    work = Work(ceil_div(len(chunk.panels), _PANELS_PER_ITEM), workers, cycles, 0)
+    work = Work(ceil_div(lanes, _lanes_per_item(train.width)), workers, cycles, 0)
     if not run(_encode_panels, job, work, None):
         check_values(train, "X_train")
         raise InputError("X_train changed during the search")

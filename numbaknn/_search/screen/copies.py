@@ -37,7 +37,7 @@ _AMPLE_TABLE = 20  # Bytes for each row, with which few collide.
 _SHARDS_FROM, _MOST_SHARDS = 4, 128  # With fewer threads, two passes would not pay.
 _FIRST_SHARD = 2  # Between the passes, a row that is kept has this plus its shard.
 _RUN = 4  # A sample takes runs of rows, since copies often stand together.
-_MOST_SAMPLED = 4096
+_MOST_SAMPLED, _SAMPLED_VALUES = 4096, 1 << 19  # One thread reads them.
 FEWEST_SAMPLED_FROM = 2048  # Among fewer rows, even all the copies cost little.
 _ROW, _HASH, _PAIRS, _SINGLES, _GROUP = range(5)  # An entry of the hash table.
 
@@ -190,7 +190,8 @@ def _take_all(census: _Census, room: int) -> Array:
 def _share_of_copies(metric: KernelMetric, rows: Rows, weights: Array) -> float:
     if rows.size < FEWEST_SAMPLED_FROM:
         return 0.0
-    runs = min(rows.size // 16, _MOST_SAMPLED) // _RUN
+    affordable = max(_SAMPLED_VALUES // rows.width, _MOST_SAMPLED // 8)
+    runs = min(rows.size // 16, _MOST_SAMPLED, affordable) // _RUN
     census = _Census(metric, rows, NO_LABELS, NO_LABELS, 2, rows.size // runs, weights)
     return 1 - np.count_nonzero(_take(census, runs * _RUN, 40 * runs * _RUN, 1)) / (runs * _RUN)
 
