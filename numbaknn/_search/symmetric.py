@@ -5,7 +5,6 @@ Sections are cut into blocks, which meet as in a round-robin tournament. A threa
 blocks that it plays. It seldom has to wait, since a block has only one partner in each round.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +46,7 @@ from numbaknn._simd.widen import LANES
 
 GRAIN = 4 * STRIP  # Queries that stay in the cache together. It is a whole number of runs.
 assert GRAIN % RUN == 0
-_MOST_GRAINS, _BLOCKS_PER_WORKER = 8, 16
+_MOST_GRAINS, _BLOCKS_PER_WORKER, _FEWEST_LEAGUES = 8, 6, 4
 _OPEN, _PLAY, _CLOSE = range(3)
 
 
@@ -119,14 +118,35 @@ def _slots_of(job: _Job, number: int) -> range:
     return range(first, min(first + job.block_size, job.screen.pending.size))
 
 
-@inline
-def _partner(job: _Job, number: int, round_number: int) -> int:
-    """The later block that a block plays in a round, or -1. Near ones in k-d order come first."""
-    blocks, split = job.locks.size, job.split
+@formula
+def _league_size(blocks: int) -> int:
+    """A power of two, so that a league is a node of the k-d order."""
+    size = 1
+    while 2 * size * _FEWEST_LEAGUES <= blocks:
+        size *= 2
+    return size
+
+
+@formula
+def count_rounds(blocks: int, split: int) -> int:
+    return split or _league_size(blocks) - 1 + blocks
+
+
+@formula
+def partner(blocks: int, split: int, number: int, round_number: int) -> int:
+    """The later block that a block plays in a round, or -1.
+
+    Blocks first play within their leagues, the nearest first. Leagues then meet by the circle
+    method, which leaves few blocks idle in a round, however many there are.
+    """
+    league = _league_size(blocks)
     if split:
-        other = split + (number + round_number) % split
-        return other if number < split and other < blocks else -1
-    other = number ^ (round_number + 1)
+        other = split + (number + round_number) % split if number < split else -1
+    elif round_number < league - 1:
+        other = number ^ (round_number + 1)
+    else:
+        other = (round_number - number) % blocks
+        other = other if other ^ number >= league else -1
     return other if number < other < blocks else -1
 
 
@@ -156,8 +176,10 @@ def _serve_block(job: _Job, item: int, worker: int) -> int:
         open_slots(screen, block, slots, 0)
         if job.split == 0:  # Each block starts against itself, which suits rows that are sorted.
             _play(screen, block, slots, slots)
-    elif job.phase == _PLAY and _partner(job, number, round_number) >= 0:
-        _play_locked(job, block, number, _partner(job, number, round_number))
+    elif job.phase == _PLAY:
+        other = partner(job.locks.size, job.split, number, round_number)
+        if other >= 0:
+            _play_locked(job, block, number, other)
     close_slots(screen, block, slots if job.phase == _CLOSE else range(0), 0)
     return 0
 
@@ -184,10 +206,8 @@ def _tournament(call: Call, screen: Screen, size: int, split: int) -> None:
     shared, _ = _sizes(encoding, screen.chunk.order.size, screen.limits.capacity)
     blocks, workers = ceil_div(rows, size), len(screen.arenas)
     states, locks = allocate_arenas(1, shared), np.zeros(blocks, np.int64)
-    if split:
-        rounds, pairs = split, 2 * split * size * (rows - split * size)
-    else:
-        rounds, pairs = (1 << math.ceil(math.log2(blocks))) - 1, rows * rows
+    rounds = count_rounds(blocks, split)
+    pairs = 2 * split * size * (rows - split * size) if split else rows * rows
     cycles = rows * (size * pair_cycles(encoding.tile) + COSTS.query)
     once = Work(blocks, workers, cycles, 0)
     all_rounds = Work(blocks * rounds, workers, cycles * rounds, pairs)

@@ -1,5 +1,7 @@
 """Who serves the standard workloads, and how their work grows. It is counted, never timed."""
 
+import heapq
+import itertools
 import math
 
 import naive
@@ -11,6 +13,7 @@ from engine.samples import gaussian
 
 import numbaknn as nk
 from numbaknn._runtime.grid import plan_grid
+from numbaknn._search import symmetric
 from numbaknn._search.strategies import restricted_to
 
 
@@ -260,3 +263,20 @@ def test_threads_that_can_each_have_their_own_queries_do_not_split_the_rows(quer
     grid = plan_grid(queries, 192, 6, 1e9, workers)
     assert grid.spans == 1
     assert queries / (math.ceil(grid.items / workers) * workers * grid.block) > 0.85
+
+
+@pytest.mark.parametrize("blocks", [1, 2, 7, 64, 66, 130, 258])
+def test_each_two_blocks_of_a_graph_meet_once_and_seldom_wait(blocks):
+    """Workers take the games in order, and a game starts once both its blocks are free."""
+    games = [
+        (number, other)
+        for round_number in range(symmetric.count_rounds(blocks, 0))
+        for number in range(blocks)
+        if (other := symmetric.partner(blocks, 0, number, round_number)) >= 0
+    ]
+    assert sorted(games) == list(itertools.combinations(range(blocks), 2))
+    workers, free = [0] * max(1, blocks // 4), [0] * blocks
+    for number, other in games:
+        free[number] = free[other] = max(workers[0], free[number], free[other]) + 1
+        heapq.heapreplace(workers, free[number])
+    assert max(workers) <= 1.1 * len(games) / len(workers)
